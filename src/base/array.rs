@@ -1,0 +1,199 @@
+//! Host arrays: strided views to read (`Array`), and row-major memory to fill (`Output`).
+
+use std::sync::Arc;
+
+use super::dtype::sealed::Repr;
+use super::{DType, Dims, Element, OrRaise, Plain, Result, Scalar, Storage, TensorType, shape, with_element};
+
+/// An immutable view of host memory. Broadcasts, transposes and slices only change its strides.
+#[derive(Clone)]
+pub(crate) struct Array {
+    dtype: DType,
+    shape: Dims,
+    /// In elements. A stride of 0 repeats one value along the axis.
+    strides: Dims,
+    /// In elements.
+    offset: usize,
+    storage: Arc<Storage>,
+}
+
+impl Array {
+    /// Row-major data that fills `storage`.
+    pub fn new(dtype: DType, shape: &[usize], storage: Storage) -> Self {
+        let strides = shape::row_major(shape);
+        Self { dtype, shape: Dims::from_slice(shape), strides, offset: 0, storage: Arc::new(storage) }
+    }
+
+    #[track_caller]
+    pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Self {
+        let mut out = Output::new(T::DTYPE, shape).or_raise();
+        for (slot, value) in out.data_mut::<T::Stored>().iter_mut().zip(values) {
+            *slot = value.store();
+        }
+        out.finish()
+    }
+
+    /// A rank-0 array of `value`, converted as an `as` cast does.
+    pub fn scalar(value: Scalar, dtype: DType) -> Self {
+        with_element!(dtype, T => Self::from_slice(&[T::from_scalar(value)], &[]))
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn strides(&self) -> &[usize] {
+        &self.strides
+    }
+
+    pub fn rank(&self) -> usize {
+        self.shape.len()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn ty(&self) -> TensorType {
+        TensorType::new(self.dtype, &self.shape)
+    }
+
+    pub fn storage(&self) -> &Arc<Storage> {
+        &self.storage
+    }
+
+    /// Whether the elements lie in row-major order with no gaps.
+    pub fn is_contiguous(&self) -> bool {
+        let mut step = 1;
+        let mut axes = self.shape.iter().zip(&self.strides).rev();
+        axes.all(|(&size, &stride)| {
+            let in_place = size == 1 || stride == step;
+            step *= size;
+            in_place
+        }) || self.shape.contains(&0)
+    }
+
+    /// The memory from the first element to the last, to be indexed with `strides`. For a contiguous array, these are
+    /// exactly its elements.
+    pub fn bytes(&self) -> &[u8] {
+        if self.shape.contains(&0) {
+            return &self.storage.bytes()[..0];
+        }
+        let last: usize = self.shape.iter().zip(&self.strides).map(|(size, stride)| (size - 1) * stride).sum();
+        &self.storage.bytes()[self.offset * self.dtype.size()..][..(last + 1) * self.dtype.size()]
+    }
+
+    /// `bytes` as elements. Booleans are `u8`s that hold 0 or 1.
+    pub fn data<T: Plain>(&self) -> &[T] {
+        bytemuck::cast_slice(self.bytes())
+    }
+
+    /// The element at a row-major position.
+    pub fn get(&self, mut position: usize) -> Scalar {
+        let mut at = 0;
+        for (size, stride) in self.shape.iter().zip(&self.strides).rev() {
+            at += position % size * stride;
+            position /= size;
+        }
+        with_element!(self.dtype, T => T::load(self.data()[at]).to_scalar())
+    }
+
+    /// Another view of the same memory, starting `offset` elements after this one.
+    pub fn view(&self, shape: Dims, strides: Dims, offset: usize) -> Self {
+        Self { dtype: self.dtype, shape, strides, offset: self.offset + offset, storage: self.storage.clone() }
+    }
+
+    /// The same bits as another dtype of the same size.
+    pub fn reinterpret(&self, dtype: DType) -> Self {
+        Self { dtype, ..self.clone() }
+    }
+
+    /// Axis `k` of the result is axis `permutation[k]` of this array.
+    pub fn permute(&self, permutation: &[usize]) -> Self {
+        self.view(shape::pick(&self.shape, permutation), shape::pick(&self.strides, permutation), 0)
+    }
+
+    /// Repeats the array to `shape`; its axis `k` becomes axis `axes[k]`.
+    pub fn broadcast(&self, shape: &[usize], axes: &[usize]) -> Self {
+        let mut strides = Dims::from_elem(0, shape.len());
+        for (from, &to) in axes.iter().enumerate().filter(|&(from, _)| self.shape[from] != 1) {
+            strides[to] = self.strides[from];
+        }
+        self.view(Dims::from_slice(shape), strides, 0)
+    }
+
+    /// `len` entries of one axis, from `start`.
+    pub fn narrow(&self, axis: usize, start: usize, len: usize) -> Self {
+        self.view(shape::resized(&self.shape, axis, len), self.strides.clone(), start * self.strides[axis])
+    }
+
+    /// The same elements in another shape, if strides can express that.
+    pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
+        let mut strides = shape::row_major(shape);
+        if !self.is_contiguous() {
+            let mut old = self.shape.iter().zip(&self.strides).rev().filter(|&(&size, _)| size != 1);
+            // An evenly spaced run of old axes, of which `left` entries at `step` are not yet given to new axes.
+            let (mut left, mut step) = (1, 0);
+            for (&size, stride) in shape.iter().zip(&mut strides).rev() {
+                while left % size != 0 {
+                    let (&old_size, &old_stride) = old.next()?;
+                    if left == 1 {
+                        step = old_stride;
+                    } else if old_stride != step * left {
+                        return None;
+                    }
+                    left *= old_size;
+                }
+                *stride = step;
+                left /= size;
+                step *= size;
+            }
+        }
+        Some(self.view(Dims::from_slice(shape), strides, 0))
+    }
+}
+
+/// Row-major memory of unspecified contents, for a kernel to fill.
+pub(crate) struct Output {
+    dtype: DType,
+    shape: Dims,
+    storage: Storage,
+}
+
+impl Output {
+    pub fn new(dtype: DType, shape: &[usize]) -> Result<Self> {
+        let bytes = shape.iter().fold(dtype.size(), |bytes, &size| bytes.saturating_mul(size));
+        Ok(Self::over(dtype, shape, Storage::allocate(bytes)?))
+    }
+
+    /// An output that fills `storage`.
+    pub fn over(dtype: DType, shape: &[usize], storage: Storage) -> Self {
+        Self { dtype, shape: Dims::from_slice(shape), storage }
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.storage.bytes_mut()
+    }
+
+    /// The elements. Booleans are `u8`s that must be given 0 or 1.
+    pub fn data_mut<T: Plain>(&mut self) -> &mut [T] {
+        bytemuck::cast_slice_mut(self.bytes_mut())
+    }
+
+    pub fn finish(self) -> Array {
+        Array::new(self.dtype, &self.shape, self.storage)
+    }
+}

@@ -1,0 +1,76 @@
+//! The process's settings, and their environment variables.
+
+use std::env;
+use std::path::PathBuf;
+
+use once_cell::sync::OnceCell;
+
+use super::{Error, ErrorKind, Result};
+
+/// Settings for the whole process. Each field has an environment variable, which is read on first use unless
+/// [`Config::install`] came first.
+///
+/// ```
+/// let mut config = tracewright::Config::from_env()?;
+/// config.offline = true;
+/// config.install()?;
+/// # Ok::<(), tracewright::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Config {
+    /// `TRACEWRIGHT_PLUGIN`: the path of a PJRT plugin to use instead of XLA's CPU plugin.
+    pub plugin: Option<PathBuf>,
+    /// `TRACEWRIGHT_OFFLINE`: never install the plugin.
+    pub offline: bool,
+    /// `TRACEWRIGHT_EAGER`: run traced functions op by op, for debugging.
+    pub eager: bool,
+    /// `TRACEWRIGHT_CPU_DEVICES`: how many devices the CPU plugin offers.
+    pub cpu_devices: Option<usize>,
+}
+
+static CONFIG: OnceCell<Config> = OnceCell::new();
+
+impl Config {
+    /// The defaults, overridden by the environment variables.
+    pub fn from_env() -> Result<Self> {
+        Ok(Self {
+            plugin: path("TRACEWRIGHT_PLUGIN"),
+            offline: switch("TRACEWRIGHT_OFFLINE")?.unwrap_or(false),
+            eager: switch("TRACEWRIGHT_EAGER")?.unwrap_or(false),
+            cpu_devices: parsed("TRACEWRIGHT_CPU_DEVICES", "a whole number", |text| text.parse().ok())?,
+        })
+    }
+
+    /// Makes these the process's settings. Fails if different ones are already in use.
+    pub fn install(self) -> Result<()> {
+        if *CONFIG.get_or_init(|| self.clone()) == self {
+            return Ok(());
+        }
+        let error = Error::new(ErrorKind::Config, "Config::install: other settings are already in use");
+        Err(error.help("install the settings once, before the first tensor op"))
+    }
+}
+
+/// The settings in use.
+pub(crate) fn config() -> Result<&'static Config> {
+    CONFIG.get_or_try_init(Config::from_env)
+}
+
+fn path(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn switch(name: &str) -> Result<Option<bool>> {
+    parsed(name, "1 or 0", |text| match text.to_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Some(true),
+        "0" | "false" | "no" | "off" => Some(false),
+        _ => None,
+    })
+}
+
+fn parsed<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let Some(value) = env::var_os(name).filter(|value| !value.is_empty()) else { return Ok(None) };
+    let invalid = || Error::new(ErrorKind::Config, format!("{name} is {value:?}, but must be {expected}"));
+    parse(value.to_string_lossy().trim()).map(Some).ok_or_else(invalid)
+}

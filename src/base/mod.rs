@@ -1,0 +1,24 @@
+//! What every other layer speaks of: element types, shapes, placements, host memory, errors and settings.
+
+mod array;
+mod config;
+mod dtype;
+mod error;
+mod placement;
+mod scalar;
+pub(crate) mod shape;
+mod storage;
+mod tensor_type;
+
+pub(crate) use array::{Array, Output};
+pub use config::Config;
+pub(crate) use config::config;
+pub use dtype::{DType, Element};
+pub(crate) use dtype::{Plain, with_element};
+pub use error::{Error, ErrorKind, Result, catch};
+pub(crate) use error::{Location, OrRaise, ensure, misuse, panic_text, raise};
+pub(crate) use placement::{Placement, Sharding};
+pub(crate) use scalar::Scalar;
+pub(crate) use shape::Dims;
+pub(crate) use storage::{ALIGNMENT, Storage};
+pub(crate) use tensor_type::TensorType;

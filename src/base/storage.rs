@@ -1,0 +1,149 @@
+//! Host memory: our own, aligned so that XLA can use it in place, or memory that something else owns.
+
+use std::alloc::{self, Layout};
+use std::any::Any;
+use std::collections::VecDeque;
+use std::ptr::NonNull;
+use std::sync::{Mutex, PoisonError};
+
+use super::{Error, ErrorKind, Result};
+
+/// What XLA's CPU runtime needs to use memory without copying it.
+pub(crate) const ALIGNMENT: usize = 64;
+
+/// Freed blocks from this size up are kept for reuse: the allocator would unmap them, and faulting pages back in
+/// costs more than most kernels.
+const RECYCLE_FROM: usize = 32 << 10;
+const RECYCLED_BYTES: usize = 256 << 20;
+const RECYCLED_BLOCKS: usize = 512;
+
+/// A run of initialised bytes.
+pub(crate) struct Storage {
+    start: NonNull<u8>,
+    len: usize,
+    owner: Owner,
+}
+
+enum Owner {
+    Heap(Option<Block>),
+    Foreign(Box<dyn Any + Send + Sync>),
+}
+
+// SAFETY: the bytes are plain data, written only through `&mut self`, and both owners are `Send + Sync`.
+unsafe impl Send for Storage {}
+// SAFETY: as above.
+unsafe impl Sync for Storage {}
+
+impl Storage {
+    /// `len` aligned bytes of unspecified value.
+    pub fn allocate(len: usize) -> Result<Self> {
+        let out_of_memory = || Error::new(ErrorKind::OutOfMemory, format!("out of memory: cannot allocate {len} bytes"));
+        // Aligning by hand keeps to the allocator's fast path.
+        let block = len.checked_add(ALIGNMENT).and_then(Block::obtain).ok_or_else(out_of_memory)?;
+        // SAFETY: the block has `ALIGNMENT` spare bytes, and the offset is smaller than that.
+        let start = unsafe { block.start.add(block.start.addr().get().wrapping_neg() % ALIGNMENT) };
+        Ok(Self { start, len, owner: Owner::Heap(Some(block)) })
+    }
+
+    /// Memory that `owner` keeps alive.
+    ///
+    /// # Safety
+    /// `len` bytes from `start` must be initialised and aligned for their elements, and nothing else may write or
+    /// free them while this storage is read. To write through the storage, nothing else may read them either.
+    pub unsafe fn foreign(start: *const u8, len: usize, owner: Box<dyn Any + Send + Sync>) -> Self {
+        let start = NonNull::new(start.cast_mut()).filter(|_| len > 0).unwrap_or(NonNull::<u64>::dangling().cast());
+        Self { start, len, owner: Owner::Foreign(owner) }
+    }
+
+    /// What owns this memory, if it is foreign and a `T`.
+    pub fn foreign_owner<T: 'static>(&self) -> Option<&T> {
+        match &self.owner {
+            Owner::Heap(_) => None,
+            Owner::Foreign(owner) => owner.downcast_ref(),
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: both constructors guarantee `len` initialised bytes for as long as the owner lives.
+        unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `bytes`, and `&mut self` makes the access exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        if let Owner::Heap(block) = &mut self.owner
+            && let Some(block) = block.take_if(|block| (RECYCLE_FROM..=RECYCLED_BYTES / 4).contains(&block.layout.size()))
+        {
+            RECYCLED.lock().unwrap_or_else(PoisonError::into_inner).put(block);
+        }
+    }
+}
+
+/// One zero-initialised heap allocation.
+struct Block {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: a block is the only owner of its bytes.
+unsafe impl Send for Block {}
+
+impl Block {
+    fn obtain(size: usize) -> Option<Self> {
+        if size >= RECYCLE_FROM
+            && let Some(block) = RECYCLED.lock().unwrap_or_else(PoisonError::into_inner).take(size)
+        {
+            return Some(block);
+        }
+        let layout = Layout::from_size_align(size, 1).ok()?;
+        // SAFETY: the size includes the alignment padding, so it is not zero.
+        NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).map(|start| Self { start, layout })
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: `start` came from the global allocator with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
+    }
+}
+
+/// Freed blocks, oldest first.
+struct Recycled {
+    blocks: VecDeque<Block>,
+    bytes: usize,
+}
+
+static RECYCLED: Mutex<Recycled> = Mutex::new(Recycled { blocks: VecDeque::new(), bytes: 0 });
+
+impl Recycled {
+    /// The most recently freed block that fits, which is the likeliest to be in the CPU's cache.
+    fn take(&mut self, size: usize) -> Option<Block> {
+        let fits = |block: &Block| block.layout.size() >= size && block.layout.size() - size <= size / 8;
+        let Some(position) = self.blocks.iter().rposition(fits) else {
+            // Freeing as much as the new block takes keeps a changing mix of sizes from piling up here.
+            self.shrink_to(self.bytes.saturating_sub(size).max(RECYCLED_BYTES / 4));
+            return None;
+        };
+        self.blocks.remove(position).inspect(|block| self.bytes -= block.layout.size())
+    }
+
+    fn put(&mut self, block: Block) {
+        self.bytes += block.layout.size();
+        self.blocks.push_back(block);
+        self.shrink_to(RECYCLED_BYTES);
+    }
+
+    fn shrink_to(&mut self, bytes: usize) {
+        while (self.bytes > bytes || self.blocks.len() > RECYCLED_BLOCKS)
+            && let Some(oldest) = self.blocks.pop_front()
+        {
+            self.bytes -= oldest.layout.size();
+        }
+    }
+}

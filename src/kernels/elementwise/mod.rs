@@ -1,0 +1,13 @@
+//! Elementwise kernels: loops over contiguous blocks, and `map`, which feeds them from strided arrays.
+
+mod convert;
+pub(crate) mod loops;
+mod map;
+
+pub(crate) use convert::convert_kernel;
+pub(super) use convert::{convert, in_f32, widened};
+pub(crate) use loops::{kernel, select_kernel};
+pub(crate) use map::map;
+
+/// Computes a contiguous block of results from operand blocks with as many elements.
+pub(crate) type Kernel = fn(&[&[u8]], &mut [u8]);

@@ -1,0 +1,61 @@
+//! The `f64` special functions that libm lacks.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, PI};
+
+/// The Bernoulli numbers B2, B4, ..., for the asymptotic series of the gamma function's relatives.
+const BERNOULLI: [f64; 7] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
+
+/// From here up those series are exact to rounding.
+const ASYMPTOTIC: f64 = 12.0;
+
+/// Newton's method, from the `f32` result or, past its reach, from the leading term of the tail.
+pub(super) fn erf_inv(x: f64) -> f64 {
+    let size = x.abs();
+    if size >= 1.0 || size.is_nan() {
+        return if size == 1.0 { x * f64::INFINITY } else { f64::NAN };
+    }
+    let rest = 1.0 - size;
+    let (mut y, steps) = if rest > 1e-4 { (super::single::erf_inv(size as f32).into(), 2) } else { ((-libm::log(rest)).sqrt(), 5) };
+    for _ in 0..steps {
+        let slope = FRAC_2_SQRT_PI * libm::exp(-y * y);
+        if size < 0.5 {
+            y -= (libm::erf(y) - size) / slope;
+        } else {
+            // The logarithm of erfc keeps its precision near 1, and is nearly a parabola.
+            let tail = libm::erfc(y);
+            y += libm::log(tail / rest) * tail / slope;
+        }
+    }
+    y.copysign(x)
+}
+
+/// NaN at the poles.
+pub(super) fn digamma(mut x: f64) -> f64 {
+    if x <= 0.0 {
+        let fraction = x - libm::round(x);
+        return if fraction == 0.0 { f64::NAN } else { digamma(1.0 - x) - PI / libm::tan(PI * fraction) };
+    }
+    let mut skipped = 0.0;
+    while x < ASYMPTOTIC {
+        skipped += 1.0 / x;
+        x += 1.0;
+    }
+    let terms = BERNOULLI.iter().enumerate().rev();
+    let series = terms.fold(0.0, |sum, (index, number)| (sum + number / (2 * index + 2) as f64) / (x * x));
+    libm::log(x) - 0.5 / x - series - skipped
+}
+
+/// Infinite at the poles.
+pub(super) fn trigamma(mut x: f64) -> f64 {
+    if x <= 0.0 {
+        let cosecant = PI / libm::sin(PI * (x - libm::round(x)));
+        return cosecant * cosecant - trigamma(1.0 - x);
+    }
+    let mut skipped = 0.0;
+    while x < ASYMPTOTIC {
+        skipped += 1.0 / (x * x);
+        x += 1.0;
+    }
+    let series = BERNOULLI.iter().rev().fold(0.0, |sum, number| (sum + number) / (x * x));
+    skipped + (1.0 + 0.5 / x + series) / x
+}

@@ -1,0 +1,136 @@
+//! Scalar functions for the bodies of elementwise kernels.
+
+mod double;
+mod integer;
+mod single;
+
+pub(crate) use integer::{int_abs, int_div, int_pow, int_rem, int_sign, shift_left, shift_right, threefry};
+
+use super::number::{Float, Number};
+use crate::base::DType;
+
+/// `gelu(x) = x * logistic(GELU_LINEAR * x + GELU_CUBIC * x^3)`, which is the tanh approximation without its
+/// cancellation for negative `x`.
+const GELU_LINEAR: f64 = 1.595_769_121_605_730_8;
+const GELU_CUBIC: f64 = GELU_LINEAR * 0.044715;
+/// Beyond this the logistic factor is exactly 0 or 1, even in `f64`.
+const GELU_SATURATED: f64 = 30.0;
+
+macro_rules! by_precision {
+    ($($name:ident($($x:ident),+): $single:expr, $double:expr;)*) => {$(
+        #[inline(always)]
+        pub(crate) fn $name<T: Float>($($x: T),+) -> T {
+            if const { matches!(T::DTYPE, DType::F32) } {
+                T::from_f32($single($($x.to_f32()),+))
+            } else {
+                T::from_f64($double($($x.to_f64()),+))
+            }
+        }
+    )*};
+}
+
+by_precision! {
+    exp(x): single::exp, libm::exp;
+    expm1(x): single::expm1, libm::expm1;
+    log(x): single::log, libm::log;
+    log1p(x): single::log1p, libm::log1p;
+    cbrt(x): libm::cbrtf, libm::cbrt;
+    sin(x): libm::sinf, libm::sin;
+    cos(x): libm::cosf, libm::cos;
+    tan(x): libm::tanf, libm::tan;
+    asin(x): libm::asinf, libm::asin;
+    acos(x): libm::acosf, libm::acos;
+    atan(x): libm::atanf, libm::atan;
+    sinh(x): libm::sinhf, libm::sinh;
+    cosh(x): libm::coshf, libm::cosh;
+    tanh(x): single::tanh, libm::tanh;
+    asinh(x): libm::asinhf, libm::asinh;
+    atanh(x): libm::atanhf, libm::atanh;
+    erf(x): single::erf, libm::erf;
+    erfc(x): libm::erfcf, libm::erfc;
+    erf_inv(x): single::erf_inv, double::erf_inv;
+    lgamma(x): libm::lgammaf, libm::lgamma;
+    pow(a, b): libm::powf, libm::pow;
+    atan2(a, b): libm::atan2f, libm::atan2;
+    next_after(a, b): libm::nextafterf, libm::nextafter;
+}
+
+#[inline(always)]
+pub(crate) fn acosh<T: Float>(x: T) -> T {
+    // libm's formula gives numbers for some negative arguments.
+    T::from_f64(if x < T::ONE { f64::NAN } else { libm::acosh(x.to_f64()) })
+}
+
+#[inline(always)]
+pub(crate) fn digamma<T: Float>(x: T) -> T {
+    T::from_f64(double::digamma(x.to_f64()))
+}
+
+#[inline(always)]
+pub(crate) fn trigamma<T: Float>(x: T) -> T {
+    T::from_f64(double::trigamma(x.to_f64()))
+}
+
+#[inline(always)]
+pub(crate) fn sqrt<T: Float>(x: T) -> T {
+    x.sqrt()
+}
+
+#[inline(always)]
+pub(crate) fn rsqrt<T: Float>(x: T) -> T {
+    T::ONE / x.sqrt()
+}
+
+#[inline(always)]
+pub(crate) fn logistic<T: Float>(x: T) -> T {
+    let small = exp(-x.abs());
+    (if x < T::ZERO { small } else { T::ONE }) / (T::ONE + small)
+}
+
+/// The tanh approximation of GELU. At the infinities it has its limits.
+#[inline(always)]
+pub(crate) fn gelu<T: Float>(x: T) -> T {
+    let x = at_least(x, T::from_f64(-GELU_SATURATED));
+    x / (T::ONE + exp(x * (T::from_f64(-GELU_LINEAR) - T::from_f64(GELU_CUBIC) * x * x)))
+}
+
+/// The derivative of `gelu`.
+#[inline(always)]
+pub(crate) fn gelu_slope<T: Float>(x: T) -> T {
+    let x = at_most(at_least(x, T::from_f64(-GELU_SATURATED)), T::from_f64(GELU_SATURATED));
+    let (linear, square) = (T::from_f64(GELU_LINEAR), x * x);
+    let small = exp(-(x * (linear + T::from_f64(GELU_CUBIC) * square)).abs());
+    let upper = T::ONE / (T::ONE + small);
+    let lower = small * upper;
+    (if x < T::ZERO { lower } else { upper }) + upper * lower * x * (linear + T::from_f64(3.0 * GELU_CUBIC) * square)
+}
+
+/// -1 or 1, but NaN and the zeros stay as they are.
+#[inline(always)]
+pub(crate) fn sign<T: Float>(x: T) -> T {
+    let unless_negative = if x > T::ZERO { T::ONE } else { x };
+    if x < T::ZERO { -T::ONE } else { unless_negative }
+}
+
+/// NaN propagates, and +0 is above -0.
+#[inline(always)]
+pub(crate) fn maximum<T: Number>(a: T, b: T) -> T {
+    a.greater(b)
+}
+
+/// NaN propagates, and -0 is below +0.
+#[inline(always)]
+pub(crate) fn minimum<T: Number>(a: T, b: T) -> T {
+    a.lesser(b)
+}
+
+/// One instruction, which keeps a NaN in `x`.
+#[inline(always)]
+fn at_least<T: Float>(x: T, bound: T) -> T {
+    if bound > x { bound } else { x }
+}
+
+#[inline(always)]
+fn at_most<T: Float>(x: T, bound: T) -> T {
+    if bound < x { bound } else { x }
+}

@@ -1,0 +1,74 @@
+//! Kernels that rearrange elements without looking at them.
+
+use std::borrow::Cow;
+
+use super::elementwise::convert;
+use super::scratch::temporary;
+use super::transfer::{Place, transfer};
+use crate::base::{Array, DType, Dims, Output, shape};
+
+/// Writes `x`'s elements in row-major order. `out` may have any shape with as many.
+pub(crate) fn copy(x: &Array, out: &mut Output) {
+    place(x, Place::new(&shape::row_major(x.shape())), out);
+}
+
+/// `x` in row-major order, copied only if need be.
+pub(crate) fn contiguous(x: &Array) -> Cow<'_, Array> {
+    if x.is_contiguous() { Cow::Borrowed(x) } else { Cow::Owned(temporary(x.dtype(), x.shape(), |out| copy(x, out))) }
+}
+
+/// Gives each element its index along `axis`.
+pub(crate) fn iota(axis: usize, out: &mut Output) {
+    if out.shape().contains(&0) {
+        return;
+    }
+    let indices = temporary(DType::I64, &out.shape()[axis..=axis], |indices| {
+        indices.data_mut::<i64>().iter_mut().zip(0..).for_each(|(slot, index)| *slot = index);
+    });
+    copy(&convert(&indices, out.dtype()).broadcast(out.shape(), &[axis]), out);
+}
+
+/// Flips `x` along `axes`.
+pub(crate) fn reverse(x: &Array, axes: &[usize], out: &mut Output) {
+    let (mut offset, mut strides) = (0, Dims::from_slice(x.strides()));
+    for &axis in axes {
+        offset += x.shape()[axis].saturating_sub(1) * strides[axis];
+        strides[axis] = strides[axis].wrapping_neg();
+    }
+    let (from, dense) = (Place { offset, strides: &strides }, shape::row_major(x.shape()));
+    transfer(x.dtype(), x.shape(), x.bytes(), from, out.bytes_mut(), Place::new(&dense));
+}
+
+/// Joins `parts` along `axis`.
+pub(crate) fn concat(parts: &[&Array], axis: usize, out: &mut Output) {
+    let mut start = 0;
+    for part in parts {
+        place_along(part, axis, start, out);
+        start += part.shape()[axis];
+    }
+}
+
+/// Surrounds `x` with `fill`: on each axis `low` entries before it, `interior` between its entries, and the rest after.
+pub(crate) fn pad(x: &Array, fill: &Array, low: &[usize], interior: &[usize], out: &mut Output) {
+    copy(&fill.broadcast(out.shape(), &[]), out);
+    let dense = shape::row_major(out.shape());
+    let offset = low.iter().zip(&dense).map(|(low, stride)| low * stride).sum();
+    let strides: Dims = interior.iter().zip(&dense).map(|(gap, stride)| stride.wrapping_mul(gap + 1)).collect();
+    place(x, Place { offset, strides: &strides }, out);
+}
+
+/// `x` with `update` in place of its entries from `start` along `axis`.
+pub(crate) fn update_slice(x: &Array, update: &Array, axis: usize, start: usize, out: &mut Output) {
+    let end = start + update.shape()[axis];
+    concat(&[&x.narrow(axis, 0, start), update, &x.narrow(axis, end, x.shape()[axis] - end)], axis, out);
+}
+
+fn place_along(x: &Array, axis: usize, start: usize, out: &mut Output) {
+    let strides = shape::row_major(out.shape());
+    place(x, Place { offset: start * strides[axis], strides: &strides }, out);
+}
+
+/// Writes `x` into part of `out`.
+pub(super) fn place(x: &Array, to: Place, out: &mut Output) {
+    transfer(x.dtype(), x.shape(), x.bytes(), Place::new(x.strides()), out.bytes_mut(), to);
+}

@@ -1,0 +1,195 @@
+//! Copying between two strided layouts: the loop under all data movement.
+
+use super::layout::{Axis, Layout};
+use super::number::with_bits;
+use super::parallel::{self, Disjoint, GRAIN};
+use super::simd;
+use crate::base::{DType, Plain};
+
+/// The side of the squares that a transposition moves at once.
+const TILE: usize = 8;
+
+/// Where elements lie in a run of bytes. Both fields count elements.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub offset: usize,
+    pub strides: &'a [usize],
+}
+
+impl<'a> Place<'a> {
+    pub fn new(strides: &'a [usize]) -> Self {
+        Self { offset: 0, strides }
+    }
+}
+
+/// Copies every element of `shape`. The target's strides must give each element a place of its own.
+pub(super) fn transfer(dtype: DType, shape: &[usize], source: &[u8], from: Place, target: &mut [u8], to: Place) {
+    if !shape.contains(&0) {
+        let layout = Layout::new(shape, [from.strides, to.strides]);
+        let start = [from.offset, to.offset];
+        with_bits!(dtype, T => copy_all::<T>(layout, start, bytemuck::cast_slice(source), bytemuck::cast_slice_mut(target)));
+    }
+}
+
+/// Splits the copy into planes of two axes, and those into pieces for threads.
+fn copy_all<T: Plain>(mut outer: Layout<2>, start: [usize; 2], source: &[T], target: &mut [T]) {
+    let columns = outer.pop();
+    let dense_in_source = outer.axes.iter().position(|axis| axis.strides[0] == 1).filter(|_| columns.strides[0] > 1);
+    let rows = match dense_in_source {
+        Some(axis) => outer.axes.remove(axis),
+        None => outer.pop(),
+    };
+    let (height, width) = if dense_in_source.is_some() {
+        (rows.size.min(8 * TILE), columns.size.min(8 * TILE))
+    } else {
+        (rows.size.min(GRAIN.div_ceil(columns.size)), columns.size.min(GRAIN))
+    };
+    let (down, across) = (rows.size.div_ceil(height), columns.size.div_ceil(width));
+    let target = Disjoint::new(target);
+    parallel::for_each_range(outer.len() * down * across, height * width, &|pieces| {
+        for piece in pieces {
+            let (row, column) = (piece / across % down * height, piece % across * width);
+            let at = columns.advance(rows.advance(outer.offsets(piece / (across * down)), row), column);
+            let at = [start[0].wrapping_add(at[0]), start[1] + at[1]];
+            let rows = Axis { size: height.min(rows.size - row), ..rows };
+            let columns = Axis { size: width.min(columns.size - column), ..columns };
+            // SAFETY: pieces hold different elements, which have different places in the target.
+            unsafe { copy_plane(rows, columns, at, source, &target) };
+        }
+    });
+}
+
+/// Copies `height` rows of `width` elements from a strided matrix into rows that are `target_stride` apart.
+pub(super) fn copy_matrix<T: Plain>(
+    source: &[T],
+    strides: [usize; 2],
+    [height, width]: [usize; 2],
+    target: &mut [T],
+    target_stride: usize,
+) {
+    let rows = Axis { size: height, strides: [strides[0], target_stride] };
+    let columns = Axis { size: width, strides: [strides[1], 1] };
+    // SAFETY: the target is borrowed exclusively.
+    unsafe { copy_plane(rows, columns, [0, 0], source, &Disjoint::new(target)) };
+}
+
+/// # Safety
+/// Nothing else may use the plane's elements of `target` meanwhile.
+unsafe fn copy_plane<T: Plain>(rows: Axis<2>, columns: Axis<2>, at: [usize; 2], source: &[T], target: &Disjoint<T>) {
+    // SAFETY: every use below asks for elements of the plane, and drops them before the next.
+    let place = |to: usize, len: usize| unsafe { target.slice(to, len) };
+    let one_by_one = |at: [usize; 2], height: usize, width: usize| {
+        for row in 0..height {
+            for column in 0..width {
+                let [from, to] = columns.advance(rows.advance(at, row), column);
+                place(to, 1)[0] = source[from];
+            }
+        }
+    };
+    simd::wide(
+        #[inline(always)]
+        || match (rows.strides[0], columns.strides) {
+            (_, [1, 1]) => {
+                for row in 0..rows.size {
+                    let [from, to] = rows.advance(at, row);
+                    copy_run(&source[from..][..columns.size], place(to, columns.size));
+                }
+            }
+            (_, [0, 1]) => {
+                for row in 0..rows.size {
+                    let [from, to] = rows.advance(at, row);
+                    fill_run(source[from], place(to, columns.size));
+                }
+            }
+            (1, [_, 1]) => {
+                let (height, width) = (rows.size / TILE * TILE, columns.size / TILE * TILE);
+                for row in (0..height).step_by(TILE) {
+                    for column in (0..width).step_by(TILE) {
+                        let at = columns.advance(rows.advance(at, row), column);
+                        let mut tile = [[T::zeroed(); TILE]; TILE];
+                        for (index, line) in tile.iter_mut().enumerate() {
+                            line.copy_from_slice(&source[columns.advance(at, index)[0]..][..TILE]);
+                        }
+                        for (index, line) in transpose(tile).iter().enumerate() {
+                            place(rows.advance(at, index)[1], TILE).copy_from_slice(line);
+                        }
+                    }
+                }
+                one_by_one(columns.advance(at, width), height, columns.size - width);
+                one_by_one(rows.advance(at, height), rows.size - height, columns.size);
+            }
+            _ => one_by_one(at, rows.size, columns.size),
+        },
+    );
+}
+
+/// Visits a run of `len` elements in fixed-size moves, of which the last may overlap the one before. For short runs
+/// this is much cheaper than a library call or a vectorised loop's prologue.
+macro_rules! in_moves {
+    ($len:expr, |$at:ident, $size:ident| $step:expr, else $long:expr) => {
+        match $len {
+            0 => {}
+            1 => in_moves!(@ends 1, 1, $at, $size, $step),
+            2..4 => in_moves!(@ends $len, 2, $at, $size, $step),
+            4..8 => in_moves!(@ends $len, 4, $at, $size, $step),
+            8..=16 => in_moves!(@ends $len, 8, $at, $size, $step),
+            17..=32 => in_moves!(@ends $len, 16, $at, $size, $step),
+            33..=64 => in_moves!(@ends $len, 32, $at, $size, $step),
+            _ => $long,
+        }
+    };
+    (@ends $len:expr, $width:literal, $at:ident, $size:ident, $step:expr) => {{
+        let $size = $width;
+        for $at in [0, $len - $size] {
+            $step;
+        }
+    }};
+}
+
+#[inline(always)]
+pub(super) fn copy_run<T: Copy>(source: &[T], target: &mut [T]) {
+    let source = &source[..target.len()];
+    in_moves!(target.len(), |at, size| target[at..][..size].copy_from_slice(&source[at..][..size]), else target.copy_from_slice(source));
+}
+
+#[inline(always)]
+fn fill_run<T: Copy>(value: T, target: &mut [T]) {
+    in_moves!(target.len(), |at, size| target[at..][..size].fill(value), else target.fill(value));
+}
+
+#[inline(always)]
+fn transpose<T: Plain>(tile: [[T; TILE]; TILE]) -> [[T; TILE]; TILE] {
+    #[cfg(target_arch = "x86_64")]
+    if size_of::<T>() == 4 && simd::level() >= simd::Level::Avx2 {
+        // SAFETY: the CPU has AVX2, and both types are 256 bytes of plain data.
+        return unsafe { std::mem::transmute_copy(&transpose_avx2(std::mem::transmute_copy(&tile))) };
+    }
+    let mut result = tile;
+    for (row, line) in tile.iter().enumerate() {
+        for (column, &value) in line.iter().enumerate() {
+            result[column][row] = value;
+        }
+    }
+    result
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+#[inline]
+fn transpose_avx2(rows: [std::arch::x86_64::__m256; TILE]) -> [std::arch::x86_64::__m256; TILE] {
+    use std::arch::x86_64::{_mm256_permute2f128_ps, _mm256_unpackhi_ps, _mm256_unpacklo_ps};
+    // Swapping the off-diagonal quarters leaves four 4 x 4 transpositions, of two interleavings each.
+    let mut lines = rows;
+    for index in 0..4 {
+        lines[index] = _mm256_permute2f128_ps::<0x20>(rows[index], rows[index + 4]);
+        lines[index + 4] = _mm256_permute2f128_ps::<0x31>(rows[index], rows[index + 4]);
+    }
+    for _ in 0..2 {
+        let before = lines;
+        for (from, to) in [(0, 0), (1, 2), (4, 4), (5, 6)] {
+            lines[to] = _mm256_unpacklo_ps(before[from], before[from + 2]);
+            lines[to + 1] = _mm256_unpackhi_ps(before[from], before[from + 2]);
+        }
+    }
+    lines
+}

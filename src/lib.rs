@@ -1,0 +1,5 @@
+//! Tensors that run eagerly, lazily, or traced and compiled by XLA.
+
+mod base;
+
+pub use base::{Config, DType, Element, Error, ErrorKind, Result, catch};

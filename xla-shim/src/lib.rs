@@ -1,0 +1,1 @@
+//! A safe interface to the PJRT C API.
