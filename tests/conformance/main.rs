@@ -1,0 +1,7 @@
+//! Tests against outside files, in the folder that `TRACEWRIGHT_TEST_DATA` names.
+
+use std::path::PathBuf;
+
+fn test_data(path: &str) -> PathBuf {
+    PathBuf::from(std::env::var_os("TRACEWRIGHT_TEST_DATA").expect("set TRACEWRIGHT_TEST_DATA to the data folder")).join(path)
+}
