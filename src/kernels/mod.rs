@@ -4,32 +4,16 @@
 //! How work is split never changes the order of arithmetic, so results are the same bits on any number of threads.
 
 pub(crate) mod elementwise;
-mod fold;
-mod indexing;
 mod layout;
-mod linalg;
 pub(crate) mod math;
 mod movement;
 mod number;
-mod order;
 pub(crate) mod parallel;
-mod product;
-mod reduce;
-mod rows;
 mod scratch;
 mod simd;
-#[cfg(test)]
-mod tests;
 mod transfer;
 mod window;
 
 pub(crate) use elementwise::{Kernel, convert_kernel, kernel, map, select_kernel};
-pub(crate) use fold::Reduction;
-pub(crate) use indexing::{gather, scatter};
-pub(crate) use linalg::{cholesky, lu, triangular_solve};
 pub(crate) use movement::{concat, contiguous, copy, iota, pad, reverse, update_slice};
-pub(crate) use order::{arg_reduce, argsort};
-pub(crate) use product::matmul;
-pub(crate) use reduce::{cumulative, reduce};
-pub(crate) use rows::{log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
-pub(crate) use window::{Window, conv, conv_input_grad, conv_kernel_grad, max_pool, window_gather, window_scatter};
+pub(crate) use window::Window;

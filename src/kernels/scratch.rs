@@ -42,7 +42,9 @@ impl<T: Plain> Deref for Scratch<T> {
 impl<T: Plain> DerefMut for Scratch<T> {
     #[inline]
     fn deref_mut(&mut self) -> &mut [T] {
-        self.storage.as_mut().map_or(&mut [], |storage| bytemuck::cast_slice_mut(&mut storage.bytes_mut()[..self.bytes]))
+        self.storage
+            .as_mut()
+            .map_or(&mut [], |storage| bytemuck::cast_slice_mut(&mut storage.bytes_mut()[..self.bytes]))
     }
 }
 

@@ -17,7 +17,9 @@ pub(crate) fn convert_kernel(from: DType, to: DType) -> Kernel {
     match (from, to) {
         _ if from == to => |args, out| out.copy_from_slice(args[0]),
         (DType::F16, DType::F32) => |args, out| cast_slice::<_, f16>(args[0]).convert_to_f32_slice(cast_slice_mut(out)),
-        (DType::F32, DType::F16) => |args, out| cast_slice_mut::<_, f16>(out).convert_from_f32_slice(cast_slice(args[0])),
+        (DType::F32, DType::F16) => {
+            |args, out| cast_slice_mut::<_, f16>(out).convert_from_f32_slice(cast_slice(args[0]))
+        }
         (DType::BF16, DType::F32) => |args, out| apply(args, out, |[x, ..]| bf16::to_f32(x)),
         (DType::F32, DType::BF16) => |args, out| apply(args, out, |[x, ..]| bf16::from_f32(x)),
         (_, DType::F32) => with_element!(from, T => cast_wide::<T, f32>),

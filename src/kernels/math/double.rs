@@ -15,7 +15,8 @@ pub(super) fn erf_inv(x: f64) -> f64 {
         return if size == 1.0 { x * f64::INFINITY } else { f64::NAN };
     }
     let rest = 1.0 - size;
-    let (mut y, steps) = if rest > 1e-4 { (super::single::erf_inv(size as f32).into(), 2) } else { ((-libm::log(rest)).sqrt(), 5) };
+    let (mut y, steps) =
+        if rest > 1e-4 { (super::single::erf_inv(size as f32).into(), 2) } else { ((-libm::log(rest)).sqrt(), 5) };
     for _ in 0..steps {
         let slope = FRAC_2_SQRT_PI * libm::exp(-y * y);
         if size < 0.5 {

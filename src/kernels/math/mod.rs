@@ -50,6 +50,9 @@ by_precision! {
     erfc(x): libm::erfcf, libm::erfc;
     erf_inv(x): single::erf_inv, double::erf_inv;
     lgamma(x): libm::lgammaf, libm::lgamma;
+    floor(x): f32::floor, f64::floor;
+    ceil(x): f32::ceil, f64::ceil;
+    round(x): f32::round_ties_even, f64::round_ties_even;
     pow(a, b): libm::powf, libm::pow;
     atan2(a, b): libm::atan2f, libm::atan2;
     next_after(a, b): libm::nextafterf, libm::nextafter;

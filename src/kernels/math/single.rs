@@ -37,7 +37,8 @@ fn split_exp(x: f32) -> (i32, f32) {
     let shifted = x.mul_add(LOG2_E, ROUNDER);
     let n = shifted - ROUNDER;
     let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
-    let tail = polynomial(r, [1.9875691500e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 0.5]);
+    let tail =
+        polynomial(r, [1.9875691500e-4, 1.3981999507e-3, 8.3334519073e-3, 4.1665795894e-2, 1.6666665459e-1, 0.5]);
     (shifted.to_bits().wrapping_sub(ROUNDER.to_bits()) as i32, tail.mul_add(r * r, r))
 }
 
