@@ -1,6 +1,8 @@
 //! Tensors that run eagerly, lazily, or traced and compiled by XLA.
 
 mod base;
+mod compile;
 mod kernels;
 
-pub use base::{Config, DType, Element, Error, ErrorKind, Result, catch};
+pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Result, catch};
+pub use compile::{Report, Stats, assert_no_compiles, report, stats};

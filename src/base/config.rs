@@ -25,8 +25,24 @@ pub struct Config {
     pub offline: bool,
     /// `TRACEWRIGHT_EAGER`: run traced functions op by op, for debugging.
     pub eager: bool,
+    /// `TRACEWRIGHT_LOG`: what is written to stderr. A subscriber of the `tracing` crate gets every level regardless.
+    pub log: LogLevel,
     /// `TRACEWRIGHT_CPU_DEVICES`: how many devices the CPU plugin offers.
     pub cpu_devices: Option<usize>,
+}
+
+/// How much is written to stderr. Each level includes those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum LogLevel {
+    /// `off` or `0`: nothing.
+    Off,
+    /// `warn`, the default: a function that keeps retracing or unrolls a huge graph, once each.
+    Warn,
+    /// `info` or `1`: each trace with its reason, and each compile.
+    Info,
+    /// `debug`: what the caches evict and skip.
+    Debug,
 }
 
 static CONFIG: OnceCell<Config> = OnceCell::new();
@@ -38,6 +54,7 @@ impl Config {
             plugin: path("TRACEWRIGHT_PLUGIN"),
             offline: switch("TRACEWRIGHT_OFFLINE")?.unwrap_or(false),
             eager: switch("TRACEWRIGHT_EAGER")?.unwrap_or(false),
+            log: parsed("TRACEWRIGHT_LOG", "off, warn, info or debug", log_level)?.unwrap_or(LogLevel::Warn),
             cpu_devices: parsed("TRACEWRIGHT_CPU_DEVICES", "a whole number", |text| text.parse().ok())?,
         })
     }
@@ -67,6 +84,16 @@ fn switch(name: &str) -> Result<Option<bool>> {
         "0" | "false" | "no" | "off" => Some(false),
         _ => None,
     })
+}
+
+fn log_level(text: &str) -> Option<LogLevel> {
+    match text.to_lowercase().as_str() {
+        "0" | "off" | "false" | "error" => Some(LogLevel::Off),
+        "warn" => Some(LogLevel::Warn),
+        "1" | "on" | "true" | "info" => Some(LogLevel::Info),
+        "debug" | "trace" => Some(LogLevel::Debug),
+        _ => None,
+    }
 }
 
 fn parsed<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {

@@ -11,7 +11,7 @@ mod storage;
 mod tensor_type;
 
 pub(crate) use array::{Array, Output};
-pub use config::Config;
+pub use config::{Config, LogLevel};
 pub(crate) use config::config;
 pub use dtype::{DType, Element};
 pub(crate) use dtype::{Plain, with_element};
