@@ -4,16 +4,31 @@
 //! How work is split never changes the order of arithmetic, so results are the same bits on any number of threads.
 
 pub(crate) mod elementwise;
+mod fold;
+mod indexing;
+mod lanes;
 mod layout;
+mod linalg;
 pub(crate) mod math;
 mod movement;
 mod number;
+mod order;
 pub(crate) mod parallel;
+mod pooling;
+mod reduce;
+mod rows;
 mod scratch;
 mod simd;
 mod transfer;
 mod window;
 
 pub(crate) use elementwise::{Kernel, convert_kernel, kernel, map, select_kernel};
+pub use fold::Reduction;
+pub(crate) use indexing::{gather, scatter};
+pub(crate) use linalg::{cholesky, lu, triangular_solve};
 pub(crate) use movement::{concat, contiguous, copy, iota, pad, reverse, update_slice};
+pub(crate) use order::{arg_reduce, argsort};
+pub(crate) use pooling::{max_pool, window_gather, window_scatter};
+pub(crate) use reduce::{cumulative, reduce};
+pub(crate) use rows::{log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
 pub(crate) use window::Window;

@@ -1,5 +1,7 @@
 //! Choosing an instruction set at run time, and compiling plain loops for it.
 
+use crate::base::Element;
+
 /// The instruction sets that kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Level {
@@ -50,6 +52,12 @@ pub(crate) fn wide<R>(body: impl FnOnce() -> R) -> R {
         return unsafe { with_avx2(body) };
     }
     body()
+}
+
+/// `wide` for loops over floats. Integers make do with the default instructions, which halves the code to compile.
+#[inline(always)]
+pub(crate) fn wide_for<T: Element, R>(body: impl FnOnce() -> R) -> R {
+    if const { T::DTYPE.is_float() } { wide(body) } else { body() }
 }
 
 /// Runs `body` with the target's default instructions only.

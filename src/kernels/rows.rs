@@ -1,0 +1,154 @@
+//! Softmax and normalisation over the last axis, and their derivatives, in `f32` and `f64`.
+
+use super::fold::{Max, Sum};
+use super::lanes::{fold, fold_pairs, update};
+use super::movement::contiguous;
+use super::number::{Float, Number, with_float};
+use super::{math, parallel, simd};
+use crate::base::{Array, Output};
+
+/// Short rows are taken in blocks of up to this many rows and elements. Exponentials, logarithms and divisions then
+/// fill whole vectors, and the work on one row overlaps with that on the next.
+const BLOCK_ROWS: usize = 32;
+const BLOCK: usize = 2048;
+
+/// The work on one element, in the units of `parallel::GRAIN`.
+const COST: usize = 3;
+
+pub(crate) fn softmax(x: &Array, out: &mut Output) {
+    with_float!(x.dtype(), T => exponentiate::<T, false>(x, out));
+}
+
+pub(crate) fn log_softmax(x: &Array, out: &mut Output) {
+    with_float!(x.dtype(), T => exponentiate::<T, true>(x, out));
+}
+
+/// `y * (t - sum(y * t))`
+pub(crate) fn softmax_tangent(y: &Array, t: &Array, out: &mut Output) {
+    with_float!(y.dtype(), T => for_each_row_of_pair::<T>(y, t, out, #[inline(always)] |_, y, t, out| {
+        let along = fold_pairs::<Sum, T>(y, t, T::times);
+        update(out, y, t, #[inline(always)] |_, y, t| y * (t - along));
+    }));
+}
+
+/// `(x - mean(x)) * scale`, where `scale`, which lacks the last axis, is `rsqrt(variance + eps)`.
+pub(crate) fn normalize(x: &Array, eps: f64, out: &mut Output, scale: &mut Output) {
+    let (len, x) = (row_length(x), contiguous(x));
+    with_float!(x.dtype(), T => {
+        if len == 0 {
+            scale.data_mut().fill(T::NAN);
+        }
+        let x = x.data::<T>();
+        parallel::for_each_row_pair((out.data_mut(), len), (scale.data_mut(), 1), COST * len, |first, out, scales| {
+            simd::wide(#[inline(always)] || normalize_rows(&x[first * len..], len, T::from_f64(eps), out, scales));
+        });
+    });
+}
+
+/// `scale * (t - mean(t) - y * mean(y * t))`
+pub(crate) fn normalize_tangent(y: &Array, scale: &Array, t: &Array, out: &mut Output) {
+    let scales = contiguous(scale);
+    with_float!(y.dtype(), T => {
+        let (scales, share) = (scales.data::<T>(), 1.0 / row_length(y) as T);
+        for_each_row_of_pair::<T>(y, t, out, #[inline(always)] |row, y, t, out| {
+            let (mean, along) = (fold::<Sum, T>(t) * share, fold_pairs::<Sum, T>(y, t, T::times) * share);
+            let scale = scales[row];
+            update(out, y, t, #[inline(always)] |_, y, t| scale * (t - mean - y * along));
+        });
+    });
+}
+
+fn row_length(x: &Array) -> usize {
+    x.shape()[x.rank() - 1]
+}
+
+fn rows_per_block(len: usize) -> usize {
+    (BLOCK / len).clamp(1, BLOCK_ROWS)
+}
+
+fn exponentiate<T: Float, const LOG: bool>(x: &Array, out: &mut Output) {
+    let (len, x) = (row_length(x), contiguous(x));
+    let x = x.data::<T>();
+    parallel::for_each_rows(out.data_mut(), len, 2 * COST * len, |first, out| {
+        let block = rows_per_block(len) * len;
+        for (out, x) in out.chunks_mut(block).zip(x[first * len..].chunks(block)) {
+            simd::wide(
+                #[inline(always)]
+                || exponentiate_block::<T, LOG>(x, len, out),
+            );
+        }
+    });
+}
+
+#[inline(always)]
+fn exponentiate_block<T: Float, const LOG: bool>(x: &[T], len: usize, out: &mut [T]) {
+    let (mut peaks, mut totals) = ([T::ZERO; BLOCK_ROWS], [T::ONE; BLOCK_ROWS]);
+    for ((out, x), slot) in out.chunks_mut(len).zip(x.chunks(len)).zip(&mut peaks) {
+        let peak = fold::<Max, T>(x);
+        update(out, x, x, |_, x, _| x - peak);
+        *slot = peak;
+    }
+    exp_in_place(out);
+    for (out, total) in out.chunks(len).zip(&mut totals) {
+        *total = fold::<Sum, T>(out);
+    }
+    for total in &mut totals[..out.len() / len] {
+        *total = if LOG { math::log(*total) } else { T::ONE / *total };
+    }
+    for ((out, x), (&peak, &total)) in out.chunks_mut(len).zip(x.chunks(len)).zip(peaks.iter().zip(&totals)) {
+        update(out, x, x, |power, x, _| if LOG { x - peak - total } else { power * total });
+    }
+}
+
+#[inline(never)]
+fn exp_in_place<T: Float>(values: &mut [T]) {
+    simd::widest(
+        #[inline(always)]
+        || {
+            for value in values {
+                *value = math::exp(*value);
+            }
+        },
+    );
+}
+
+#[inline(always)]
+fn normalize_rows<T: Float>(x: &[T], len: usize, eps: T, out: &mut [T], scales: &mut [T]) {
+    let (rows, count) = (rows_per_block(len), T::from_f64(len as f64));
+    for ((out, x), scales) in out.chunks_mut(rows * len).zip(x.chunks(rows * len)).zip(scales.chunks_mut(rows)) {
+        let mut means = [T::ZERO; BLOCK_ROWS];
+        for (x, mean) in x.chunks(len).zip(&mut means) {
+            *mean = fold::<Sum, T>(x) / count;
+        }
+        for ((x, &mean), squares) in x.chunks(len).zip(&means).zip(&mut *scales) {
+            *squares = fold_pairs::<Sum, T>(x, x, |x, _| (x - mean) * (x - mean));
+        }
+        for scale in &mut *scales {
+            *scale = math::rsqrt(*scale / count + eps);
+        }
+        for ((out, x), (&mean, &scale)) in out.chunks_mut(len).zip(x.chunks(len)).zip(means.iter().zip(&*scales)) {
+            update(out, x, x, |_, x, _| (x - mean) * scale);
+        }
+    }
+}
+
+/// Calls `task`, which must be `#[inline(always)]`, with each row's number and that row of all three.
+fn for_each_row_of_pair<T: Float>(
+    a: &Array,
+    b: &Array,
+    out: &mut Output,
+    task: impl Fn(usize, &[T], &[T], &mut [T]) + Sync,
+) {
+    let (len, a, b) = (row_length(a), contiguous(a), contiguous(b));
+    let (a, b) = (a.data::<T>(), b.data::<T>());
+    parallel::for_each_rows(out.data_mut(), len, COST * len, |first, out| {
+        simd::wide(
+            #[inline(always)]
+            || {
+                for (out, row) in out.chunks_mut(len).zip(first..) {
+                    task(row, &a[row * len..][..len], &b[row * len..][..len], out);
+                }
+            },
+        );
+    });
+}
