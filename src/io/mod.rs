@@ -1,0 +1,23 @@
+//! Checkpoints: any [`TensorGroup`](crate::TensorGroup) to and from a safetensors file.
+//!
+//! Tensors are named by their paths in the group, such as `layers.0.weight`. Static parts are not stored.
+//!
+//! ```
+//! use tracewright::{io, nn::Linear, prelude::*};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("model.safetensors");
+//! let trained = Linear::new(&Key::new(1), 4, 2);
+//! io::save(&path, &trained)?;
+//! let loaded = io::load_like(&path, &Linear::new(&Key::new(2), 4, 2))?;
+//! assert_eq!(loaded.weight.to_vec::<f32>()?, trained.weight.to_vec::<f32>()?);
+//! assert_eq!(io::read_safetensors(&path)?["bias"].shape(), [2]);
+//! # Ok::<(), tracewright::Error>(())
+//! ```
+
+mod format;
+mod read;
+mod write;
+
+pub use read::{load_like, read_metadata, read_safetensors};
+pub use write::{save, save_with_metadata};

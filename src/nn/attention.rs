@@ -1,0 +1,120 @@
+//! Scaled dot-product attention, and the multi-head layer around it.
+
+use super::{KvCache, Linear, require, widened};
+use crate::base::shape;
+use crate::{DType, Key, Tensor, TensorGroup};
+
+/// `softmax(q kᵀ / sqrt(width)) v`, for `q: [.., queries, width]`, `k: [.., keys, width]` and `v: [.., keys, any]`.
+/// Leading axes broadcast, so that heads can share keys and values.
+///
+/// The mask broadcasts to `[.., queries, keys]`. A `Bool` mask is true where a query may look, and a query that may
+/// look nowhere gets the mean of the values rather than NaN. A float mask is added to the scores.
+#[track_caller]
+pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> Tensor {
+    let fit = matches!((q.shape(), k.shape(), v.shape()), ([.., _, a], [.., keys, b], [.., values, _]) if a == b && keys == values);
+    require!(
+        fit,
+        "attention: q, k and v must be [.., queries, width], [.., keys, width] and [.., keys, any], not {}, {} and {}",
+        q.ty(), k.ty(), v.ty()
+    );
+    let mut scores = widened(&(q / (q.dim(-1) as f64).sqrt()).matmul(&k.swapaxes(-1, -2)));
+    if let Some(mask) = mask {
+        let fits = shape::broadcast(mask.shape(), scores.shape()).is_some_and(|both| both[..] == *scores.shape());
+        require!(fits, "attention: the mask {} must broadcast to the scores, {:?}", mask.ty(), scores.shape());
+        require!(!mask.dtype().is_integer(), "attention: the mask must be Bool or a float, not {}; `cast` it", mask.ty());
+        scores = if mask.dtype() == DType::Bool { mask.select(scores, f32::MIN) } else { mask.cast(scores.dtype()) + scores };
+    }
+    scores.softmax(-1).cast(q.dtype()).matmul(v)
+}
+
+/// The `[len, len]` mask that lets each position look at itself and at earlier ones.
+#[track_caller]
+pub fn causal_mask(len: usize) -> Tensor {
+    let positions = Tensor::arange(len, DType::I32);
+    positions.le(positions.expand_dims(1))
+}
+
+/// Attention in several heads, over `[batch, time, width]` or `[time, width]`. Masks are as for [`attention`], and
+/// broadcast to `[batch, heads, queries, keys]`.
+#[derive(Clone, Debug, TensorGroup)]
+pub struct MultiHeadAttention {
+    /// Makes queries, keys and values side by side: `[width, 3 * width]`.
+    pub qkv: Linear,
+    /// Mixes the heads' results: `[width, width]`.
+    pub output: Linear,
+    heads: usize,
+}
+
+const LAYER: &str = "MultiHeadAttention";
+
+impl MultiHeadAttention {
+    /// A layer whose `heads` each take an equal part of `width`.
+    #[track_caller]
+    pub fn new(key: &Key, width: usize, heads: usize) -> Self {
+        let [qkv, output] = key.split();
+        Self::from_layers(Linear::new(&qkv, width, 3 * width), Linear::new(&output, width, width), heads)
+    }
+
+    /// A layer made of trained projections.
+    #[track_caller]
+    pub fn from_layers(qkv: Linear, output: Linear, heads: usize) -> Self {
+        let width = output.weight.dim(0);
+        require!(heads > 0 && width.is_multiple_of(heads), "{LAYER}: {heads} heads must divide the width, {width}");
+        require!(qkv.weight.dim(-1) == 3 * width, "{LAYER}: `qkv` must have {} outputs, but is {}", 3 * width, qkv.weight.ty());
+        Self { qkv, output, heads }
+    }
+
+    /// Self-attention.
+    #[track_caller]
+    pub fn forward(&self, x: &Tensor, mask: Option<&Tensor>) -> Tensor {
+        let qkv = self.project(&self.qkv, x, 3);
+        self.mix(&attention(&qkv.i(0), &qkv.i(1), &qkv.i(2), mask))
+    }
+
+    /// Attention from `x` to another sequence.
+    #[track_caller]
+    pub fn cross(&self, x: &Tensor, memory: &Tensor, mask: Option<&Tensor>) -> Tensor {
+        let width = self.output.weight.dim(0);
+        let part = |columns: std::ops::Range<usize>| Linear {
+            weight: self.qkv.weight.i((.., columns.clone())),
+            bias: self.qkv.bias.as_ref().map(|bias| bias.i(columns)),
+        };
+        let (q, kv) = (self.project(&part(0..width), x, 1), self.project(&part(width..3 * width), memory, 2));
+        self.mix(&attention(&q.i(0), &kv.i(0), &kv.i(1), mask))
+    }
+
+    /// An empty cache for `batch` sequences of up to `capacity` positions.
+    #[track_caller]
+    pub fn cache(&self, batch: usize, capacity: usize) -> KvCache {
+        KvCache::new([batch, self.heads, capacity, self.head_width()], self.qkv.weight.dtype())
+    }
+
+    /// Causal self-attention of the next positions, `[batch, time, width]`, which join those in the cache. A mask, such
+    /// as one that hides padding, has the cache's capacity as its last axis.
+    #[track_caller]
+    pub fn decode(&self, x: &Tensor, cache: &mut KvCache, mask: Option<&Tensor>) -> Tensor {
+        let qkv = self.project(&self.qkv, x, 3);
+        self.mix(&cache.attend(&qkv.i(0), &qkv.i(1), &qkv.i(2), mask))
+    }
+
+    fn head_width(&self) -> usize {
+        self.output.weight.dim(0) / self.heads
+    }
+
+    /// `[.., time, width]` to `[parts, .., heads, time, head width]`, with one transpose for all parts.
+    #[track_caller]
+    fn project(&self, layer: &Linear, x: &Tensor, parts: usize) -> Tensor {
+        require!(x.shape().len() >= 2, "{LAYER}: the input must be [.., time, width], not {}", x.ty());
+        let time = x.shape().len() - 2;
+        let split = layer.apply(LAYER, x).reshape([&x.shape()[..=time], &[parts, self.heads, self.head_width()]].concat());
+        split.permute_dims([time + 1].into_iter().chain(0..time).chain([time + 2, time, time + 3]).collect::<Vec<_>>())
+    }
+
+    /// `[.., heads, time, head width]` to `[.., time, width]`.
+    #[track_caller]
+    fn mix(&self, heads: &Tensor) -> Tensor {
+        let by_time = heads.swapaxes(-3, -2);
+        let leading = &by_time.shape()[..by_time.shape().len() - 2];
+        self.output.apply(LAYER, &by_time.reshape([leading, &[self.output.weight.dim(0)]].concat()))
+    }
+}

@@ -1,0 +1,82 @@
+//! What all optimizers share: which tensors they train, and the walk over parameters, gradients and state.
+
+use crate::nn::{require, widened};
+use crate::tensor::group::buffer_mask;
+use crate::{DType, Operand, Tensor, TensorGroup};
+
+/// For each tensor of `group`, whether optimizers change it.
+pub(super) fn trainable(group: &impl TensorGroup) -> Vec<bool> {
+    group.tensors().iter().zip(buffer_mask(group)).map(|(tensor, buffer)| !buffer && tensor.dtype().is_float()).collect()
+}
+
+/// A zero for each trainable value. Other tensors get an empty one, which keeps their place and takes no memory.
+#[track_caller]
+pub(super) fn zero_state<M: TensorGroup>(params: &M) -> M {
+    let mut zeros = Vec::new();
+    for (param, trained) in params.tensors().iter().zip(trainable(params)) {
+        zeros.push(if trained { widened(&param.zeros_like()) } else { Tensor::zeros([0], param.dtype()) });
+    }
+    params.with_tensors(zeros)
+}
+
+/// The learning rate as a rank-0 tensor, in the widest dtype that a step on `params` computes in.
+#[track_caller]
+pub(super) fn learning_rate(optimizer: &str, rate: impl Operand, params: &impl TensorGroup) -> Tensor {
+    let double = params.tensors().iter().any(|param| param.dtype() == DType::F64);
+    let dtype = if double { DType::F64 } else { DType::F32 };
+    let rate = RATE_TENSOR;
+    require!(rate.shape().is_empty(), "{optimizer}: the learning rate must have rank 0, not {}", rate.ty());
+    rate.cast(dtype)
+}
+
+/// Replaces each trainable parameter with `rule(parameter, gradient, state)`, where the rule may change the state and
+/// sees no 16-bit floats. Nothing changes unless all of it succeeds.
+#[track_caller]
+pub(super) fn update<M: TensorGroup, const N: usize>(
+    optimizer: &str,
+    params: &mut M,
+    grads: &M,
+    states: [&mut M; N],
+    rule: impl Fn(Tensor, Tensor, &mut [Tensor; N]) -> Tensor,
+) {
+    let (mut values, slopes) = (owned(params), owned(grads));
+    let mut slots = states.each_ref().map(|state| owned(&**state));
+    let count = values.len();
+    require!(slopes.len() == count, "{optimizer}: there are {count} parameters but {} gradients", slopes.len());
+    require!(slots.iter().all(|slot| slot.len() == count), "{optimizer}: it was made for a model with other tensors");
+
+    for (index, _) in trainable(params).into_iter().enumerate().filter(|&(_, trained)| trained) {
+        let (param, grad) = (widened(&values[index]), widened(&slopes[index]));
+        let mut state = slots.each_ref().map(|slot| slot[index].clone());
+        let named = || format!("`{}` is {}", params.named_tensors()[index].0, values[index].ty());
+        require!(grad.ty().matches(param.ty()), "{optimizer}: {}, but its gradient is {}", named(), slopes[index].ty());
+        for kept in &state {
+            require!(kept.ty().matches(param.ty()), "{optimizer}: {}, but its state was made for {}", named(), kept.ty());
+        }
+        values[index] = rule(param, grad, &mut state).cast(values[index].dtype());
+        for (slot, kept) in slots.iter_mut().zip(state) {
+            slot[index] = kept;
+        }
+    }
+
+    *params = params.with_tensors(values);
+    for (state, slot) in states.into_iter().zip(slots) {
+        *state = state.with_tensors(slot);
+    }
+}
+
+fn owned(group: &impl TensorGroup) -> Vec<Tensor> {
+    group.tensors()
+}
+
+/// Refuses a setting outside `0..1`.
+#[track_caller]
+pub(super) fn check_fraction(optimizer: &str, setting: &str, value: f64) {
+    require!((0.0..1.0).contains(&value), "{optimizer}: {setting} must be at least 0 and below 1, not {value}");
+}
+
+/// Refuses a setting that is negative or not finite.
+#[track_caller]
+pub(super) fn check_amount(optimizer: &str, setting: &str, value: f64) {
+    require!((0.0..f64::INFINITY).contains(&value), "{optimizer}: {setting} must be finite and at least 0, not {value}");
+}
