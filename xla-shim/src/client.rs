@@ -1,0 +1,102 @@
+//! A client, which is a plugin's running instance, and its devices.
+
+use std::fmt::Write;
+
+use crate::exit::{self, Pass};
+use crate::sys::{self, Handle, Span};
+use crate::{Error, Plugin, Result, Value};
+
+/// A running instance of a plugin, with its devices and threads. It lives until the process ends, so that buffers and
+/// executables need not count references to it.
+pub struct Client {
+    pub(crate) plugin: &'static Plugin,
+    pub(crate) handle: Handle,
+    platform: String,
+    is_cpu: bool,
+    devices: Vec<Device>,
+    identity: String,
+}
+
+/// A device that this process can use. Other functions name it by its index in [`Client::devices`].
+pub struct Device {
+    pub(crate) handle: Handle,
+    pub(crate) id: i32,
+    kind: String,
+}
+
+impl Plugin {
+    /// Starts a client. Each plugin has its own options, such as `cpu_device_count` or `memory_fraction`.
+    pub fn client(&'static self, options: &[(&str, Value)]) -> Result<&'static Client> {
+        let _pass = Pass::enter();
+        let options: Vec<_> = options.iter().map(|(name, value)| value.named(name)).collect();
+        // SAFETY: the options outlive the call, and the client, which owns the texts and the list, is never destroyed.
+        let (client, platform, version, handles) = unsafe {
+            let client = self.call(sys::ClientCreate { options: Span::of(&options), ..Default::default() })?.client;
+            (
+                client,
+                self.call(sys::ClientPlatformName { client, ..Default::default() })?.name.text(),
+                self.call(sys::ClientPlatformVersion { client, ..Default::default() })?.version.text(),
+                self.call(sys::ClientAddressableDevices { client, ..Default::default() })?.devices.items(),
+            )
+        };
+        exit::guard_against_destructors();
+        let mut identity = format!("{} {platform} {version} {}", self.build(), cpu_features());
+        let mut devices = Vec::new();
+        for &device in handles {
+            // SAFETY: the device, and so its description, belongs to the client.
+            let (id, kind) = unsafe {
+                let description = self.call(sys::DeviceGetDescription { device, ..Default::default() })?.description;
+                let kind = self.call(sys::DeviceDescriptionKind { description, ..Default::default() })?.kind.text();
+                (self.call(sys::DeviceDescriptionId { description, id: 0 })?.id, kind)
+            };
+            let _ = write!(identity, " {id}:{kind}");
+            devices.push(Device { handle: device, id, kind });
+        }
+        let is_cpu = platform == "cpu";
+        Ok(Box::leak(Box::new(Client { plugin: self, handle: client, platform, is_cpu, devices, identity })))
+    }
+}
+
+impl Client {
+    /// The platform's name, such as `cpu` or `cuda`.
+    pub fn platform(&self) -> &str {
+        &self.platform
+    }
+
+    /// Whether the devices' memory is the host's.
+    pub fn is_cpu(&self) -> bool {
+        self.is_cpu
+    }
+
+    /// The devices that this process can use.
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    /// All that compiled code depends on besides its program and flags: the plugin's build, the host's instruction
+    /// set and the devices.
+    pub fn identity(&self) -> &str {
+        &self.identity
+    }
+
+    pub(crate) fn device(&self, index: usize) -> Result<&Device> {
+        let count = self.devices.len();
+        self.devices.get(index).ok_or_else(|| Error::invalid(format!("there is no device {index} among {count}")))
+    }
+}
+
+impl Device {
+    /// The kind of hardware, such as `cpu` or `NVIDIA H100`.
+    pub fn kind(&self) -> &str {
+        &self.kind
+    }
+}
+
+/// The model and features of the first core, as the kernel lists them.
+fn cpu_features() -> String {
+    use std::io::{BufRead, BufReader};
+    const FIELDS: [&str; 6] = ["vendor_id", "model", "flags", "CPU implementer", "CPU part", "Features"];
+    let Ok(file) = std::fs::File::open("/proc/cpuinfo") else { return std::env::consts::ARCH.into() };
+    let first_core = BufReader::new(file).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    first_core.filter(|line| FIELDS.iter().any(|field| line.starts_with(field))).collect()
+}

@@ -1,0 +1,178 @@
+//! Compiling, saving, restoring and inspecting executables.
+
+use std::fs;
+
+use sha2::{Digest, Sha256};
+
+use crate::exit::{self, Pass};
+use crate::sys::{self, Handle, Span, Versioned};
+use crate::{Client, ElementType, Error, ErrorKind, Parameter, Program, Result, Shape, Value};
+
+/// A compiled program, loaded on its devices. On the CPU each holds up to a few hundred of the process's limited
+/// memory mappings, so drop those that are no longer needed.
+pub struct Executable {
+    pub(crate) client: &'static Client,
+    pub(crate) loaded: Handle,
+    /// The same program without its devices, which is what PJRT answers questions about.
+    unloaded: Handle,
+    pub(crate) parameters: Vec<Parameter>,
+    pub(crate) results: Vec<Shape>,
+    pub(crate) devices: Vec<usize>,
+}
+
+/// XLA's estimate of the bytes that one call needs on each device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// For the arguments.
+    pub arguments: u64,
+    /// For the results.
+    pub results: u64,
+    /// Of the results, what lies in donated arguments.
+    pub aliased: u64,
+    /// For intermediate values.
+    pub temporary: u64,
+}
+
+impl Client {
+    /// Compiles a program.
+    pub fn compile(&'static self, program: &Program) -> Result<Executable> {
+        program.check(self)?;
+        let _pass = Pass::enter();
+        let options = program.options(self);
+        let code = Versioned::new(sys::Program { code: Span::of(program.text.as_bytes()), format: Span::of(b"mlir") });
+        let arguments = sys::ClientCompile {
+            client: self.handle,
+            program: &code,
+            options: Span::of(&options),
+            ..Default::default()
+        };
+        // SAFETY: the text and the options outlive the call, and the result is ours.
+        unsafe { self.adopt(self.plugin.call(arguments)?.executable, program) }
+    }
+
+    /// Restores what [`Executable::serialize`] made of `program`. Damaged bytes, and those from a client of another
+    /// [`identity`](Self::identity), are refused. The bytes are machine code, so they must come from a trusted place.
+    pub fn deserialize(&'static self, bytes: &[u8], program: &Program) -> Result<Executable> {
+        program.check(self)?;
+        // XLA checks nothing itself: one flipped bit gives a crash or a wrong result.
+        let intact = bytes.split_first_chunk().filter(|(checksum, code)| **checksum == self.checksum(code));
+        let (_, code) = intact.ok_or_else(|| Error::invalid("the executable is damaged, or was made elsewhere"))?;
+        let _pass = Pass::enter();
+        let arguments =
+            sys::ExecutableDeserializeAndLoad { client: self.handle, bytes: Span::of(code), ..Default::default() };
+        // SAFETY: the bytes are as this build of the plugin wrote them, and the result is ours.
+        unsafe { self.adopt(self.plugin.call(arguments)?.loaded, program) }
+    }
+
+    /// The program after XLA's optimisations, as HLO text. This compiles it, because PJRT itself offers only a binary
+    /// form, and XLA prints the text only while compiling.
+    pub fn optimized_hlo(&'static self, program: &Program) -> Result<String> {
+        let failed = |error| Error::new(ErrorKind::Failed, format!("cannot collect XLA's optimised HLO: {error}"));
+        let folder = tempfile::tempdir().map_err(failed)?;
+        let mut program = program.clone();
+        program.flags.push(("xla_dump_to", Value::Text(folder.path().display().to_string())));
+        program.flags.push(("xla_dump_hlo_as_text", Value::Bool(true)));
+        self.compile(&program)?;
+        let mut files = fs::read_dir(&folder).map_err(failed)?.flatten().map(|entry| entry.path());
+        let dump = files.find(|path| path.to_string_lossy().ends_with("after_optimizations.txt"));
+        dump.map_or(Err(std::io::ErrorKind::NotFound.into()), fs::read_to_string).map_err(failed)
+    }
+
+    fn checksum(&self, code: &[u8]) -> [u8; 32] {
+        Sha256::new().chain_update(self.identity()).chain_update(code).finalize().into()
+    }
+
+    /// # Safety
+    /// `loaded` must be a loaded executable of this client that the caller owns.
+    unsafe fn adopt(&'static self, loaded: Handle, program: &Program) -> Result<Executable> {
+        exit::guard_against_destructors();
+        let (parameters, devices) = (program.parameters.clone(), program.devices.clone());
+        let mut made =
+            Executable { client: self, loaded, unloaded: Handle::default(), parameters, results: Vec::new(), devices };
+        let arguments = sys::LoadedExecutableGetExecutable { loaded, ..Default::default() };
+        // SAFETY: the caller's promise.
+        made.unloaded = unsafe { self.plugin.call(arguments) }?.executable;
+        made.results = made.ask_result_shapes()?;
+        Ok(made)
+    }
+}
+
+impl Executable {
+    /// The shape of each result on each device.
+    pub fn results(&self) -> &[Shape] {
+        &self.results
+    }
+
+    /// The compiled code with a checksum, for [`Client::deserialize`].
+    pub fn serialize(&self) -> Result<Vec<u8>> {
+        let _pass = Pass::enter();
+        // SAFETY: the executable is alive, and the bytes are copied before their owner is deleted.
+        unsafe {
+            let arguments = sys::ExecutableSerialize { executable: self.unloaded, ..Default::default() };
+            let saved = self.client.plugin.call(arguments)?;
+            let bytes = [&self.client.checksum(saved.bytes.items()), saved.bytes.items()].concat();
+            if let Some(delete) = saved.deleter {
+                delete(saved.owner);
+            }
+            Ok(bytes)
+        }
+    }
+
+    /// One of XLA's estimates for a call, such as `flops` or `bytes accessed`, if it has made it.
+    pub fn cost(&self, name: &str) -> Result<Option<f64>> {
+        let _pass = Pass::enter();
+        // SAFETY: the executable owns the list, and each entry's kind says which field of its union is set.
+        unsafe {
+            let arguments = sys::ExecutableGetCostAnalysis { executable: self.unloaded, ..Default::default() };
+            let costs = self.client.plugin.call(arguments)?;
+            let mut costs = Span { start: costs.properties, len: costs.count }.items().iter();
+            let found = costs.find(|cost| cost.kind == sys::FLOAT_VALUE && cost.name.items() == name.as_bytes());
+            Ok(found.map(|cost| cost.value.float.into()))
+        }
+    }
+
+    /// XLA's estimate of the memory that a call needs.
+    pub fn memory(&self) -> Result<MemoryUse> {
+        let _pass = Pass::enter();
+        let arguments = sys::ExecutableGetCompiledMemoryStats { executable: self.unloaded, ..Default::default() };
+        // SAFETY: the executable is alive.
+        let stats = unsafe { self.client.plugin.call(arguments) }?;
+        let [arguments, results, aliased, temporary] =
+            [stats.arguments, stats.outputs, stats.aliased, stats.temporary].map(|bytes| bytes.max(0) as u64);
+        Ok(MemoryUse { arguments, results, aliased, temporary })
+    }
+
+    fn ask_result_shapes(&self) -> Result<Vec<Shape>> {
+        let (plugin, executable) = (self.client.plugin, self.unloaded);
+        // SAFETY: the executable owns these lists: a type and a rank for each result, and all their sizes end to end.
+        let (types, ranks, mut dims) = unsafe {
+            let count = plugin.call(sys::ExecutableNumOutputs { executable, count: 0 })?.count;
+            if count == 0 {
+                return Ok(Vec::new());
+            }
+            let types = plugin.call(sys::ExecutableOutputElementTypes { executable, ..Default::default() })?.types;
+            let sizes = plugin.call(sys::ExecutableOutputDimensions { executable, ..Default::default() })?;
+            let ranks = Span { start: sizes.ranks, len: count }.items();
+            (types.items(), ranks, Span { start: sizes.dims, len: ranks.iter().sum() }.items().iter())
+        };
+        let shape = |(&code, &rank): (&i32, &usize)| {
+            let unsupported =
+                || Error::invalid(format!("a result has PJRT's element type {code}, which is unsupported"));
+            let dims: Vec<usize> = dims.by_ref().take(rank).map(|&size| size as usize).collect();
+            Ok(Shape::new(ElementType::from_code(code).ok_or_else(unsupported)?, &dims))
+        };
+        types.iter().zip(ranks).map(shape).collect()
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        let _pass = Pass::enter();
+        // SAFETY: both handles are ours, and a null one is allowed. Calls in progress keep the code alive.
+        unsafe {
+            let _ = self.client.plugin.call(sys::ExecutableDestroy { executable: self.unloaded });
+            let _ = self.client.plugin.call(sys::LoadedExecutableDestroy { loaded: self.loaded });
+        }
+    }
+}
