@@ -1,6 +1,8 @@
 //! Loops along one row, in fixed groups of lanes. They cost little on short rows, where a loop that the compiler
 //! vectorised would spend its time in the prologue and the remainder, and they add in the same order on every CPU.
 
+use std::hint::black_box;
+
 use super::fold::Fold;
 use super::number::Number;
 
@@ -44,6 +46,8 @@ pub(super) fn fold_pairs<F: Fold, T: Number>(a: &[T], b: &[T], term: impl Fn(T, 
             }
             start = end;
         }
+        // Seeing the steps below, the compiler would make the loops above two lanes wide to suit them.
+        let lanes = black_box(lanes);
         total = F::combine(
             F::combine(F::combine(lanes[0], lanes[4]), F::combine(lanes[2], lanes[6])),
             F::combine(F::combine(lanes[1], lanes[5]), F::combine(lanes[3], lanes[7])),

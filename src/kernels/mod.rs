@@ -19,6 +19,8 @@ mod reduce;
 mod rows;
 mod scratch;
 mod simd;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod window;
 

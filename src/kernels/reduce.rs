@@ -96,6 +96,9 @@ impl<T: Number> Loops<T> {
     /// Reduces `[outer, len, inner]` to `[outer, inner]`. A long axis goes in pieces of a fixed length and then over
     /// their totals, which keeps sums accurate and gives threads something to share.
     fn reduce_axis(&self, x: &[T], len: usize, inner: usize, out: &mut [T]) {
+        if x.len() <= GRAIN && (inner == 1 || len <= RUN) && out.len() == inner {
+            return if inner == 1 { (self.rows)(x, len, out) } else { (self.columns)(x, inner, out) };
+        }
         let piece = RUN.max(GRAIN / inner);
         if len > piece {
             let pieces = len.div_ceil(piece);

@@ -17,6 +17,9 @@ use crate::kernels::transfer::copy_matrix;
 /// The most elements in a block: three gathered operands stay in the first-level cache.
 const BLOCK: usize = 1024;
 
+/// Up to this many elements, an op's cost is all overhead.
+const TINY: usize = 64;
+
 /// Rows from this length up are worth a kernel call each, which saves gathering them.
 const LONG_ROW: usize = 128;
 
@@ -28,9 +31,34 @@ pub(crate) fn map(kernel: Kernel, args: &[&Array], out: &mut Output) {
         let mut blocks: [&[u8]; 3] = [&[]; 3];
         blocks.iter_mut().zip(args).for_each(|(block, arg)| *block = arg.bytes());
         kernel(&blocks[..args.len()], out.bytes_mut());
+    } else if len <= TINY {
+        map_tiny(kernel, args, len, out);
     } else {
         map_blocks(kernel, args, len, out);
     }
+}
+
+/// Gathers on the stack, since planning blocks would take longer than the work.
+fn map_tiny(kernel: Kernel, args: &[&Array], len: usize, out: &mut Output) {
+    let mut buffers = [None::<[u64; TINY]>; 3];
+    let mut blocks: [&[u8]; 3] = [&[]; 3];
+    for ((arg, buffer), block) in args.iter().zip(&mut buffers).zip(&mut blocks) {
+        *block = arg.bytes();
+        if !arg.is_contiguous() {
+            with_bits!(arg.dtype(), T => {
+                let gathered = &mut cast_slice_mut::<_, T>(buffer.insert([0; TINY]))[..len];
+                match cast_slice::<_, T>(block) {
+                    [only] => gathered.fill(*only),
+                    source => {
+                        let layout = Layout::new(arg.shape(), [arg.strides()]);
+                        gathered.iter_mut().zip(layout.walk(0)).for_each(|(slot, [at])| *slot = source[at]);
+                    }
+                }
+                *block = cast_slice(gathered);
+            });
+        }
+    }
+    kernel(&blocks[..args.len()], out.bytes_mut());
 }
 
 fn map_blocks(kernel: Kernel, args: &[&Array], len: usize, out: &mut Output) {

@@ -1,0 +1,50 @@
+//! Elementwise loops over any layout, and the accuracy of the `f32` functions.
+
+use super::*;
+use crate::kernels::{kernel, map, math};
+
+#[test]
+fn maps_pair_up_elements_of_any_two_layouts() {
+    let subtract = kernel!(|a, b| float: a - b);
+    for_seeds(300, |rng| {
+        let (dtype, rank) = (pick(rng, &[DType::F16, DType::F32, DType::F64]), rng.usize(..5));
+        let large = pick(rng, &[[3, 11, 1100], [200, 2, 130], [40, 300, 3]]);
+        let shape = if rng.u8(..20) == 0 { large[..].into() } else { some_shape(rng, rank) };
+        let [a, b] = [(); 2].map(|()| some_array(rng, dtype, &shape, |rng| rng.u8(..).into()));
+        let expected: Vec<f64> = values(&a).iter().zip(values(&b)).map(|(a, b)| a - b).collect();
+        assert_close(&run(dtype, &shape, |out| map(subtract(dtype).unwrap(), &[&a, &b], out)), &expected, 0.0);
+    });
+}
+
+#[test]
+fn single_precision_functions_are_within_a_few_units_of_double_precision() {
+    macro_rules! both {
+        ($($name:ident)*) => { [$((stringify!($name), math::$name as fn(f32) -> f32, math::$name as fn(f64) -> f64)),*] };
+    }
+    let rng = &mut Rng::with_seed(0);
+    let mut inputs = vec![0.0, -0.0, 1.0, -1.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, 88.7, -103.0];
+    inputs
+        .extend((0..3000).flat_map(|_| [f32::from_bits(rng.u32(..)), 2.0 * rng.f32() - 1.0, 24.0 * rng.f32() - 12.0]));
+    for (name, single, double) in both!(exp expm1 log log1p tanh erf erf_inv logistic) {
+        for &x in &inputs {
+            let (actual, expected) = (single(x), double(x.into()) as f32);
+            let units = actual.to_bits().abs_diff(expected.to_bits());
+            assert!(
+                units <= 6 || (actual.is_nan() && expected.is_nan()),
+                "{name}({x:e}) is {actual:e}, not {expected:e}"
+            );
+        }
+    }
+}
+
+#[test]
+fn special_functions_have_their_known_values() {
+    use std::f64::consts::PI;
+    const EULER: f64 = 0.577_215_664_901_532_9;
+    let actual = [math::digamma(1.0), math::digamma(-0.5), math::trigamma(1.0), math::trigamma(-0.5)];
+    let expected = [-EULER, 2.0 - EULER - 4f64.ln(), PI * PI / 6.0, PI * PI / 2.0 + 4.0];
+    assert_close(&array(DType::F64, &[4], &actual), &expected, 1e-14);
+    for x in [1e-9f64, 0.3, -0.9, 0.99999, 1.0 - 1e-15] {
+        assert!((math::erfc(math::erf_inv(x)) / (1.0 - x) - 1.0).abs() < 1e-12, "{x}");
+    }
+}
