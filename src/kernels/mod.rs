@@ -3,6 +3,7 @@
 //! Callers have checked shapes and dtypes. Inputs may be any strided view, and every element of an output is written.
 //! How work is split never changes the order of arithmetic, so results are the same bits on any number of threads.
 
+mod convolution;
 pub(crate) mod elementwise;
 mod fold;
 mod indexing;
@@ -14,6 +15,7 @@ mod movement;
 mod number;
 mod order;
 pub(crate) mod parallel;
+mod product;
 mod pooling;
 mod reduce;
 mod rows;
@@ -22,6 +24,7 @@ mod simd;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod vector;
 mod window;
 
 pub(crate) use elementwise::{Kernel, convert_kernel, kernel, map, select_kernel};
@@ -34,3 +37,5 @@ pub(crate) use pooling::{max_pool, window_gather, window_scatter};
 pub(crate) use reduce::{cumulative, reduce};
 pub(crate) use rows::{log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
 pub(crate) use window::Window;
+pub(crate) use convolution::{conv, conv_input_grad, conv_kernel_grad};
+pub(crate) use product::{matmul, matmul_permuted};

@@ -21,12 +21,49 @@ const PATIENCE: Duration = Duration::from_micros(100);
 
 /// Runs `task` once for each index below `tasks`, on any threads. While the pool is busy, all run on the caller's.
 pub(crate) fn for_each(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
-    if tasks > 1
-        && let Some(pool) = Pool::acquire()
-    {
-        return pool.run(tasks, task);
+    share(tasks, &|tasks| tasks.for_each(task));
+}
+
+/// Like `for_each`, for tasks that share a thread's preparations: each thread runs `body` once, to drain its `Tasks`.
+pub(crate) fn share(tasks: usize, body: &(dyn Fn(&mut Tasks) + Sync)) {
+    match if tasks > 1 { Pool::acquire() } else { None } {
+        Some(pool) => pool.run(tasks, body),
+        None => body(&mut Tasks::all(tasks)),
     }
-    (0..tasks).for_each(task);
+}
+
+/// The indices that one thread gets. It starts on its own share, so that successive kernels find their data in the
+/// same core's cache, and then helps with the others.
+pub(crate) struct Tasks<'a> {
+    count: usize,
+    /// How many of each share are taken. Empty if this thread has all the tasks.
+    claimed: &'a [Counter],
+    /// The shares yet to drain, modulo their number; or the tasks, if there are no shares.
+    left: Range<usize>,
+}
+
+impl Tasks<'_> {
+    pub fn all(count: usize) -> Self {
+        Self { count, claimed: &[], left: 0..count }
+    }
+}
+
+impl Iterator for Tasks<'_> {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let shares = self.claimed.len();
+        while shares > 0 && !self.left.is_empty() {
+            let share = self.left.start % shares;
+            let index = self.count * share / shares + self.claimed[share].0.fetch_add(1, Relaxed);
+            if index < self.count * (share + 1) / shares {
+                return Some(index);
+            }
+            self.left.start += 1;
+        }
+        self.left.next()
+    }
 }
 
 /// Splits `0..items` into ranges that are worth a task each, where one item is `cost` units of work.
@@ -76,12 +113,17 @@ pub(crate) struct Disjoint<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-// SAFETY: all access is through `slice`, whose callers keep their parts apart.
+// SAFETY: all access is through `slice` and `start`, whose callers keep their parts apart.
 unsafe impl<T: Send> Sync for Disjoint<'_, T> {}
 
 impl<'a, T> Disjoint<'a, T> {
     pub fn new(data: &'a mut [T]) -> Self {
         Self { start: data.as_mut_ptr(), len: data.len(), borrow: PhantomData }
+    }
+
+    /// For tasks whose elements are not one run.
+    pub fn start(&self) -> *mut T {
+        self.start
     }
 
     /// # Safety
@@ -96,7 +138,7 @@ impl<'a, T> Disjoint<'a, T> {
 
 struct Job<'a> {
     tasks: usize,
-    task: &'a (dyn Fn(usize) + Sync),
+    body: &'a (dyn Fn(&mut Tasks) + Sync),
     float_mode: FloatMode,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -131,9 +173,9 @@ impl Pool {
         (threads() > 1 && !pool.busy.swap(true, Acquire)).then_some(pool)
     }
 
-    fn run(&'static self, tasks: usize, task: &(dyn Fn(usize) + Sync)) {
+    fn run(&'static self, tasks: usize, body: &(dyn Fn(&mut Tasks) + Sync)) {
         let workers = self.workers.get_or_init(|| (1..threads()).filter_map(|seat| self.spawn(seat)).collect());
-        let job = Job { tasks, task, float_mode: FloatMode::current(), panic: Mutex::new(None) };
+        let job = Job { tasks, body, float_mode: FloatMode::current(), panic: Mutex::new(None) };
         self.claimed.iter().for_each(|claimed| claimed.0.store(0, Relaxed));
         self.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
         self.jobs_posted.0.fetch_add(1, SeqCst);
@@ -172,17 +214,10 @@ impl Pool {
         }
     }
 
-    /// Each thread starts on its own share, so that successive kernels find their data in the same core's cache, and
-    /// then helps with the others.
     fn work(&self, job: &Job, seat: usize) {
-        let shares = self.claimed.len().min(job.tasks);
-        let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
-            for share in (seat..seat + shares).map(|share| share % shares) {
-                let (start, end) = (job.tasks * share / shares, job.tasks * (share + 1) / shares);
-                let claim = || Some(start + self.claimed[share].0.fetch_add(1, Relaxed)).filter(|&index| index < end);
-                std::iter::from_fn(claim).for_each(job.task);
-            }
-        }));
+        let claimed = &self.claimed[..self.claimed.len().min(job.tasks)];
+        let mut tasks = Tasks { count: job.tasks, claimed, left: seat..seat + claimed.len() };
+        let outcome = panic::catch_unwind(AssertUnwindSafe(|| (job.body)(&mut tasks)));
         if let Err(payload) = outcome {
             job.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
         }

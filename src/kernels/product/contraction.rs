@@ -1,0 +1,124 @@
+//! A batch of matrix products whose rows and depth may each span several strided axes. Matrix products and all three
+//! convolutions are this one computation.
+
+use std::ops::Range;
+
+use super::micro::{Factor, Offsets};
+use super::plan::Plan;
+use super::worker::{Target, Worker};
+use crate::kernels::layout::{Axis, Layout};
+use crate::kernels::parallel::{self, Disjoint};
+use crate::kernels::scratch::Scratch;
+
+/// `c[batch, row, column] = sum over depth of a[batch, row, depth] * b[batch, depth, column]`.
+pub(in crate::kernels) struct Contraction<'a, T> {
+    pub a: &'a [T],
+    pub b: &'a [T],
+    /// The offsets of the first elements of `a`, `b` and `c`.
+    pub start: [usize; 3],
+    /// With the strides of `a`, `b` and `c`.
+    pub batch: Layout<3>,
+    pub a_rows: Layout<1>,
+    pub c_rows: Layout<1>,
+    pub a_depth: Layout<1>,
+    pub b_depth: Layout<1>,
+    /// With the stride of `b`. That of `c` is 1.
+    pub columns: Axis<1>,
+    /// Whether `a` has a value for each column, side by side, as in a depthwise convolution.
+    pub columnwise: bool,
+}
+
+impl<T: Factor> Contraction<'_, T> {
+    /// Computes all of `c`. No axis may be empty.
+    ///
+    /// # Safety
+    /// The layouts must stay inside `a`, `b` and `c`, and give each element of `c` a place of its own.
+    pub unsafe fn run(&self, c: &mut [T]) {
+        let plan = Plan::new(self, false);
+        if plan.parts == 1 {
+            // SAFETY: the caller's promise.
+            return unsafe { self.compute(&plan, c, false) };
+        }
+        let (rows, columns) = (self.c_rows.len(), self.columns.size);
+        let size = self.batch.len() * rows * columns;
+        let mut partials = Scratch::<T>::new(plan.parts * size);
+        // SAFETY: the caller's promise for the operands, and there is room for every part.
+        unsafe { self.compute(&plan, &mut partials, true) };
+        let c = Disjoint::new(c);
+        let partials = &*partials;
+        parallel::for_each_range(size / columns, columns * plan.parts / 4, &|lines| {
+            for line in lines {
+                let offset = self.start[2] + self.batch.offsets(line / rows)[2] + self.c_rows.offsets(line % rows)[0];
+                // SAFETY: each line has a place of its own.
+                let sums = unsafe { c.slice(offset, columns) };
+                sums.copy_from_slice(&partials[line * columns..][..columns]);
+                for part in partials.chunks_exact(size).skip(1) {
+                    sums.iter_mut().zip(&part[line * columns..]).for_each(|(sum, &term)| *sum = sum.plus(term));
+                }
+            }
+        });
+    }
+
+    /// Writes `c`, or with `partial` one dense result for each part of the depth.
+    unsafe fn compute(&self, plan: &Plan, c: &mut [T], partial: bool) {
+        let (batches, rows, columns) = (self.batch.len(), self.c_rows.len(), self.columns.size);
+        let c = Disjoint::new(c);
+        for slab in 0..plan.slabs() {
+            plan.share(&|tasks| {
+                let mut worker = Worker::new(self, plan);
+                for task in tasks {
+                    let block = plan.block(task, slab);
+                    for batch in block.batches.clone() {
+                        let [a, b, c_offset] = self.batch.offsets(batch);
+                        let (offset, layout) = if partial {
+                            (((block.part * batches + batch) * rows + block.rows.start) * columns, None)
+                        } else {
+                            (self.start[2] + c_offset, Some(&self.c_rows))
+                        };
+                        let start = c.start().wrapping_add(offset + block.columns.start);
+                        let target = layout.map_or(Target::Even(start, columns), |rows| Target::Rows(start, rows));
+                        // SAFETY: the caller's promise, and no two tasks have the same block.
+                        unsafe { worker.multiply([a, b], &block, target, slab > 0) };
+                    }
+                }
+            });
+        }
+    }
+}
+
+/// The stride of a layout that has one.
+pub(super) fn even_stride(layout: &Layout<1>) -> Option<usize> {
+    match layout.axes[..] {
+        [] => Some(1),
+        [axis] => Some(axis.strides[0]),
+        _ => None,
+    }
+}
+
+/// The offsets of a range of a layout's positions, listed only if they are not evenly spaced.
+#[derive(Default)]
+pub(super) struct Listing {
+    list: Option<Scratch<usize>>,
+    held: Range<usize>,
+}
+
+impl Listing {
+    /// The offsets, and what to add to each. One listing serves one layout.
+    #[inline]
+    pub fn offsets(&mut self, layout: &Layout<1>, positions: Range<usize>) -> (Offsets<'_>, usize) {
+        match even_stride(layout) {
+            Some(stride) => Offsets::Even(stride).skip(positions.start),
+            None => (Offsets::Listed(self.list(layout, positions)), 0),
+        }
+    }
+
+    fn list(&mut self, layout: &Layout<1>, positions: Range<usize>) -> &[usize] {
+        self.list.take_if(|list| list.len() < positions.len());
+        let list = &mut self.list.get_or_insert_with(|| Scratch::new(positions.len()))[..positions.len()];
+        if self.held != positions {
+            list.iter_mut().zip(layout.walk(positions.start)).for_each(|(slot, [offset])| *slot = offset);
+            self.held = positions;
+        }
+        list
+    }
+}

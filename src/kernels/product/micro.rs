@@ -1,0 +1,339 @@
+//! The innermost loops of every product: tiles of the result that stay in registers.
+
+// Counted loops over arrays of registers are what the compiler unrolls reliably.
+#![allow(clippy::needless_range_loop)]
+
+use super::pack::{Pack, pack};
+use crate::kernels::number::Number;
+use crate::kernels::simd::{self, Level};
+use crate::kernels::vector::{self, Portable, Vector, prefetch, unrolled};
+
+/// Where the entries along one axis of a matrix lie, in elements. Offsets wrap.
+#[derive(Clone, Copy)]
+pub(super) enum Offsets<'a> {
+    Even(usize),
+    Listed(&'a [usize]),
+}
+
+impl Offsets<'_> {
+    #[inline(always)]
+    pub fn at(self, index: usize) -> usize {
+        match self {
+            Self::Even(stride) => index.wrapping_mul(stride),
+            Self::Listed(list) => list[index],
+        }
+    }
+
+    /// The offsets from `index` on, and what to add to each.
+    #[inline(always)]
+    pub fn skip(self, index: usize) -> (Self, usize) {
+        match self {
+            Self::Even(_) => (self, self.at(index)),
+            Self::Listed(list) => (Self::Listed(&list[index..]), 0),
+        }
+    }
+}
+
+/// `c[rows, width] = a[rows, depth] * b[depth, width]`, with the columns of `c` side by side.
+#[derive(Clone, Copy)]
+pub(super) struct Panel<'a, T> {
+    pub rows: usize,
+    pub depth: usize,
+    pub width: usize,
+    pub a: *const T,
+    pub a_rows: Offsets<'a>,
+    pub a_depth: Offsets<'a>,
+    pub b: *const T,
+    /// From one row of `b` to the next; for `Kernels::dots`, from one column to the next.
+    pub b_stride: usize,
+    pub c: *mut T,
+    pub c_rows: Offsets<'a>,
+    /// Whether to add to `c` instead of replacing it.
+    pub accumulate: bool,
+}
+
+/// Needs a panel whose memory is valid, with no other user of `c`.
+pub(super) type PanelKernel<T> = unsafe fn(&Panel<T>);
+
+/// The kernels of one element type on one instruction set.
+pub(in crate::kernels) struct Kernels<T: 'static> {
+    pub(super) lanes: usize,
+    /// Entry `v` takes panels of `v + 1` vectors' width, and reads `b` in whole vectors.
+    pub(super) outer: &'static [PanelKernel<T>],
+    /// The width at which `outer` is fastest.
+    pub width: usize,
+    /// For operands that are both contiguous along the depth, and evenly spaced rows.
+    pub(super) dots: PanelKernel<T>,
+    /// `c[i, j] = sum(a[i, k, j] * b[k, j])`, where `a` too has its columns side by side.
+    pub(super) columnwise: PanelKernel<T>,
+    pub(super) pack: unsafe fn(&Pack<T>),
+}
+
+impl<T: Number> Kernels<T> {
+    const fn of<V: Vector<Element = T>>() -> Self {
+        let (outer, vectors): (&[PanelKernel<T>], _) = if V::REGISTERS == 32 {
+            (&[outer::<V, 8, 1>, outer::<V, 8, 2>, outer::<V, 8, 3>, outer::<V, 6, 4>], 4)
+        } else {
+            (&[outer::<V, 8, 1>, outer::<V, 6, 2>], 2)
+        };
+        let (lanes, width) = (V::LANES, vectors * V::LANES);
+        Self { lanes, outer, width, dots: dots::<V>, columnwise: columnwise::<V>, pack: pack::<V> }
+    }
+
+    /// How many vectors hold `width` elements.
+    #[inline]
+    pub fn vectors(&self, width: usize) -> usize {
+        (width + self.lanes - 1) >> self.lanes.trailing_zeros()
+    }
+}
+
+/// The types that products are computed in.
+pub(in crate::kernels) trait Factor: Number {
+    /// The best kernels for this CPU.
+    fn kernels() -> &'static Kernels<Self>;
+}
+
+macro_rules! float_factor {
+    ($T:ident: $portable:literal, $avx2:ident, $avx512:ident, $neon:ident) => {
+        impl Factor for $T {
+            #[inline]
+            fn kernels() -> &'static Kernels<$T> {
+                match simd::level() {
+                    Level::Portable => const { &Kernels::of::<Portable<$T, $portable>>() },
+                    #[cfg(target_arch = "x86_64")]
+                    Level::Avx2 => const { &Kernels::of::<vector::$avx2>() },
+                    #[cfg(target_arch = "x86_64")]
+                    Level::Avx512 => const { &Kernels::of::<vector::$avx512>() },
+                    #[cfg(target_arch = "aarch64")]
+                    Level::Neon => const { &Kernels::of::<vector::$neon>() },
+                }
+            }
+        }
+    };
+}
+
+float_factor!(f32: 4, F32x8, F32x16, F32x4);
+float_factor!(f64: 2, F64x4, F64x8, F64x2);
+
+impl Factor for i64 {
+    fn kernels() -> &'static Kernels<i64> {
+        const { &Kernels::of::<Portable<i64, 1>>() }
+    }
+}
+
+/// Covers a panel with tiles of `ROWS` rows, and what is left with smaller ones.
+unsafe fn outer<V: Vector, const ROWS: usize, const VECTORS: usize>(panel: &Panel<V::Element>) {
+    // SAFETY: the tiles lie inside the panel, and the table that holds this kernel was chosen for the CPU.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            || {
+                let mut row = 0;
+                // Two tiles of four rows are faster than one of six and one of two.
+                while panel.rows - row >= ROWS && (ROWS == 8 || panel.rows - row != 8) {
+                    row = outer_tile::<V, ROWS, VECTORS>(panel, row);
+                }
+                while panel.rows - row >= 4 {
+                    row = outer_tile::<V, 4, VECTORS>(panel, row);
+                }
+                if panel.rows - row >= 2 {
+                    row = outer_tile::<V, 2, VECTORS>(panel, row);
+                }
+                if panel.rows > row {
+                    outer_tile::<V, 1, VECTORS>(panel, row);
+                }
+            },
+        );
+    }
+}
+
+/// Sums outer products of a column of `a` and a row of `b`. Returns the row after the tile.
+#[inline(always)]
+unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    panel: &Panel<V::Element>,
+    first: usize,
+) -> usize {
+    // SAFETY: the caller's promise that these rows are in the panel.
+    unsafe {
+        let mut a = [panel.a; ROWS];
+        for row in 0..ROWS {
+            a[row] = panel.a.wrapping_add(panel.a_rows.at(first + row));
+        }
+        let mut sums = [[V::zero(); VECTORS]; ROWS];
+        let mut b = panel.b;
+        match panel.a_depth {
+            Offsets::Even(stride) => {
+                let (mut offset, mut left) = (0, panel.depth);
+                while left > 0 {
+                    add_outer_product(&mut sums, &a, offset, b);
+                    (offset, b, left) = (offset.wrapping_add(stride), b.wrapping_add(panel.b_stride), left - 1);
+                }
+            }
+            Offsets::Listed(list) => {
+                for &offset in &list[..panel.depth] {
+                    add_outer_product(&mut sums, &a, offset, b);
+                    b = b.wrapping_add(panel.b_stride);
+                }
+            }
+        }
+        let (last, accumulate) = (panel.width - (VECTORS - 1) * V::LANES, panel.accumulate);
+        let (c, c_rows) = (panel.c, panel.c_rows);
+        for row in 0..ROWS {
+            let c = c.wrapping_add(c_rows.at(first + row));
+            for vector in 0..VECTORS {
+                let count = if vector + 1 < VECTORS { V::LANES } else { last };
+                write(sums[row][vector], c.add(vector * V::LANES), count, accumulate);
+            }
+        }
+    }
+    first + ROWS
+}
+
+#[inline(always)]
+unsafe fn add_outer_product<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    a: &[*const V::Element; ROWS],
+    offset: usize,
+    b: *const V::Element,
+) {
+    // SAFETY: the caller passes a column of `a` and a row of `b`.
+    unsafe {
+        let mut right = [V::zero(); VECTORS];
+        unrolled!(vector < VECTORS => right[vector] = V::load(b.add(vector * V::LANES)));
+        unrolled!(row < ROWS => {
+            let left = V::splat(*a[row].offset(offset as isize));
+            unrolled!(vector < VECTORS => sums[row][vector] = left.mul_add(right[vector], sums[row][vector]));
+        });
+    }
+}
+
+#[inline(always)]
+unsafe fn read<V: Vector>(from: *const V::Element, count: usize) -> V {
+    // SAFETY: the caller's promise of `count` elements.
+    unsafe { if count == V::LANES { V::load(from) } else { V::load_first(from, count) } }
+}
+
+#[inline(always)]
+unsafe fn write<V: Vector>(value: V, to: *mut V::Element, count: usize, accumulate: bool) {
+    // SAFETY: the caller's promise of `count` elements.
+    unsafe {
+        let value = if accumulate { value.add(read(to, count)) } else { value };
+        if count == V::LANES { value.store(to) } else { value.store_first(to, count) }
+    }
+}
+
+/// Evenly spaced runs of a panel's depth, and the stride of their results.
+struct Lines<T> {
+    start: *const T,
+    count: usize,
+    stride: usize,
+    result_stride: usize,
+}
+
+unsafe fn dots<V: Vector>(panel: &Panel<V::Element>) {
+    let (Offsets::Even(a_stride), Offsets::Even(c_stride)) = (panel.a_rows, panel.c_rows) else {
+        unreachable!("dot products take evenly spaced rows");
+    };
+    let a = Lines { start: panel.a, count: panel.rows, stride: a_stride, result_stride: c_stride };
+    let b = Lines { start: panel.b, count: panel.width, stride: panel.b_stride, result_stride: 1 };
+    let (many, few) = if a.count >= b.count { (a, b) } else { (b, a) };
+    // SAFETY: the tiles lie inside the panel, and the table that holds this kernel was chosen for the CPU.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            || {
+                for first in (0..many.count).step_by(4) {
+                    for pair in 0..few.count / 2 {
+                        dots_tile::<V, 2>(panel, &many, first, &few, 2 * pair);
+                    }
+                    if few.count % 2 == 1 {
+                        dots_tile::<V, 1>(panel, &many, first, &few, few.count - 1);
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// The dot products of up to four lines of `many` with `FEW` lines of `few`.
+#[inline(always)]
+unsafe fn dots_tile<V: Vector, const FEW: usize>(
+    panel: &Panel<V::Element>,
+    many: &Lines<V::Element>,
+    first: usize,
+    few: &Lines<V::Element>,
+    second: usize,
+) {
+    // SAFETY: the caller's promise that the lines are in the panel. Past the last one, it is read again.
+    unsafe {
+        let mut lines = [many.start; 4];
+        unrolled!(i < 4 => lines[i] = many.start.add((first + i).min(many.count - 1) * many.stride));
+        let mut sums = [[V::zero(); FEW]; 4];
+        let mut at = 0;
+        macro_rules! step {
+            ($count:expr) => {{
+                let mut others = [V::zero(); FEW];
+                unrolled!(j < FEW => others[j] = read(few.start.add((second + j) * few.stride + at), $count));
+                unrolled!(i < 4 => {
+                    let line: V = read(lines[i].add(at), $count);
+                    prefetch(lines[i].wrapping_add(at + 4 * many.stride));
+                    unrolled!(j < FEW => sums[i][j] = line.mul_add(others[j], sums[i][j]));
+                });
+            }};
+        }
+        while at + V::LANES <= panel.depth {
+            step!(V::LANES);
+            at += V::LANES;
+        }
+        if at < panel.depth {
+            step!(panel.depth - at);
+        }
+        unrolled!(i < 4 => unrolled!(j < FEW => if first + i < many.count {
+            let c = panel.c.add((first + i) * many.result_stride + (second + j) * few.result_stride);
+            *c = if panel.accumulate { (*c).plus(sums[i][j].sum()) } else { sums[i][j].sum() };
+        }));
+    }
+}
+
+unsafe fn columnwise<V: Vector>(panel: &Panel<V::Element>) {
+    // SAFETY: the tiles lie inside the panel, and the table that holds this kernel was chosen for the CPU.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            || {
+                let whole = panel.width / V::LANES * V::LANES;
+                for first in (0..panel.rows).step_by(COLUMNWISE_ROWS) {
+                    for column in (0..whole).step_by(V::LANES) {
+                        columnwise_tile::<V>(panel, first, column, V::LANES);
+                    }
+                    if whole < panel.width {
+                        columnwise_tile::<V>(panel, first, whole, panel.width - whole);
+                    }
+                }
+            },
+        );
+    }
+}
+
+const COLUMNWISE_ROWS: usize = 6;
+
+#[inline(always)]
+unsafe fn columnwise_tile<V: Vector>(panel: &Panel<V::Element>, first: usize, column: usize, count: usize) {
+    // SAFETY: the caller's promise that the tile starts in the panel. Past the last row, it is read again.
+    unsafe {
+        let mut a = [panel.a; COLUMNWISE_ROWS];
+        for row in 0..COLUMNWISE_ROWS {
+            a[row] = panel.a.wrapping_add(panel.a_rows.at((first + row).min(panel.rows - 1))).wrapping_add(column);
+        }
+        let mut sums = [V::zero(); COLUMNWISE_ROWS];
+        for step in 0..panel.depth {
+            let (offset, right) = (panel.a_depth.at(step), read(panel.b.wrapping_add(step.wrapping_mul(panel.b_stride)).add(column), count));
+            unrolled!(row < COLUMNWISE_ROWS => {
+                sums[row] = read::<V>(a[row].wrapping_add(offset), count).mul_add(right, sums[row]);
+            });
+        }
+        unrolled!(row < COLUMNWISE_ROWS => if first + row < panel.rows {
+            write(sums[row], panel.c.wrapping_add(panel.c_rows.at(first + row)).add(column), count, panel.accumulate);
+        });
+    }
+}

@@ -1,0 +1,169 @@
+//! Matrix products. The left operand is read where it lies; the right one is packed only where that pays.
+
+mod contraction;
+mod micro;
+mod pack;
+mod plan;
+mod worker;
+
+use std::borrow::Cow;
+use std::mem::MaybeUninit;
+use std::ops::Range;
+
+pub(super) use contraction::Contraction;
+pub(super) use micro::Factor;
+use micro::{Offsets, Panel};
+use pack::Pack;
+use plan::{PARALLEL_WORK, Plan, STEP, suits_dots};
+use worker::{Target, Worker, pieces};
+
+use super::elementwise::{convert, convert_kernel, map};
+use super::layout::{Axis, Layout};
+use super::movement::contiguous;
+use super::parallel::Tasks;
+use super::scratch::{Scratch, temporary};
+use crate::base::{Array, DType, Output, shape};
+
+/// Evaluates `$body` with `$T` as the `Factor` of a dtype that `in_factors` gave.
+#[rustfmt::skip]
+macro_rules! with_factor {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype {
+            $crate::base::DType::F32 => { type $T = f32; $body }
+            $crate::base::DType::F64 => { type $T = f64; $body }
+            _ => { type $T = i64; $body }
+        }
+    };
+}
+pub(super) use with_factor;
+
+/// `a [B.., M, K]` times `b [B.., K, N]`. `out` may have any shape with as many elements as `[B.., M, N]`.
+pub(crate) fn matmul(a: &Array, b: &Array, out: &mut Output) {
+    in_factors(a, b, out, &|a, b, out| with_factor!(a.dtype(), T => multiply::<T>(a, b, None, out.data_mut())));
+}
+
+/// Like `matmul`, but axis `k` of `out` is axis `permutation[k]` of the product. The last axis must stay last.
+pub(crate) fn matmul_permuted(a: &Array, b: &Array, permutation: &[usize], out: &mut Output) {
+    let last = a.rank() - 1;
+    assert!(permutation.len() == a.rank() && permutation[last] == last && shape::are_distinct_axes(a.rank(), permutation));
+    let permuted = shape::pick(&shape::resized(a.shape(), last, b.shape()[last]), permutation);
+    let strides = shape::pick(&shape::row_major(&permuted), &shape::invert(permutation));
+    in_factors(a, b, out, &|a, b, out| with_factor!(a.dtype(), T => multiply::<T>(a, b, Some(&strides), out.data_mut())));
+}
+
+/// Lets `fill` compute a sum of products in a `Factor` type, with no empty array. Halves are rounded once, at the end;
+/// integers wrap to the same result from any wider type.
+#[inline]
+pub(super) fn in_factors(a: &Array, b: &Array, out: &mut Output, fill: &dyn Fn(&Array, &Array, &mut Output)) {
+    let dtype = out.dtype();
+    assert!(a.dtype() == dtype && b.dtype() == dtype);
+    if [a.shape(), b.shape(), out.shape()].iter().any(|shape| shape.contains(&0)) {
+        out.bytes_mut().fill(0);
+    } else if matches!(dtype, DType::F32 | DType::F64 | DType::I64 | DType::U64) {
+        fill(a, b, out);
+    } else {
+        let wide = if dtype.is_half() { DType::F32 } else { DType::I64 };
+        let result = temporary(wide, out.shape(), |out| fill(&convert(a, wide), &convert(b, wide), out));
+        map(convert_kernel(wide, dtype), &[&result], out);
+    }
+}
+
+fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usize]>, c: &mut [T]) {
+    let (batches, [m, k, n]) = sizes(a, b);
+    assert_eq!(c.len(), batches * m * n);
+    if batches == 1 && multiply_small([m, k, n], a, b, c) {
+        return;
+    }
+    let last = a.rank() - 1;
+    let is_column_major = a.strides()[last - 1] == 1 && a.strides()[last] != 1;
+    if n == 1 && m > 1 && is_column_major && c_strides.is_none() {
+        // A column is laid out as its transpose is, and this way round the vectors are full.
+        return multiply(&transposed(b), &transposed(a), None, c);
+    }
+    let dense = shape::row_major(&shape::resized(a.shape(), last, n));
+    let b = for_dots::<T>(a, b);
+    // SAFETY: the layouts are those of the two arrays, and of a permutation of a dense array of `c`'s size.
+    unsafe { contraction(a, &b, c_strides.unwrap_or(&dense)).run(c) };
+}
+
+/// The number of products, and their `[M, K, N]`.
+#[inline]
+fn sizes(a: &Array, b: &Array) -> (usize, [usize; 3]) {
+    match (a.shape(), b.shape()) {
+        ([batch @ .., m, k], [same @ .., depth, n]) if batch.iter().eq(same) && k == depth => {
+            (batch.iter().product(), [*m, *k, *n])
+        }
+        (a, b) => unreachable!("cannot multiply {a:?} by {b:?}"),
+    }
+}
+
+fn transposed(x: &Array) -> Array {
+    x.permute(&shape::moving(x.rank(), x.rank() - 1, x.rank() - 2))
+}
+
+/// `b`, copied to have contiguous columns if it has too few of them to fill a vector.
+fn for_dots<'a, T: Factor>(a: &Array, b: &'a Array) -> Cow<'a, Array> {
+    let ((_, [m, k, n]), last) = (sizes(a, b), a.rank() - 1);
+    let repeats = b.strides().iter().zip(b.shape()).any(|(&stride, &size)| stride == 0 && size > 1);
+    if m > 8 * n && !repeats && a.strides()[last] == 1 && suits_dots([m, k, n], T::kernels().lanes) {
+        return Cow::Owned(transposed(&contiguous(&transposed(b))));
+    }
+    Cow::Borrowed(b)
+}
+
+/// Batch axes along which `b` repeats become more rows, from the innermost outwards.
+fn contraction<'a, T: Factor>(a: &'a Array, b: &'a Array, c_strides: &[usize]) -> Contraction<'a, T> {
+    let last = a.rank() - 1;
+    let varies = |axis: usize| b.strides()[axis] != 0 && b.shape()[axis] > 1;
+    let first_row = (0..last - 1).rposition(varies).map_or(0, |axis| axis + 1);
+    let axes = |x: &Array, axes: Range<usize>| Layout::new(&x.shape()[axes.clone()], [&x.strides()[axes]]);
+    Contraction {
+        a: a.data(),
+        b: b.data(),
+        start: [0; 3],
+        batch: Layout::new(&a.shape()[..first_row], [a.strides(), b.strides(), c_strides]),
+        a_rows: axes(a, first_row..last),
+        c_rows: Layout::new(&a.shape()[first_row..last], [&c_strides[first_row..]]),
+        a_depth: axes(a, last..last + 1),
+        b_depth: axes(b, last - 1..last),
+        columns: Axis { size: b.shape()[last], strides: [b.strides()[last]] },
+        columnwise: false,
+    }
+}
+
+/// Computes a single product without a plan, if it is so small that planning would show.
+#[inline]
+fn multiply_small<T: Factor>([rows, depth, n]: [usize; 3], a: &Array, b: &Array, c: &mut [T]) -> bool {
+    const ROOM: usize = 4096;
+    #[repr(align(64))]
+    struct Packed<T>([MaybeUninit<T>; ROOM]);
+
+    let kernels = T::kernels();
+    let (&[.., row_stride, a_stride], &[.., b_stride, column_stride]) = (a.strides(), b.strides()) else { return false };
+    let vectors = kernels.vectors(n);
+    let fits = depth <= STEP && depth * kernels.width.min(vectors * kernels.lanes) <= ROOM && depth * n <= 2 * ROOM;
+    if !fits || (rows + 8) * vectors * (depth + 4) >= PARALLEL_WORK {
+        return false;
+    }
+    if a_stride == 1 && b_stride == 1 && suits_dots([rows, depth, n], kernels.lanes) {
+        return false;
+    }
+    let mut packed = Packed::<T>([const { MaybeUninit::uninit() }; ROOM]);
+    let (a_rows, a_depth, c_rows) = (Offsets::Even(row_stride), Offsets::Even(a_stride), Offsets::Even(n));
+    let (a, b) = (a.data::<T>().as_ptr(), b.data::<T>().as_ptr());
+    for columns in pieces(0..n, kernels.width) {
+        let (width, vectors) = (columns.len(), kernels.vectors(columns.len()));
+        let (b, c) = (b.wrapping_add(columns.start * column_stride), c[columns.start..].as_mut_ptr());
+        let mut panel = Panel { rows, depth, width, a, a_rows, a_depth, b, b_stride, c, c_rows, accumulate: false };
+        // SAFETY: the panel is some columns of the product, and its padded part of `b` fits in `packed`.
+        unsafe {
+            if column_stride != 1 || width != vectors * kernels.lanes {
+                let target = packed.0.as_mut_ptr().cast();
+                (kernels.pack)(&Pack { depth, width, source: b, rows: Offsets::Even(b_stride), column_stride, target });
+                (panel.b, panel.b_stride) = (target, vectors * kernels.lanes);
+            }
+            kernels.outer[vectors - 1](&panel);
+        }
+    }
+    true
+}

@@ -1,0 +1,181 @@
+//! How a contraction is cut into blocks for the caches and the threads.
+//!
+//! The cuts along the depth set the order of the additions, so they never depend on the number of threads.
+
+use std::ops::Range;
+
+use super::contraction::{Contraction, even_stride};
+use super::micro::Factor;
+use crate::kernels::parallel::{self, Tasks};
+
+/// Row blocks are multiples of this, which every tile height divides.
+const TILE_ROWS: usize = 24;
+/// Up to this many rows, a product is one row block, and packs each panel of `b` just before its only use.
+const ONE_BLOCK_ROWS: usize = 192;
+/// Up to this many rows, reading `b` is most of the work, so packing it cannot pay.
+const THIN_ROWS: usize = 12;
+/// What a thread keeps of packed `b`: about half of a second-level cache.
+const PACKED_BYTES: usize = 512 << 10;
+/// What surely stays in a first-level cache.
+const NEAR_BYTES: usize = 32 << 10;
+/// The most depth that is summed in registers.
+pub(super) const STEP: usize = 256;
+/// The most depth of `b` that is kept packed.
+const SLAB: usize = 1024;
+const MAX_PARTS: usize = 16;
+/// The least work for a task, and for using more than one thread, in vector multiply-adds.
+const TASK_WORK: usize = 12_000;
+pub(super) const PARALLEL_WORK: usize = 40_000;
+
+/// The innermost loop, as `Kernels` describes them.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Method {
+    Outer,
+    Dots,
+    Columnwise,
+}
+
+/// One axis, cut into pieces of one size and a last that may be shorter.
+#[derive(Clone, Copy)]
+pub(super) struct Cut {
+    len: usize,
+    pub size: usize,
+    pub count: usize,
+}
+
+impl Cut {
+    fn sized(len: usize, size: usize) -> Self {
+        if size >= len { Self { len, size: len, count: 1 } } else { Self { len, size, count: len.div_ceil(size) } }
+    }
+
+    /// At most `count` nearly equal pieces, in multiples of `unit`.
+    fn counted(len: usize, count: usize, unit: usize) -> Self {
+        Self::sized(len, if count <= 1 { len } else { len.div_ceil(count).next_multiple_of(unit) })
+    }
+
+    fn piece(self, index: usize) -> Range<usize> {
+        self.len.min(index * self.size)..self.len.min((index + 1) * self.size)
+    }
+
+    /// Takes this axis's piece off a task's number.
+    fn split_off(self, task: &mut usize) -> Range<usize> {
+        if self.count == 1 {
+            return 0..self.len;
+        }
+        let index = *task % self.count;
+        *task /= self.count;
+        self.piece(index)
+    }
+}
+
+/// What one task computes.
+pub(super) struct Block {
+    pub part: usize,
+    pub batches: Range<usize>,
+    pub rows: Range<usize>,
+    pub columns: Range<usize>,
+    pub depth: Range<usize>,
+}
+
+pub(super) struct Plan {
+    pub method: Method,
+    batches: Cut,
+    pub rows: Cut,
+    pub columns: Cut,
+    /// The depth is cut into parts, whose results are computed side by side and then added; those into slabs, which
+    /// are added to the result one after another; and those into steps.
+    depth: Cut,
+    pub parts: usize,
+    pub slab: usize,
+    pub step: usize,
+    pub pack_a: bool,
+    /// Otherwise only a last panel that ends inside a vector is packed.
+    pub pack_b: bool,
+    /// Whether a packed block of `b` serves several blocks of `a`.
+    pub keep_b: bool,
+    parallel: bool,
+}
+
+impl Plan {
+    /// With `whole_rows`, columns are cut only where the caches demand it.
+    pub fn new<T: Factor>(of: &Contraction<T>, whole_rows: bool) -> Self {
+        let kernels = T::kernels();
+        let (batches, m, k, n) = (of.batch.len(), of.a_rows.len(), of.a_depth.len(), of.columns.size);
+        let (a_rows, a_depth, b_depth) = (even_stride(&of.a_rows), even_stride(&of.a_depth), even_stride(&of.b_depth));
+        let evenly_along_depth = a_rows.and(even_stride(&of.c_rows)).is_some() && [a_depth, b_depth] == [Some(1); 2];
+        let method = match () {
+            _ if of.columnwise => Method::Columnwise,
+            _ if evenly_along_depth && suits_dots([m, k, n], kernels.lanes) => Method::Dots,
+            _ => Method::Outer,
+        };
+
+        let thin = m <= THIN_ROWS;
+        let compact = |stride: usize| stride <= kernels.width || stride.saturating_mul(k * size_of::<T>()) <= NEAR_BYTES;
+        let in_place = |stride| method == Method::Columnwise || thin || compact(stride);
+        let pack_b = method != Method::Dots && !((of.columns.strides == [1] || n == 1) && b_depth.is_some_and(in_place));
+        let pack_a = method == Method::Outer
+            && a_rows == Some(1)
+            && !thin
+            && n >= 2 * kernels.width
+            && a_depth.is_some_and(|stride| !compact(stride));
+
+        // Parts pay while their results are small beside the operands.
+        let most_parts = (k * (m + n) / (4 * m * n)).min(MAX_PARTS / batches);
+        let row_work = n.div_ceil(kernels.lanes) * (k + 4) + k / kernels.lanes;
+        let work = batches.saturating_mul(m + 8).saturating_mul(row_work);
+        let parts = most_parts.min(k / if thin { 64 } else { STEP }).min(work / (2 * TASK_WORK));
+        let depth = Cut::counted(k, 1 << parts.max(1).ilog2(), 16);
+        let step = match method {
+            Method::Dots => 8 * STEP,
+            // A few rows of `b` at a time are streams that the CPU can follow.
+            Method::Outer if thin && !pack_b && b_depth.is_some_and(|stride| !compact(stride)) => 16,
+            _ => Cut::counted(depth.size, depth.size.div_ceil(STEP), 4).size,
+        };
+
+        let parallel = work >= PARALLEL_WORK && parallel::threads() > 1;
+        let wanted = if parallel { (2 * parallel::threads()).div_ceil(batches * depth.count) } else { 1 };
+        let by_columns = m <= ONE_BLOCK_ROWS && !whole_rows && n >= m.max(wanted * kernels.width / 2);
+        let (row_count, column_count) = if by_columns { (1, wanted) } else { (wanted, 1) };
+        let block_rows = (TASK_WORK * depth.count / row_work).clamp(2 * TILE_ROWS, ONE_BLOCK_ROWS);
+        let rows = match () {
+            _ if by_columns || (row_count == 1 && m <= ONE_BLOCK_ROWS) => Cut::sized(m, m),
+            _ if m >= row_count * block_rows => Cut::sized(m, block_rows / TILE_ROWS * TILE_ROWS),
+            _ => Cut::counted(m, row_count, 8),
+        };
+        let shared_b = batches > 1 && of.batch.axes.last().is_some_and(|axis| axis.strides[1] == 0);
+        let keep_b = method != Method::Dots && (m > ONE_BLOCK_ROWS || rows.count > 1 || shared_b);
+        let slab = if m > ONE_BLOCK_ROWS || keep_b { SLAB / step * step } else { depth.size };
+        let slab = if method == Method::Dots || depth.size <= SLAB { depth.size } else { slab };
+        let fitting = if keep_b { (n * slab * size_of::<T>()).div_ceil(PACKED_BYTES) } else { 1 };
+        let columns = Cut::counted(n, column_count.max(fitting), kernels.width);
+
+        let entry_work = (rows.size + 8) * row_work / (columns.count * depth.count);
+        let batches = Cut::sized(batches, TASK_WORK.div_ceil(entry_work.max(1)));
+        Self { method, batches, rows, columns, depth, parts: depth.count, slab, step, pack_a, pack_b, keep_b, parallel }
+    }
+
+    pub fn slabs(&self) -> usize {
+        self.depth.size.div_ceil(self.slab)
+    }
+
+    /// Runs `body` on each thread that takes part, with its share of the tasks.
+    pub fn share(&self, body: &(dyn Fn(&mut Tasks) + Sync)) {
+        let tasks = self.parts * self.columns.count * self.batches.count * self.rows.count;
+        if self.parallel { parallel::share(tasks, body) } else { body(&mut Tasks::all(tasks)) }
+    }
+
+    /// Successive tasks use the same block of `b` for as long as they can.
+    pub fn block(&self, mut task: usize, slab: usize) -> Block {
+        let rows = self.rows.split_off(&mut task);
+        let batches = self.batches.split_off(&mut task);
+        let columns = self.columns.split_off(&mut task);
+        let part = self.depth.piece(task);
+        let depth = part.end.min(part.start + slab * self.slab)..part.end.min(part.start + (slab + 1) * self.slab);
+        Block { part: task, batches, rows, columns, depth }
+    }
+}
+
+/// Whether vectors along the depth beat vectors along the columns, if both operands are contiguous that way.
+pub(super) fn suits_dots([m, k, n]: [usize; 3], lanes: usize) -> bool {
+    k >= 2 * lanes && (4 * n <= lanes.max(4) || m <= 4.min(k / (2 * lanes)) || (m <= 8 && k >= 32 * lanes))
+}

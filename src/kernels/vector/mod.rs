@@ -1,0 +1,161 @@
+//! Vector registers as types, for the kernels that must decide themselves what stays in a register.
+
+#[cfg(target_arch = "aarch64")]
+mod neon;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::array;
+
+#[cfg(target_arch = "aarch64")]
+pub(super) use neon::{F32x4, F64x2};
+#[cfg(target_arch = "x86_64")]
+pub(super) use x86::{F32x8, F32x16, F64x4, F64x8};
+
+use super::number::Number;
+
+/// The most lanes in a vector.
+pub(super) const MAX_LANES: usize = 16;
+
+/// One vector register.
+///
+/// # Safety
+/// Every method needs a CPU with the type's instruction set, and pointers that are valid for the lanes it touches.
+pub(super) trait Vector: Copy {
+    type Element: Number;
+    const LANES: usize;
+    /// How many such registers the CPU has.
+    const REGISTERS: usize;
+
+    /// Runs `body` compiled for this instruction set. It and all that it calls must be `#[inline(always)]`.
+    #[inline(always)]
+    unsafe fn enabled<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
+
+    unsafe fn splat(value: Self::Element) -> Self;
+    unsafe fn add(self, other: Self) -> Self;
+    /// `self * factor + addend`.
+    unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
+    /// The sum of the lanes.
+    unsafe fn sum(self) -> Self::Element;
+
+    #[inline(always)]
+    unsafe fn zero() -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::splat(Self::Element::ZERO) }
+    }
+
+    #[inline(always)]
+    unsafe fn load(from: *const Self::Element) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { from.cast::<Unaligned<Self>>().read().0 }
+    }
+
+    #[inline(always)]
+    unsafe fn store(self, to: *mut Self::Element) {
+        // SAFETY: the caller's promise.
+        unsafe { *to.cast() = Unaligned(self) }
+    }
+
+    /// Loads `count <= LANES` lanes, and zeroes the rest.
+    #[inline(always)]
+    unsafe fn load_first(from: *const Self::Element, count: usize) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self::from_fn(|lane| if lane < count { *from.add(lane) } else { Self::Element::ZERO }) }
+    }
+
+    /// Stores `count <= LANES` lanes.
+    #[inline(always)]
+    unsafe fn store_first(self, to: *mut Self::Element, count: usize) {
+        // SAFETY: a vector is an array of its lanes.
+        unsafe { to.copy_from_nonoverlapping((&raw const self).cast(), count) }
+    }
+
+    #[inline(always)]
+    unsafe fn from_fn(lane: impl Fn(usize) -> Self::Element) -> Self {
+        let mut lanes = [Self::Element::ZERO; MAX_LANES];
+        lanes[..Self::LANES].iter_mut().enumerate().for_each(|(index, value)| *value = lane(index));
+        // SAFETY: no vector has more lanes than the array.
+        unsafe { Self::load(lanes.as_ptr()) }
+    }
+
+    /// Reads four elements from each lane's own address: result `k` holds every lane's element `k`.
+    #[inline(always)]
+    unsafe fn load_transposed(address: impl Fn(usize) -> *const Self::Element) -> [Self; 4] {
+        // SAFETY: the caller's promise.
+        array::from_fn(|step| unsafe { Self::from_fn(|lane| *address(lane).add(step)) })
+    }
+}
+
+#[repr(C, packed)]
+struct Unaligned<V>(V);
+
+/// An array that the compiler vectorises as it can, for any CPU and element.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub(super) struct Portable<T, const LANES: usize>([T; LANES]);
+
+impl<T: Number, const LANES: usize> Vector for Portable<T, LANES> {
+    type Element = T;
+    const LANES: usize = LANES;
+    const REGISTERS: usize = 16;
+
+    #[inline(always)]
+    unsafe fn splat(value: T) -> Self {
+        Self([value; LANES])
+    }
+
+    #[inline(always)]
+    unsafe fn add(self, other: Self) -> Self {
+        Self(array::from_fn(|lane| self.0[lane].plus(other.0[lane])))
+    }
+
+    #[inline(always)]
+    unsafe fn mul_add(self, factor: Self, addend: Self) -> Self {
+        Self(array::from_fn(|lane| self.0[lane].times(factor.0[lane]).plus(addend.0[lane])))
+    }
+
+    #[inline(always)]
+    unsafe fn sum(self) -> T {
+        self.0.into_iter().fold(T::ZERO, T::plus)
+    }
+}
+
+/// Trait methods that are one expression of intrinsics each.
+macro_rules! intrinsics {
+    ($($name:ident($($parameters:tt)*) -> $R:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        unsafe fn $name($($parameters)*) -> $R {
+            // SAFETY: the caller has checked the CPU and the pointers.
+            unsafe { $body }
+        }
+    )*};
+}
+use intrinsics;
+
+/// A loop of constant length. Unlike a `for` loop it makes no calls in an unoptimised build.
+macro_rules! unrolled {
+    ($index:ident < $count:expr => $body:expr) => {{
+        let mut $index = 0;
+        while $index < $count {
+            $body;
+            $index += 1;
+        }
+    }};
+}
+pub(super) use unrolled;
+
+/// Asks for a cache line that will soon be read. Any address will do.
+#[inline(always)]
+#[allow(unused_variables)]
+pub(super) fn prefetch<T>(address: *const T) {
+    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}

@@ -1,0 +1,120 @@
+//! AVX2 and AVX-512 registers.
+
+use std::arch::x86_64::*;
+
+use super::{Vector, intrinsics};
+use crate::kernels::simd::{with_avx2, with_avx512};
+
+pub(in crate::kernels) type F32x8 = __m256;
+pub(in crate::kernels) type F64x4 = __m256d;
+pub(in crate::kernels) type F32x16 = __m512;
+pub(in crate::kernels) type F64x8 = __m512d;
+
+macro_rules! instruction_set {
+    ($with:ident, $registers:literal registers of $lanes:literal $T:ty) => {
+        type Element = $T;
+        const LANES: usize = $lanes;
+        const REGISTERS: usize = $registers;
+
+        #[inline(always)]
+        unsafe fn enabled<R>(body: impl FnOnce() -> R) -> R {
+            // SAFETY: the caller has checked the CPU.
+            unsafe { $with(body) }
+        }
+    };
+}
+
+/// Transposes the 4 x 4 matrix in each 128 bits of four vectors.
+macro_rules! transpose_quads {
+    ($row:ident, $low:ident, $high:ident) => {{
+        let (a, b, c, d) = ($row!(0), $row!(1), $row!(2), $row!(3));
+        let (a, b, c, d) = ($low(a, c), $low(b, d), $high(a, c), $high(b, d));
+        [$low(a, b), $high(a, b), $low(c, d), $high(c, d)]
+    }};
+}
+
+/// A mask of the first `count` 32-bit lanes.
+#[inline(always)]
+unsafe fn first_words(count: usize) -> __m256i {
+    // SAFETY: the caller has checked the CPU.
+    unsafe { _mm256_cmpgt_epi32(_mm256_set1_epi32(count as i32), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)) }
+}
+
+#[inline(always)]
+fn first_bits(count: usize) -> u16 {
+    ((1u32 << count) - 1) as u16
+}
+
+impl Vector for F32x8 {
+    instruction_set!(with_avx2, 16 registers of 8 f32);
+    intrinsics! {
+        splat(value: f32) -> Self = _mm256_set1_ps(value);
+        add(self, other: Self) -> Self = _mm256_add_ps(self, other);
+        mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_ps(self, factor, addend);
+        sum(self) -> f32 = {
+            let four = _mm_add_ps(_mm256_castps256_ps128(self), _mm256_extractf128_ps::<1>(self));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
+        };
+        load_first(from: *const f32, count: usize) -> Self = _mm256_maskload_ps(from, first_words(count));
+        store_first(self, to: *mut f32, count: usize) -> () = _mm256_maskstore_ps(to, first_words(count), self);
+        load_transposed(address: impl Fn(usize) -> *const f32) -> [Self; 4] = {
+            macro_rules! row {
+                ($lane:literal) => {
+                    _mm256_loadu2_m128(address($lane + 4), address($lane))
+                };
+            }
+            transpose_quads!(row, _mm256_unpacklo_ps, _mm256_unpackhi_ps)
+        };
+    }
+}
+
+impl Vector for F32x16 {
+    instruction_set!(with_avx512, 32 registers of 16 f32);
+    intrinsics! {
+        splat(value: f32) -> Self = _mm512_set1_ps(value);
+        add(self, other: Self) -> Self = _mm512_add_ps(self, other);
+        mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps(self, factor, addend);
+        sum(self) -> f32 = _mm512_reduce_add_ps(self);
+        load_first(from: *const f32, count: usize) -> Self = _mm512_maskz_loadu_ps(first_bits(count), from);
+        store_first(self, to: *mut f32, count: usize) -> () = _mm512_mask_storeu_ps(to, first_bits(count), self);
+        load_transposed(address: impl Fn(usize) -> *const f32) -> [Self; 4] = {
+            macro_rules! row {
+                ($lane:literal) => {{
+                    let row = _mm512_castps128_ps512(_mm_loadu_ps(address($lane)));
+                    let row = _mm512_insertf32x4::<1>(row, _mm_loadu_ps(address($lane + 4)));
+                    let row = _mm512_insertf32x4::<2>(row, _mm_loadu_ps(address($lane + 8)));
+                    _mm512_insertf32x4::<3>(row, _mm_loadu_ps(address($lane + 12)))
+                }};
+            }
+            transpose_quads!(row, _mm512_unpacklo_ps, _mm512_unpackhi_ps)
+        };
+    }
+}
+
+impl Vector for F64x4 {
+    instruction_set!(with_avx2, 16 registers of 4 f64);
+    intrinsics! {
+        splat(value: f64) -> Self = _mm256_set1_pd(value);
+        add(self, other: Self) -> Self = _mm256_add_pd(self, other);
+        mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_pd(self, factor, addend);
+        sum(self) -> f64 = {
+            let two = _mm_add_pd(_mm256_castpd256_pd128(self), _mm256_extractf128_pd::<1>(self));
+            _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
+        };
+        load_first(from: *const f64, count: usize) -> Self = _mm256_maskload_pd(from, first_words(2 * count));
+        store_first(self, to: *mut f64, count: usize) -> () = _mm256_maskstore_pd(to, first_words(2 * count), self);
+    }
+}
+
+impl Vector for F64x8 {
+    instruction_set!(with_avx512, 32 registers of 8 f64);
+    intrinsics! {
+        splat(value: f64) -> Self = _mm512_set1_pd(value);
+        add(self, other: Self) -> Self = _mm512_add_pd(self, other);
+        mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_pd(self, factor, addend);
+        sum(self) -> f64 = _mm512_reduce_add_pd(self);
+        load_first(from: *const f64, count: usize) -> Self = _mm512_maskz_loadu_pd(first_bits(count) as u8, from);
+        store_first(self, to: *mut f64, count: usize) -> () = _mm512_mask_storeu_pd(to, first_bits(count) as u8, self);
+    }
+}
