@@ -115,7 +115,9 @@ fn tap_strides(x: &Array, window: &Window) -> Dims {
 
 /// `x` with the padding that the windows of a result of `y_shape` read.
 fn padded_for<'a>(x: &'a Array, window: &Window, y_shape: &[usize]) -> Cow<'a, Array> {
-    let extent = |axis: usize| (y_shape[axis + 1] - 1) * window.stride[axis] + (window.size[axis] - 1) * window.dilation[axis] + 1;
+    let extent = |axis: usize| {
+        (y_shape[axis + 1] - 1) * window.stride[axis] + (window.size[axis] - 1) * window.dilation[axis] + 1
+    };
     padded(x, &window.pad_low, &(0..window.size.len()).map(extent).collect::<Dims>())
 }
 

@@ -31,7 +31,15 @@ pub(super) fn phases(window: &Window, axis: usize, size: usize) -> Vec<Phase> {
         let last_tap = *taps.last()?;
         let tap_step = taps.get(1).map_or(0, |second| second - taps[0]);
         let (count, first_read) = ((size - first).div_ceil(stride), distance(last_tap) / stride as isize);
-        Some(Phase { first, count, taps: taps.len(), last_tap, tap_step, first_read, read_step: tap_step * dilation / stride })
+        Some(Phase {
+            first,
+            count,
+            taps: taps.len(),
+            last_tap,
+            tap_step,
+            first_read,
+            read_step: tap_step * dilation / stride,
+        })
     };
     (0..stride.min(size)).filter_map(phase).collect()
 }

@@ -327,7 +327,10 @@ unsafe fn columnwise_tile<V: Vector>(panel: &Panel<V::Element>, first: usize, co
         }
         let mut sums = [V::zero(); COLUMNWISE_ROWS];
         for step in 0..panel.depth {
-            let (offset, right) = (panel.a_depth.at(step), read(panel.b.wrapping_add(step.wrapping_mul(panel.b_stride)).add(column), count));
+            let (offset, right) = (
+                panel.a_depth.at(step),
+                read(panel.b.wrapping_add(step.wrapping_mul(panel.b_stride)).add(column), count),
+            );
             unrolled!(row < COLUMNWISE_ROWS => {
                 sums[row] = read::<V>(a[row].wrapping_add(offset), count).mul_add(right, sums[row]);
             });

@@ -45,10 +45,17 @@ pub(crate) fn matmul(a: &Array, b: &Array, out: &mut Output) {
 /// Like `matmul`, but axis `k` of `out` is axis `permutation[k]` of the product. The last axis must stay last.
 pub(crate) fn matmul_permuted(a: &Array, b: &Array, permutation: &[usize], out: &mut Output) {
     let last = a.rank() - 1;
-    assert!(permutation.len() == a.rank() && permutation[last] == last && shape::are_distinct_axes(a.rank(), permutation));
+    assert!(
+        permutation.len() == a.rank() && permutation[last] == last && shape::are_distinct_axes(a.rank(), permutation)
+    );
     let permuted = shape::pick(&shape::resized(a.shape(), last, b.shape()[last]), permutation);
     let strides = shape::pick(&shape::row_major(&permuted), &shape::invert(permutation));
-    in_factors(a, b, out, &|a, b, out| with_factor!(a.dtype(), T => multiply::<T>(a, b, Some(&strides), out.data_mut())));
+    in_factors(
+        a,
+        b,
+        out,
+        &|a, b, out| with_factor!(a.dtype(), T => multiply::<T>(a, b, Some(&strides), out.data_mut())),
+    );
 }
 
 /// Lets `fill` compute a sum of products in a `Factor` type, with no empty array. Halves are rounded once, at the end;
@@ -139,7 +146,9 @@ fn multiply_small<T: Factor>([rows, depth, n]: [usize; 3], a: &Array, b: &Array,
     struct Packed<T>([MaybeUninit<T>; ROOM]);
 
     let kernels = T::kernels();
-    let (&[.., row_stride, a_stride], &[.., b_stride, column_stride]) = (a.strides(), b.strides()) else { return false };
+    let (&[.., row_stride, a_stride], &[.., b_stride, column_stride]) = (a.strides(), b.strides()) else {
+        return false;
+    };
     let vectors = kernels.vectors(n);
     let fits = depth <= STEP && depth * kernels.width.min(vectors * kernels.lanes) <= ROOM && depth * n <= 2 * ROOM;
     if !fits || (rows + 8) * vectors * (depth + 4) >= PARALLEL_WORK {

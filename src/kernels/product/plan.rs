@@ -110,9 +110,11 @@ impl Plan {
         };
 
         let thin = m <= THIN_ROWS;
-        let compact = |stride: usize| stride <= kernels.width || stride.saturating_mul(k * size_of::<T>()) <= NEAR_BYTES;
+        let compact =
+            |stride: usize| stride <= kernels.width || stride.saturating_mul(k * size_of::<T>()) <= NEAR_BYTES;
         let in_place = |stride| method == Method::Columnwise || thin || compact(stride);
-        let pack_b = method != Method::Dots && !((of.columns.strides == [1] || n == 1) && b_depth.is_some_and(in_place));
+        let pack_b =
+            method != Method::Dots && !((of.columns.strides == [1] || n == 1) && b_depth.is_some_and(in_place));
         let pack_a = method == Method::Outer
             && a_rows == Some(1)
             && !thin

@@ -67,7 +67,8 @@ impl<'a, T: Factor> Worker<'a, T> {
             let (a_depth, a_skipped) = a_depth.skip(depth.start - listed.start);
             let (b_depth, b_listed) = self.b_depth.offsets(&of.b_depth, listed.clone());
             let (b_depth, b_skipped) = b_depth.skip(depth.start - listed.start);
-            let (a, b) = (a.wrapping_add(a_listed.wrapping_add(a_skipped)), b.wrapping_add(b_listed.wrapping_add(b_skipped)));
+            let (a, b) =
+                (a.wrapping_add(a_listed.wrapping_add(a_skipped)), b.wrapping_add(b_listed.wrapping_add(b_skipped)));
             let accumulate = accumulate || depth.start > block.depth.start;
             let (rows, depth_start, depth) = (block.rows.len(), depth.start - block.depth.start, depth.len());
             let mut panel = Panel { rows, depth, width: 0, a, a_rows, a_depth, b, b_stride: 0, c, c_rows, accumulate };
@@ -75,12 +76,15 @@ impl<'a, T: Factor> Worker<'a, T> {
                 let room = plan.rows.size.next_multiple_of(kernels.lanes) * plan.step;
                 let target = self.packed_a.get_or_insert_with(|| Scratch::new(room)).as_mut_ptr();
                 // SAFETY: these rows of `a` are side by side, and there is room for a step of the largest block.
-                unsafe { (kernels.pack)(&Pack { depth, width: rows, source: a, rows: a_depth, column_stride: 1, target }) };
+                unsafe {
+                    (kernels.pack)(&Pack { depth, width: rows, source: a, rows: a_depth, column_stride: 1, target })
+                };
                 (panel.a, panel.a_depth) = (target, Offsets::Even(rows.next_multiple_of(kernels.lanes)));
             }
             for columns in pieces(block.columns.clone(), panel_width) {
                 let (width, skipped) = (columns.len(), columns.start - block.columns.start);
-                (panel.width, panel.b, panel.c) = (width, b.wrapping_add(columns.start * column_stride), c.wrapping_add(skipped));
+                (panel.width, panel.b, panel.c) =
+                    (width, b.wrapping_add(columns.start * column_stride), c.wrapping_add(skipped));
                 panel.b_stride = if let Offsets::Even(stride) = b_depth { stride } else { 0 };
                 let vectors = kernels.vectors(width);
                 let padded = vectors * kernels.lanes;
