@@ -1,0 +1,59 @@
+//! Where a part is within its group.
+
+use std::fmt;
+
+use super::Opaque;
+
+/// The way from a group to one of its parts. It lives on the stack, and is only turned into text on request.
+#[derive(Clone, Copy)]
+pub struct Path<'p>(Option<(&'p Path<'p>, Step<'p>)>);
+
+/// One step into a group.
+#[derive(Clone, Copy)]
+pub enum Step<'p> {
+    /// A named field or argument.
+    Field(&'static str),
+    /// A position in a tuple or list.
+    Index(usize),
+    /// An entry of a map.
+    Key(Opaque<'p>),
+    /// Into a `#[group(buffer)]` field. It is not printed.
+    Buffer,
+}
+
+impl<'p> Path<'p> {
+    pub(crate) const ROOT: Self = Self(None);
+
+    /// This path and one more step.
+    #[inline]
+    pub fn join(&'p self, step: Step<'p>) -> Self {
+        Self(Some((self, step)))
+    }
+
+    pub(crate) fn is_buffer(&self) -> bool {
+        self.steps_backwards().any(|step| matches!(step, Step::Buffer))
+    }
+
+    fn steps_backwards(&self) -> impl Iterator<Item = Step<'p>> {
+        std::iter::successors(self.0, |(parent, _)| parent.0).map(|(_, step)| step)
+    }
+}
+
+impl fmt::Display for Path<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let name = |step| match step {
+            Step::Field(name) => Some(name.to_owned()),
+            Step::Index(index) => Some(index.to_string()),
+            Step::Key(key) => Some(key.as_str().map_or_else(|| key.to_string(), str::to_owned)),
+            Step::Buffer => None,
+        };
+        let mut names: Vec<String> = self.steps_backwards().filter_map(name).collect();
+        names.reverse();
+        f.write_str(&names.join("."))
+    }
+}
+
+/// A path as it reads in a message.
+pub(super) fn describe(path: &str) -> String {
+    if path.is_empty() { "the top level".into() } else { format!("`{path}`") }
+}
