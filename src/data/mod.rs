@@ -1,0 +1,43 @@
+//! Input pipelines: [`Dataset`], and readers for CSV, text, TFRecord, IDX and NumPy files.
+//!
+//! ```
+//! use tracewright::prelude::*;
+//!
+//! let data = Dataset::range(5).map(|x| x * 2).batch(2);
+//! for batch in data.iter() {
+//!     println!("{}", batch?);
+//! }
+//! # tracewright::Result::<()>::Ok(())
+//! ```
+
+mod dataset;
+mod iter;
+mod pass;
+mod piece;
+mod plan;
+mod position;
+mod readers;
+mod stages;
+mod stream;
+mod table;
+mod traced;
+mod vocabulary;
+
+pub use dataset::Dataset;
+pub use iter::Iter;
+pub use position::Position;
+#[cfg(feature = "csv")]
+pub use readers::csv::{Column, Csv, Record, csv};
+#[cfg(feature = "tfrecord")]
+pub use readers::example::{Example, examples};
+#[cfg(feature = "idx")]
+pub use readers::idx::{idx, read_idx};
+#[cfg(feature = "text")]
+pub use readers::lines::lines;
+#[cfg(feature = "npy")]
+pub use readers::npy::{npy, read_npy, write_npy};
+#[cfg(feature = "npy")]
+pub use readers::npz::{read_npz, write_npz};
+#[cfg(feature = "tfrecord")]
+pub use readers::tfrecord::tfrecord;
+pub use vocabulary::Vocabulary;

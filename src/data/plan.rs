@@ -1,0 +1,101 @@
+//! What is known of a dataset without running it.
+
+use crate::base::{misuse, raise};
+
+/// Stages call each other, so their number is bounded by the stack.
+const MAX_STAGES: usize = 256;
+
+/// The length of a dataset that is too long to count.
+pub(super) const ENDLESS: usize = usize::MAX;
+
+#[derive(Clone)]
+pub(super) struct Plan {
+    /// One line a stage, for `explain`.
+    pub lines: Vec<String>,
+    /// The stages that decide which elements come out, to recognise a saved position by.
+    pub identity: String,
+    /// The number of elements, if none fails.
+    pub len: Option<usize>,
+    /// Whether any elements can be asked for by index, in any order.
+    pub indexed: bool,
+    /// Whether each element is already a batch, which gains nothing from being stacked again.
+    pub batched: bool,
+    depth: usize,
+}
+
+impl Plan {
+    pub fn source(name: String, len: Option<usize>) -> Self {
+        Self { lines: vec![name.clone()], identity: name, len, indexed: false, batched: false, depth: 1 }
+    }
+
+    /// Adds a stage that changes only the speed, so that a saved position holds with or without it.
+    #[track_caller]
+    pub fn noting(&self, name: &str) -> Self {
+        if self.depth >= MAX_STAGES {
+            let error = misuse!("{name}: a dataset is limited to {MAX_STAGES} stages in a row");
+            raise(error.help("join many datasets with `flat_map` or `interleave`"));
+        }
+        let mut plan = Self { depth: self.depth + 1, ..self.clone() };
+        plan.lines.push(name.into());
+        plan
+    }
+
+    /// Adds a stage that makes one element of each.
+    #[track_caller]
+    pub fn then(&self, name: &str) -> Self {
+        Self { identity: format!("{} > {name}", self.identity), ..self.noting(name) }
+    }
+
+    /// Adds a stage that can only be read from its start.
+    #[track_caller]
+    pub fn then_streaming(&self, name: &str, len: Option<usize>) -> Self {
+        Self { len, indexed: false, ..self.then(name) }
+    }
+
+    /// Adds a stage with a second input.
+    #[track_caller]
+    pub fn joining(&self, name: &str, other: &Self, len: Option<usize>) -> Self {
+        let mut plan = Self { depth: self.depth.max(other.depth), ..self.clone() }.then_streaming(name, len);
+        plan.identity += &format!("({})", other.identity);
+        plan.lines.extend(other.lines.iter().map(|line| format!("    {line}")));
+        plan.batched |= other.batched;
+        plan
+    }
+
+    /// Says in the last line how its stage will run.
+    pub fn annotate(&mut self, note: &str) {
+        if let Some(line) = self.lines.last_mut() {
+            *line += &format!("  [{note}]");
+        }
+    }
+
+    pub fn with_len(self, len: Option<usize>) -> Self {
+        Self { len, ..self }
+    }
+
+    pub fn with_index(self, indexed: bool) -> Self {
+        Self { indexed, ..self }
+    }
+
+    pub fn with_batches(self, batched: bool) -> Self {
+        Self { batched, ..self }
+    }
+
+    /// `f` of the length, for a stage after which an endless dataset is still endless.
+    pub fn map_len(&self, f: impl FnOnce(usize) -> usize) -> Option<usize> {
+        self.len.map(|len| if len == ENDLESS { ENDLESS } else { f(len) })
+    }
+
+    /// The length, if elements can be asked for by index.
+    pub fn indexed_len(&self) -> Option<usize> {
+        self.len.filter(|_| self.indexed)
+    }
+}
+
+/// Refuses a size or count of zero.
+#[track_caller]
+pub(super) fn require_positive(stage: &str, what: &str, value: usize) {
+    if value == 0 {
+        raise(misuse!("{stage}: the {what} must be at least 1"));
+    }
+}

@@ -1,0 +1,175 @@
+//! CSV and TSV files: the options, and the datasets that they lead to.
+
+mod cells;
+mod record;
+mod rows;
+mod tensors;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use encoding_rs::Encoding;
+
+use self::record::sealed::{Find, Label};
+pub use self::record::{Column, Record};
+use self::rows::RowReader;
+use super::input::file_plan;
+use crate::base::{DType, misuse, raise};
+use crate::data::piece::Piece;
+use crate::data::plan::Plan;
+use crate::data::stream::deferred;
+use crate::data::{Dataset, Vocabulary};
+use crate::{Result, Tensor};
+
+/// The rows of a CSV file with a header, plain or gzipped. It is short for `Csv::new(path).records()`: see [`Csv`].
+pub fn csv(path: impl AsRef<Path>) -> Dataset<Record> {
+    Csv::new(path).records()
+}
+
+/// How to read a CSV or TSV file, plain or gzipped.
+///
+/// Byte-order marks, any line endings, blank rows and spaces around cells are passed over. Where a file could mean two
+/// things, the error names the option that settles it. A row may hold up to 64 MiB and a million cells.
+///
+/// ```no_run
+/// use tracewright::data::Csv;
+/// use tracewright::prelude::*;
+///
+/// let file = Csv::new("penguins.csv").delimiter(';').decimal(',');
+/// let species = file.vocabulary("species")?;
+/// let features = file.tensors(["bill_length_mm", "body_mass_g"], DType::F32);
+/// let labels = file.ids("species", &species).tensors(["species"], DType::I32);
+/// let batches = features.zip(&labels).skip_errors().batch(32);
+/// # tracewright::Result::<()>::Ok(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Csv {
+    path: Arc<Path>,
+    delimiter: Option<u8>,
+    header: Option<bool>,
+    skip_lines: usize,
+    missing: Vec<String>,
+    decimal_comma: bool,
+    encoding: Option<&'static Encoding>,
+    fill: Option<f64>,
+    ids: Vec<(Label<'static>, Vocabulary)>,
+}
+
+impl Csv {
+    /// The default options for a file. It is opened when a dataset is iterated.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        Self {
+            path: path.as_ref().into(),
+            delimiter: None,
+            header: None,
+            skip_lines: 0,
+            missing: ["", "NA", "N/A", "#N/A", "NULL", "null"].map(String::from).into(),
+            decimal_comma: false,
+            encoding: None,
+            fill: None,
+            ids: Vec::new(),
+        }
+    }
+
+    /// What separates cells. By default it is what a first line of `sep=` names, else a tab if the file is named `.tsv` or
+    /// `.tsv.gz`, else a comma.
+    ///
+    /// # Panics
+    /// If it is not ASCII, or is a quote or a line ending.
+    #[track_caller]
+    pub fn delimiter(self, delimiter: char) -> Self {
+        if !delimiter.is_ascii() || "\"\r\n".contains(delimiter) {
+            raise(misuse!("delimiter: {delimiter:?} cannot separate cells"));
+        }
+        Self { delimiter: Some(delimiter as u8), ..self }
+    }
+
+    /// Whether the first row names the columns. By default it does, and it is an error if it holds only numbers.
+    pub fn header(self, header: bool) -> Self {
+        Self { header: Some(header), ..self }
+    }
+
+    /// Passes over `n` lines, such as a title, at the start of the file.
+    pub fn skip_lines(self, n: usize) -> Self {
+        Self { skip_lines: n, ..self }
+    }
+
+    /// The texts that mean a missing cell. By default they are the empty text, `NA`, `N/A`, `#N/A`, `NULL` and `null`.
+    pub fn missing(self, texts: &[&str]) -> Self {
+        Self { missing: texts.iter().map(ToString::to_string).collect(), ..self }
+    }
+
+    /// The decimal mark of numbers, by default `'.'`.
+    ///
+    /// # Panics
+    /// Unless it is `'.'` or `','`.
+    #[track_caller]
+    pub fn decimal(self, mark: char) -> Self {
+        if !".,".contains(mark) {
+            raise(misuse!("decimal: the mark must be '.' or ',', not {mark:?}"));
+        }
+        Self { decimal_comma: mark == ',', ..self }
+    }
+
+    /// The encoding of a file without a byte-order mark, such as `"windows-1252"`. By default it is UTF-8.
+    ///
+    /// # Panics
+    /// If the WHATWG Encoding Standard has no such label.
+    #[track_caller]
+    pub fn encoding(self, label: &str) -> Self {
+        let Some(encoding) = Encoding::for_label_no_replacement(label.as_bytes()) else {
+            raise(misuse!("encoding: {label:?} is not known").help("use a label such as \"windows-1252\" or \"utf-16le\""));
+        };
+        // UTF-8 is checked rather than decoded, since decoding would replace bad bytes silently.
+        Self { encoding: Some(encoding).filter(|&encoding| encoding != encoding_rs::UTF_8), ..self }
+    }
+
+    /// The value that [`tensors`](Self::tensors) gives a missing cell. By default its row fails.
+    pub fn fill_missing(self, value: f64) -> Self {
+        Self { fill: Some(value), ..self }
+    }
+
+    /// Makes [`tensors`](Self::tensors) read a column of strings as their ids. A row with any other string fails.
+    pub fn ids(mut self, column: impl Column, vocabulary: &Vocabulary) -> Self {
+        self.ids.push((column.label().into_owned(), vocabulary.clone()));
+        self
+    }
+
+    /// The rows.
+    pub fn records(&self) -> Dataset<Record> {
+        let options = self.clone();
+        Dataset::new(self.plan("records"), move |_| {
+            let options = options.clone();
+            deferred(move || {
+                let mut rows = RowReader::open(options)?;
+                Ok(move |_| Ok(rows.next()?.map(|row| Piece::from(row.cloned()))))
+            })
+        })
+    }
+
+    /// The chosen columns of each row, as a vector of `dtype`. Columns are names or positions: `["a", "b"]`, `0..64`.
+    pub fn tensors(&self, columns: impl IntoIterator<Item: Column>, dtype: DType) -> Dataset<Tensor> {
+        let (options, columns): (_, Vec<_>) = (self.clone(), columns.into_iter().map(|column| column.label().into_owned()).collect());
+        Dataset::new(self.plan(&format!("{} columns as {dtype}", columns.len())), move |pass| {
+            let (options, columns) = (options.clone(), columns.clone());
+            deferred(move || tensors::cursor(RowReader::open(options)?, &columns, dtype, pass.batch))
+        })
+    }
+
+    /// Reads the file, and numbers the distinct strings of a column in sorted order. Missing cells are left out.
+    pub fn vocabulary(&self, column: impl Column) -> Result<Vocabulary> {
+        let mut tokens = std::collections::BTreeSet::new();
+        for record in self.records() {
+            tokens.extend(record?.get::<String>(&column)?);
+        }
+        Ok(tokens.into_iter().collect())
+    }
+
+    fn plan(&self, what: &str) -> Plan {
+        let mut plan = file_plan("csv", &self.path, None);
+        plan.identity += &format!(" {what} from line {}", self.skip_lines.saturating_add(usize::from(self.header != Some(false))));
+        plan.annotate(what);
+        plan
+    }
+}

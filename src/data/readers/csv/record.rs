@@ -1,0 +1,212 @@
+//! One row of a CSV file, and reading values from its cells.
+
+use std::any::type_name;
+use std::fmt::{self, Display};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use self::sealed::{Find, Label};
+use super::Csv;
+use crate::base::{Error, Result};
+use crate::data::readers::input::{bad_data, place};
+
+pub(super) const TITLE_HELP: &str = "if a title stands above the header, pass over it with `Csv::skip_lines`";
+
+/// One row of a CSV file.
+#[derive(Clone)]
+pub struct Record {
+    pub(super) sheet: Arc<Sheet>,
+    pub(super) line: usize,
+    /// The cells, end to end.
+    text: String,
+    ends: Vec<usize>,
+}
+
+impl Record {
+    /// The value in a column, given by name or position, or `None` if the cell is [missing](Csv::missing).
+    ///
+    /// # Errors
+    /// If there is no such column, or the cell does not parse as a `T`. The message names the file, line and column.
+    pub fn get<T: FromStr>(&self, column: impl Column) -> Result<Option<T>> {
+        let column = self.sheet.find(&column.label())?;
+        let Some(text) = self.present(column) else { return Ok(None) };
+        self.sheet.parse(text).map(Some).ok_or_else(|| self.unreadable(column, type_name::<T>()))
+    }
+
+    /// The names of the columns. There are none in a file without a header.
+    pub fn columns(&self) -> &[String] {
+        &self.sheet.names
+    }
+
+    /// The text of every cell, missing or not.
+    pub fn cells(&self) -> impl ExactSizeIterator<Item = &str> {
+        (0..self.ends.len()).map(|column| self.cell(column))
+    }
+
+    /// The line of the file on which the row starts, from 1.
+    pub fn line(&self) -> usize {
+        self.line
+    }
+
+    pub(super) fn new(sheet: Arc<Sheet>) -> Self {
+        Self { sheet, line: 0, text: String::new(), ends: Vec::new() }
+    }
+
+    pub(super) fn set_cells(&mut self, text: &str, ends: &[usize]) {
+        text.clone_into(&mut self.text);
+        ends.clone_into(&mut self.ends);
+    }
+
+    pub(super) fn truncate(&mut self, width: usize) {
+        self.ends.truncate(width);
+    }
+
+    fn cell(&self, column: usize) -> &str {
+        &self.text[column.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[column]]
+    }
+
+    /// The text of a cell that is not missing.
+    pub(super) fn present(&self, column: usize) -> Option<&str> {
+        Some(self.cell(column)).filter(|text| !self.sheet.options.missing.iter().any(|missing| missing == text))
+    }
+
+    /// The error for a cell that is no value of the type named `wanted`.
+    pub(super) fn unreadable(&self, column: usize, wanted: impl Display) -> Error {
+        let text = self.cell(column);
+        let error = self.cell_error(column, format!("cannot read {} as {wanted}", quoted(text)));
+        let (foreign_mark, option) = if self.sheet.options.decimal_comma { ('.', "'.'") } else { (',', "','") };
+        if !text.contains(|c: char| c.is_ascii_digit()) {
+            error.help("if it marks a missing cell, list it in `Csv::missing`")
+        } else if text.contains(foreign_mark) {
+            error.help(format!("if {option} is the decimal mark, set `Csv::decimal({option})`; thousands separators are not read"))
+        } else {
+            error
+        }
+    }
+
+    pub(super) fn cell_error(&self, column: usize, why: impl Display) -> Error {
+        let place = place(&self.sheet.options.path, "line", self.line);
+        let column = self.sheet.names.get(column).map_or(format!("{column} (from 0)"), |name| quoted(name));
+        bad_data(why).context(format_args!("{place}, column {column}"))
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.columns() {
+            [] => f.debug_list().entries(self.cells()).finish(),
+            names => f.debug_map().entries(names.iter().zip(self.cells())).finish(),
+        }
+    }
+}
+
+/// The start of a text, in quotes, for a message.
+pub(super) fn quoted(text: &str) -> String {
+    match text.char_indices().nth(60) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+/// What all rows of a file share.
+pub(super) struct Sheet {
+    pub options: Csv,
+    pub width: usize,
+    names: Vec<String>,
+    /// `None` for a name that several columns have.
+    positions: FxHashMap<String, Option<usize>>,
+}
+
+impl Sheet {
+    pub fn new(options: Csv, names: Vec<String>, width: usize) -> Self {
+        let mut positions = FxHashMap::default();
+        for (position, name) in names.iter().enumerate() {
+            positions.entry(name.clone()).and_modify(|first| *first = None).or_insert(Some(position));
+        }
+        Self { options, width, names, positions }
+    }
+
+    pub fn find(&self, column: &Label) -> Result<usize> {
+        let error = match column {
+            Label::Position(position) if *position < self.width => return Ok(*position),
+            Label::Position(position) => bad_data(format!("there is no column {position} (from 0) among {}", self.width)),
+            Label::Name(name) => match self.positions.get(&**name) {
+                Some(Some(position)) => return Ok(*position),
+                Some(None) => bad_data(format!("several columns are named {name:?}")).help("give its position"),
+                None if self.names.is_empty() => {
+                    bad_data(format!("there is no header to find {name:?} in")).help("give the column's position")
+                }
+                None => {
+                    let names: Vec<_> = self.names.iter().take(30).map(|name| quoted(name)).collect();
+                    let more = if names.len() < self.width { ", ..." } else { "" };
+                    let error = bad_data(format!("there is no column {name:?} among {}{more}", names.join(", ")));
+                    if self.width == 1 { error.help(TITLE_HELP) } else { error }
+                }
+            },
+        };
+        Err(error.context(self.options.path.display()))
+    }
+
+    /// Reads a cell as Rust would, but with the file's decimal mark, and with `TRUE` and `FALSE` as spreadsheets write them.
+    pub fn parse<T: FromStr>(&self, text: &str) -> Option<T> {
+        // A type that takes any text, as `String` does, is given the cell as it is.
+        if self.options.decimal_comma && text.contains(['.', ',']) && "0.5".parse::<T>().is_ok() && "0,5".parse::<T>().is_err() {
+            // Beside decimal commas, a point separates thousands.
+            return if text.contains('.') { None } else { text.replace(',', ".").parse().ok() };
+        }
+        text.parse().ok().or_else(|| ["true", "false"].iter().find(|word| word.eq_ignore_ascii_case(text))?.parse().ok())
+    }
+}
+
+/// A column's name (`&str`, `String`) or its position from 0 (`usize`).
+pub trait Column: Find {}
+impl<C: Find> Column for C {}
+
+pub(super) mod sealed {
+    use std::borrow::Cow;
+
+    pub trait Find {
+        fn label(&self) -> Label<'_>;
+    }
+
+    #[derive(Clone, Debug)]
+    pub enum Label<'a> {
+        Name(Cow<'a, str>),
+        Position(usize),
+    }
+
+    impl Label<'_> {
+        pub fn into_owned(self) -> Label<'static> {
+            match self {
+                Self::Name(name) => Label::Name(name.into_owned().into()),
+                Self::Position(position) => Label::Position(position),
+            }
+        }
+    }
+
+    impl Find for usize {
+        fn label(&self) -> Label<'_> {
+            Label::Position(*self)
+        }
+    }
+
+    impl Find for str {
+        fn label(&self) -> Label<'_> {
+            Label::Name(self.into())
+        }
+    }
+
+    impl Find for String {
+        fn label(&self) -> Label<'_> {
+            Label::Name(self.into())
+        }
+    }
+
+    impl<C: Find + ?Sized> Find for &C {
+        fn label(&self) -> Label<'_> {
+            C::label(self)
+        }
+    }
+}

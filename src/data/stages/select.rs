@@ -1,0 +1,88 @@
+//! Stages that choose elements by their index.
+
+use crate::base::{Result, misuse, raise};
+use crate::data::Dataset;
+use crate::data::pass::Pass;
+use crate::data::plan::ENDLESS;
+use crate::data::stream::{Cursor, Pulled, Stream};
+
+impl<T: Send + 'static> Dataset<T> {
+    /// The first `n` elements.
+    #[track_caller]
+    pub fn take(&self, n: usize) -> Self {
+        self.stride(&format!("take({n})"), 0, 1, n)
+    }
+
+    /// All but the first `n` elements.
+    #[track_caller]
+    pub fn skip(&self, n: usize) -> Self {
+        self.stride(&format!("skip({n})"), n, 1, ENDLESS)
+    }
+
+    /// Every `count`th element, from number `index` on. Within one epoch, the `count` shards hold each element once.
+    ///
+    /// # Panics
+    /// Unless `index < count`.
+    #[track_caller]
+    pub fn shard(&self, count: usize, index: usize) -> Self {
+        if index >= count {
+            raise(misuse!("shard: there is no shard {index} of {count}").help("give the count first; indices start at 0"));
+        }
+        self.stride(&format!("shard({count}, {index})"), index, count, ENDLESS)
+    }
+
+    /// The first `n` elements, and the rest. The parts never share an element, because shuffles before the split keep
+    /// their first order in every epoch. Shuffle a part again to reorder it each epoch.
+    #[track_caller]
+    pub fn split(&self, n: usize) -> (Self, Self) {
+        // Without an index there may be a filter, through which random keys could decide what each part holds.
+        let keys_may_vary = self.plan.indexed;
+        let fixed = self.stage(self.plan.then("split"), move |input, pass| {
+            input.open(Pass { order_epoch: 0, key_epoch: if keys_may_vary { pass.key_epoch } else { 0 }, ..pass })
+        });
+        (fixed.take(n), fixed.skip(n))
+    }
+
+    /// At most `most` elements, `step` apart, from number `start` on.
+    #[track_caller]
+    fn stride(&self, name: &str, start: usize, step: usize, most: usize) -> Self {
+        let len = self.plan.map_len(|len| len.saturating_sub(start).div_ceil(step)).map(|len| len.min(most));
+        let plan = self.plan.then(name).with_len(len);
+        match plan.indexed_len() {
+            Some(len) => self.stage(plan, move |input, pass| {
+                let picks = pass.picks(len).strided(start, step);
+                input.open(pass.picking(picks))
+            }),
+            None => self.stage(plan, move |input, pass| Stride { input: input.open(pass), gap: start, step, left: most }),
+        }
+    }
+}
+
+struct Stride<T> {
+    input: Stream<T>,
+    /// Elements to pass over before the next one.
+    gap: usize,
+    step: usize,
+    left: usize,
+}
+
+impl<T: Send> Cursor<T> for Stride<T> {
+    fn next(&mut self, wanted: usize) -> Pulled<T> {
+        if self.left == 0 {
+            return Ok(None);
+        }
+        self.input.skip(std::mem::replace(&mut self.gap, self.step - 1), false)?;
+        let piece = self.input.at_most(if self.step == 1 { wanted.min(self.left) } else { 1 })?;
+        self.left -= piece.as_ref().map_or(0, |piece| piece.len());
+        Ok(piece)
+    }
+
+    fn skip(&mut self, count: usize, clean: bool) -> Result<Option<usize>> {
+        let Some(after_first) = count.min(self.left).checked_sub(1) else { return Ok(Some(0)) };
+        let gap = std::mem::replace(&mut self.gap, self.step - 1);
+        let span = after_first.saturating_mul(self.step).saturating_add(gap).saturating_add(1);
+        let skipped = self.input.skip(span, clean)?.saturating_sub(gap).div_ceil(self.step);
+        self.left -= skipped;
+        Ok(Some(skipped))
+    }
+}

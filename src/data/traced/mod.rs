@@ -1,0 +1,87 @@
+//! Stages whose closures are traced. Adjacent ones become one program, which runs on stacks of elements through `vmap`.
+
+mod cursor;
+mod loose;
+mod program;
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use self::cursor::Traced;
+use self::loose::Loose;
+use self::program::{Program, Step};
+use super::Dataset;
+use super::plan::Plan;
+use crate::api::jit;
+use crate::base::{DType, misuse, raise};
+use crate::random::Key;
+use crate::tensor::{Tensor, TensorGroup};
+
+/// A run of traced stages, and the dataset before them.
+pub(super) struct Fused {
+    input: Dataset<Loose>,
+    program: Program,
+    names: Vec<String>,
+}
+
+impl<T: TensorGroup> Dataset<T> {
+    /// Applies `f` to each element. Write it for one element: it is traced once for each element type, compiled together
+    /// with the traced stages next to it, and run on many elements at a time.
+    ///
+    /// Misuse of shapes or dtypes in `f` makes the elements of that type fail.
+    #[track_caller]
+    pub fn map<U: TensorGroup>(&self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Dataset<U> {
+        self.traced("map", Step::Map(jit(move |x: Loose| Loose::new(&f(x.group())))))
+    }
+
+    /// [`map`](Self::map) with a random key, which depends only on `seed`, the epoch and the element's index.
+    #[track_caller]
+    pub fn map_random<U: TensorGroup>(&self, seed: u64, f: impl Fn(T, Key) -> U + Send + Sync + 'static) -> Dataset<U> {
+        let f = jit(move |(x, key): (Loose, Key)| Loose::new(&f(x.group(), key)));
+        self.traced(&format!("map_random({seed})"), Step::Random(seed, f))
+    }
+
+    /// Keeps the elements for which `keep` gives true, as a rank-0 `Bool` tensor. It is traced as in [`map`](Self::map).
+    #[track_caller]
+    pub fn filter(&self, keep: impl Fn(&T) -> Tensor + Send + Sync + 'static) -> Self {
+        let caller = Location::caller();
+        let keep = jit(move |x: Loose| {
+            let mask = keep(&x.group());
+            if mask.dtype() != DType::Bool || !mask.shape().is_empty() {
+                let error = misuse!("filter: the closure must give bool[], but gave {}", mask.ty());
+                raise(error.at(caller).help("compare, and reduce with `any(..)` or `all(..)`"));
+            }
+            mask
+        });
+        self.traced("filter", Step::Filter(keep))
+    }
+
+    #[track_caller]
+    fn traced<U: TensorGroup>(&self, name: &str, step: Step) -> Dataset<U> {
+        let mut plan = match step {
+            Step::Filter(_) => self.plan.then_streaming(name, None),
+            _ => self.plan.then(name),
+        };
+        let (input, mut steps, mut names) = match &self.fused {
+            Some(fused) => (fused.input.clone(), fused.program.steps().to_vec(), fused.names.clone()),
+            None => (loose::loosen(self), Vec::new(), Vec::new()),
+        };
+        steps.push(step);
+        names.push(name.into());
+        let fused = Arc::new(Fused { input, program: Program::new(steps), names });
+        fused.describe(&mut plan);
+        let shared = fused.clone();
+        let mut dataset = Dataset::new(plan, move |pass| loose::tighten(Traced::new(shared.clone(), pass)));
+        dataset.fused = Some(fused);
+        dataset
+    }
+}
+
+impl Fused {
+    /// Puts all the stages on one line.
+    fn describe(&self, plan: &mut Plan) {
+        plan.lines.truncate(self.input.plan.lines.len());
+        plan.lines.push(self.names.join(" + "));
+        plan.annotate(if plan.batched { "one program, run on each batch" } else { "one program, vectorised" });
+    }
+}

@@ -1,0 +1,105 @@
+//! The one compiled function that runs a series of traced stages.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::loose::Loose;
+use crate::api::{Jit, jit, vmap};
+use crate::base::{DType, Result};
+use crate::random::Key;
+use crate::tensor::{Tensor, TensorGroup};
+
+/// One stage. Its closure has a `Jit` of its own, which keeps the trace for every program and stack size that uses it.
+#[derive(Clone)]
+pub(super) enum Step {
+    Map(Jit<Loose, Loose>),
+    Random(u64, Jit<(Loose, Key), Loose>),
+    Filter(Jit<Loose, Tensor>),
+}
+
+pub(super) struct Program {
+    steps: Arc<[Step]>,
+    function: Jit<Request, Response>,
+}
+
+#[derive(Clone, crate::TensorGroup)]
+struct Request {
+    values: Loose,
+    /// Whether `values` is a stack of elements or a single one.
+    stacked: bool,
+    #[group(static)]
+    steps: Range<usize>,
+    randomness: Option<Randomness>,
+}
+
+/// What the keys of a call are made from.
+#[derive(Clone, crate::TensorGroup)]
+pub(super) struct Randomness {
+    /// For each step that is random, its key for this epoch.
+    pub keys: Vec<Option<Key>>,
+    /// Each element's index among the inputs of the first step that runs.
+    pub indices: Tensor,
+    /// For each step, how many elements it dropped in earlier calls.
+    pub dropped: Tensor,
+}
+
+#[derive(Clone, crate::TensorGroup)]
+pub(super) struct Response {
+    /// The result for every element, dropped or not.
+    pub values: Loose,
+    /// For each step that is a filter, which elements are still there after it.
+    pub kept: Vec<Option<Tensor>>,
+}
+
+impl Program {
+    pub fn new(steps: Vec<Step>) -> Self {
+        let steps: Arc<[Step]> = steps.into();
+        let shared = steps.clone();
+        Self { steps, function: jit(move |request| run(&shared, request)) }
+    }
+
+    pub fn steps(&self) -> &[Step] {
+        &self.steps
+    }
+
+    pub fn call(
+        &self,
+        values: Loose,
+        stacked: bool,
+        steps: Range<usize>,
+        randomness: Option<Randomness>,
+    ) -> Result<Response> {
+        self.function.try_call(Request { values, stacked, steps, randomness })
+    }
+}
+
+fn run(steps: &[Step], request: Request) -> Response {
+    let Request { mut values, stacked, steps: range, mut randomness } = request;
+    let (mut kept, mut alive) = (vec![None; steps.len()], None::<Tensor>);
+    for number in range {
+        match &steps[number] {
+            Step::Map(f) => values = each(stacked, &values, |x| f.call(x.clone())),
+            Step::Random(_, f) => {
+                let Randomness { keys, indices, .. } = randomness.as_ref().expect("a random step is given keys");
+                let key = keys[number].as_ref().expect("a random step is given keys");
+                values = each(stacked, &(values, indices.clone()), |(x, index)| f.call((x.clone(), key.fold_in(index))));
+            }
+            Step::Filter(keep) => {
+                let mask = each(stacked, &values, |x| keep.call(x.clone()));
+                let before = alive.take().unwrap_or_else(|| Tensor::ones(mask.shape(), DType::Bool));
+                if let Some(Randomness { indices, dropped, .. }) = randomness.as_mut().filter(|_| stacked) {
+                    // Later steps number only what reaches them, as they would if they were not fused with this one.
+                    let dropping = (&before & !&mask).cast(DType::I64);
+                    *indices = &*indices - dropped.i(number) - dropping.cumsum(0);
+                }
+                alive = Some(before & mask);
+                kept[number] = alive.clone();
+            }
+        }
+    }
+    Response { values, kept }
+}
+
+fn each<X: TensorGroup, Y: TensorGroup>(stacked: bool, x: &X, f: impl Fn(&X) -> Y) -> Y {
+    if stacked { vmap(f, x) } else { f(x) }
+}
