@@ -1,0 +1,30 @@
+//! The array library: `Tensor`'s methods and operators, composed from the primitives in `raw`.
+//!
+//! Each method checks its arguments under its own name before it calls another, so that an error names what the user
+//! called. Ops are called from loops rather than closures, which would lose the user's line.
+
+mod activations;
+mod arguments;
+mod arithmetic;
+mod arrange;
+pub(crate) mod check;
+mod create;
+mod display;
+mod einsum;
+mod elementwise;
+mod index;
+mod join;
+mod matrix;
+pub(crate) mod operand;
+mod operators;
+mod pad;
+mod product;
+mod reduce;
+mod sort;
+mod unique;
+
+pub use arguments::{Axes, Axis, Keep, NewShape, Shape, TensorList, keep};
+pub use index::{At, Ellipsis, NewAxis, Step, Subscript, Subscripts};
+pub use operand::Operand;
+pub use pad::PadMode;
+pub use unique::Unique;

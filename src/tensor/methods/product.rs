@@ -1,0 +1,131 @@
+//! Matrix products and the contractions that reduce to them.
+
+use super::arguments::{Axes, Axis};
+use super::check::{self, Kind, refuse, require};
+use super::operand::sealed::Operand as _;
+use super::operand::{pair, stretch};
+use crate::base::{Dims, shape};
+use crate::raw;
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// The matrix product over the last two axes; the axes before them broadcast. A vector on the left is one row, and
+    /// on the right one column, and that axis is dropped from the result.
+    #[track_caller]
+    pub fn matmul(&self, other: &Tensor) -> Tensor {
+        check_factors("matmul", self, other);
+        let (a, b) = (self.shape(), other.shape());
+        let inner = inner_axis("matmul", self, other);
+        if b.len() <= 2 {
+            return match (a, b) {
+                (&[rows, _], &[_, columns]) => {
+                    check::limits("matmul", self.dtype(), &[rows, columns]);
+                    raw::matmul(self, other)
+                }
+                _ => contract("matmul", (self, &[], &[a.len() - 1]), (other, &[], &[inner])),
+            };
+        }
+        let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
+        let (b_batch, b_matrix) = b.split_at(inner);
+        let Some(batch) = shape::broadcast(a_batch, b_batch) else {
+            refuse!(
+                "matmul: cannot multiply {} by {}: the batch axes {a_batch:?} and {b_batch:?} do not broadcast", self.ty(), other.ty();
+                "aligned from the last, batch sizes must be equal or 1"
+            );
+        };
+        let rows = &a_matrix[..a_matrix.len() - 1];
+        let result = shape::join(&[&batch, rows, &b_matrix[1..]]);
+        check::limits("matmul", self.dtype(), &result);
+        let left = stretch("matmul", self, &shape::join(&[&batch, &[rows.iter().product(), b_matrix[0]]]));
+        raw::matmul(&left, &stretch("matmul", other, &shape::join(&[&batch, b_matrix]))).reshaped(&result)
+    }
+
+    /// NumPy's `dot`: sums over the last axis of `self` and the second last, or only, axis of `other`.
+    #[track_caller]
+    pub fn dot(&self, other: &Tensor) -> Tensor {
+        check_factors("dot", self, other);
+        if self.rank() == 0 || other.rank() == 0 {
+            return self * other;
+        }
+        contract("dot", (self, &[], &[self.rank() - 1]), (other, &[], &[inner_axis("dot", self, other)]))
+    }
+
+    /// Sums products over `axes` of `self`, paired in order with `other_axes` of `other`. The result has the remaining
+    /// axes of `self`, then those of `other`.
+    #[track_caller]
+    pub fn tensordot(&self, other: &Tensor, axes: impl Axes, other_axes: impl Axes) -> Tensor {
+        check_factors("tensordot", self, other);
+        let (left, right) = (check::axes("tensordot", self, &axes), check::axes("tensordot", other, &other_axes));
+        require!(
+            shape::pick(self.shape(), &left) == shape::pick(other.shape(), &right),
+            "tensordot: the axes {left:?} of {} do not match the axes {right:?} of {}", self.ty(), other.ty();
+            "pair axes of equal size"
+        );
+        contract("tensordot", (self, &[], &left), (other, &[], &right))
+    }
+
+    /// The dot products of the vectors along `axis`. The other axes broadcast.
+    #[track_caller]
+    pub fn vecdot(&self, other: &Tensor, axis: impl Axis) -> Tensor {
+        let (a, b) = (self.moved_last("vecdot", axis), other.moved_last("vecdot", axis));
+        require!(
+            a.dim(-1) == b.dim(-1), "vecdot: the vectors of {} and {} differ in length", self.ty(), other.ty();
+            "choose an axis on which the sizes are equal"
+        );
+        let (a, b) = pair("vecdot", Kind::Number, a.value(), b.value());
+        (a.widened() * b.widened()).sum(-1).cast(self.dtype())
+    }
+
+    /// The matrix of the products of each element of `self` with each element of `other`.
+    #[track_caller]
+    pub fn outer(&self, other: &Tensor) -> Tensor {
+        check_factors("outer", self, other);
+        contract("outer", (&self.flatten(), &[], &[]), (&other.flatten(), &[], &[]))
+    }
+
+    #[track_caller]
+    pub(super) fn moved_last(&self, op: &str, axis: impl Axis) -> Tensor {
+        self.moved(check::axis(op, self, axis), self.rank() - 1)
+    }
+}
+
+/// A tensor with its batch axes and its summed axes, each in the order that pairs them with the other factor's.
+pub(super) type Factor<'a> = (&'a Tensor, &'a [usize], &'a [usize]);
+
+/// One product whose result has the batch axes, then the remaining axes of `a`, then those of `b`.
+#[track_caller]
+pub(super) fn contract(op: &str, (a, a_batch, a_summed): Factor, (b, b_batch, b_summed): Factor) -> Tensor {
+    let a_free = shape::others(a.rank(), &shape::join(&[a_batch, a_summed]));
+    let b_free = shape::others(b.rank(), &shape::join(&[b_batch, b_summed]));
+    let [batch, rows, inner] = [a_batch, &a_free, a_summed].map(|axes| shape::pick(a.shape(), axes));
+    let columns = shape::pick(b.shape(), &b_free);
+    let result = shape::join(&[&batch, &rows, &columns]);
+    check::limits(op, a.dtype(), &result);
+
+    let matrices = |rows: &Dims, columns: &Dims| shape::join(&[&batch, &[rows.iter().product(), columns.iter().product()]]);
+    let a = a.permuted(&shape::join(&[a_batch, &a_free, a_summed])).reshaped(&matrices(&rows, &inner));
+    let b = b.permuted(&shape::join(&[b_batch, b_summed, &b_free])).reshaped(&matrices(&inner, &columns));
+    if a_summed.is_empty() { a * b } else { raw::matmul(&a, &b) }.reshaped(&result)
+}
+
+#[track_caller]
+fn check_factors(op: &str, a: &Tensor, b: &Tensor) {
+    check::same_dtype(op, a, b);
+    Kind::Number.expect(op, a);
+}
+
+/// The axis of `b` that meets the last axis of `a`.
+#[track_caller]
+fn inner_axis(op: &str, a: &Tensor, b: &Tensor) -> usize {
+    require!(
+        a.rank() > 0 && b.rank() > 0, "{op}: cannot multiply {} by {}: each needs at least one axis", a.ty(), b.ty();
+        "scale by a rank-0 tensor with `*`"
+    );
+    let axis = b.rank().saturating_sub(2);
+    let (left, right) = (a.shape()[a.rank() - 1], b.shape()[axis]);
+    require!(
+        left == right, "{op}: cannot multiply {} by {}: the inner sizes {left} and {right} differ", a.ty(), b.ty();
+        "{}", if b.dim(-1) == left { "transpose the second operand" } else { "the first operand needs as many columns as the second has rows" }
+    );
+    axis
+}

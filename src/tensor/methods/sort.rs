@@ -1,0 +1,100 @@
+//! Sorting, and searching sorted vectors. NaN is greater than every number throughout.
+
+use super::arguments::Axis;
+use super::check::{self, require};
+use crate::base::DType;
+use crate::raw;
+use crate::tensor::Tensor;
+
+impl Tensor {
+    /// Sorts along `axis`, ascending, with NaN last.
+    #[track_caller]
+    pub fn sort(&self, axis: impl Axis) -> Tensor {
+        self.take_along_axis(&self.order("sort", axis, false, None), axis)
+    }
+
+    /// Sorts along `axis`, descending, with NaN first.
+    #[track_caller]
+    pub fn sort_descending(&self, axis: impl Axis) -> Tensor {
+        self.take_along_axis(&self.order("sort_descending", axis, true, None), axis)
+    }
+
+    /// The `I64` indices that sort along `axis`, ascending. Equal elements keep their order.
+    #[track_caller]
+    pub fn argsort(&self, axis: impl Axis) -> Tensor {
+        self.order("argsort", axis, false, None)
+    }
+
+    /// The `I64` indices that sort along `axis`, descending. Equal elements keep their order.
+    #[track_caller]
+    pub fn argsort_descending(&self, axis: impl Axis) -> Tensor {
+        self.order("argsort_descending", axis, true, None)
+    }
+
+    /// The `k` greatest elements along `axis`, descending, and their `I64` indices. Of equal elements the first wins.
+    #[doc(alias = "topk")]
+    #[track_caller]
+    pub fn top_k(&self, k: usize, axis: impl Axis) -> (Tensor, Tensor) {
+        let indices = self.order("top_k", axis, true, Some(k));
+        (self.take_along_axis(&indices, axis), indices)
+    }
+
+    /// For each of `values`, how many entries of this sorted vector are less than it, as `I64`: the first place where
+    /// it could be inserted.
+    #[track_caller]
+    pub fn searchsorted(&self, values: &Tensor) -> Tensor {
+        self.bisect("searchsorted", values, false)
+    }
+
+    /// For each of `values`, how many entries of this sorted vector are at most it, as `I64`: the last place where it
+    /// could be inserted.
+    #[doc(alias = "digitize", alias = "bucketize")]
+    #[track_caller]
+    pub fn searchsorted_right(&self, values: &Tensor) -> Tensor {
+        self.bisect("searchsorted_right", values, true)
+    }
+
+    /// Whether each element occurs anywhere in `candidates`.
+    #[track_caller]
+    pub fn isin(&self, candidates: &Tensor) -> Tensor {
+        check::same_dtype("isin", self, candidates);
+        if candidates.size() == 0 {
+            return Tensor::zeros(self.shape(), DType::Bool);
+        }
+        let sorted = candidates.flatten().sort(0);
+        sorted.i(sorted.searchsorted(self)).eq(self)
+    }
+
+    /// The first `k`, or all, of the indices that sort along `axis`.
+    #[track_caller]
+    fn order(&self, op: &str, axis: impl Axis, descending: bool, k: Option<usize>) -> Tensor {
+        let (axis, last) = (check::axis(op, self, axis), self.rank() - 1);
+        let size = self.shape()[axis];
+        let k = k.unwrap_or(size);
+        require!(k <= size, "{op}: cannot take {k} entries of axis {axis} of {}", self.ty(); "ask for at most {size}");
+        raw::argsort(&self.moved(axis, last), descending, k).moved(last, axis)
+    }
+
+    /// A binary search whose steps are fixed by the length, so that it traces.
+    #[track_caller]
+    fn bisect(&self, op: &str, values: &Tensor, past_equal: bool) -> Tensor {
+        require!(self.rank() == 1, "{op}: needs a sorted vector, not {}", self.ty(); "search each row with `vmap`");
+        check::same_dtype(op, self, values);
+        let (entries, values) = (self.stop_gradient(), values.stop_gradient());
+        // The answer is one of the `candidates` places from `low` on.
+        let (mut low, mut candidates) = (Tensor::zeros(values.shape(), DType::I64), self.size() + 1);
+        while candidates > 1 {
+            let half = candidates / 2;
+            let entry = entries.i(&low + (half - 1));
+            let passed = if past_equal { !precedes(&values, &entry) } else { precedes(&entry, &values) };
+            low += passed.cast(DType::I64) * half;
+            candidates -= half;
+        }
+        low
+    }
+}
+
+#[track_caller]
+fn precedes(a: &Tensor, b: &Tensor) -> Tensor {
+    if a.dtype().is_float() { !(a.ge(b) | a.isnan()) } else { a.lt(b) }
+}
