@@ -11,3 +11,10 @@ pub(crate) struct Window {
     pub dilation: Dims,
     pub pad_low: Dims,
 }
+
+impl Window {
+    /// How many entries of an axis lie from the window's first tap to its last.
+    pub fn reach(&self, axis: usize) -> usize {
+        (self.size[axis] - 1) * self.dilation[axis] + 1
+    }
+}
