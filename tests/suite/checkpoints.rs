@@ -1,0 +1,165 @@
+//! Saving and loading safetensors files.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+
+use tracewright::nn::{BatchNorm, Linear};
+use tracewright::optim::Adam;
+use tracewright::prelude::*;
+use tracewright::{ErrorKind, io};
+
+use crate::support::child_command;
+
+fn contents(group: &impl TensorGroup) -> Vec<(String, DType, Vec<usize>, Vec<f64>)> {
+    let describe = |(name, tensor): (String, Tensor)| {
+        (name, tensor.dtype(), tensor.shape().to_vec(), tensor.cast(DType::F64).to_vec().unwrap())
+    };
+    group.named_tensors().into_iter().map(describe).collect()
+}
+
+fn named<const N: usize>(tensors: [(&str, Tensor); N]) -> BTreeMap<String, Tensor> {
+    tensors.into_iter().map(|(name, tensor)| (name.to_owned(), tensor)).collect()
+}
+
+fn write_raw(path: &Path, header: &str, data: &[u8]) {
+    fs::write(path, [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()).unwrap();
+}
+
+#[test]
+fn every_dtype_and_layout_comes_back() {
+    use DType::*;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("all.safetensors");
+    let layouts = |dtype| {
+        let x = Tensor::arange(6, I32).reshape([2, 3]).cast(dtype);
+        [x.swapaxes(0, 1), x.i((.., 1)), x.i((1, 2)), x.i(..0), Tensor::ones([3, 2], dtype), x]
+    };
+    let group = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64].map(layouts);
+    let metadata = BTreeMap::from([("note".to_owned(), "h\u{e9}llo \"x\"".to_owned())]);
+    io::save_with_metadata(&path, &group, &metadata).unwrap();
+    assert_eq!(contents(&io::load_like(&path, &group.map_tensors(Tensor::zeros_like)).unwrap()), contents(&group));
+    assert_eq!(io::read_metadata(&path).unwrap(), metadata);
+    assert_eq!(safetensors::SafeTensors::deserialize(&fs::read(&path).unwrap()).unwrap().len(), 13 * 6);
+
+    io::save(&path, &group[0][0]).unwrap();
+    assert_eq!(contents(&io::load_like(&path, &group[0][0]).unwrap()), contents(&group[0][0]));
+    io::save(&path, &()).unwrap();
+    assert!(io::read_safetensors(&path).unwrap().is_empty() && io::read_metadata(&path).unwrap().is_empty());
+}
+
+#[derive(Clone, TensorGroup)]
+struct Run {
+    model: (Linear, BatchNorm),
+    adam: Adam<(Linear, BatchNorm)>,
+    key: Key,
+}
+
+/// Never write this file again: it stands for the checkpoints that people already have.
+#[test]
+fn the_stored_checkpoint_still_opens() {
+    let model = (Linear::new(&Key::new(0), 3, 2), BatchNorm::new(2));
+    let like = Run { adam: Adam::new(&model), model, key: Key::new(0) };
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/stored/checkpoint.safetensors");
+    //WRITE
+    let run = io::load_like(path, &like).unwrap();
+    assert_eq!(run.model.0.weight.to_vec::<f32>().unwrap(), [0., 1., 2., 3., 4., 5.]);
+    assert_eq!(run.model.1.running_var.to_vec::<f32>().unwrap(), [1., 1.]);
+    assert_eq!(run.adam.steps().item::<i64>().unwrap(), 1);
+    assert_eq!(contents(&run.key), contents(&Key::new(7)));
+}
+
+#[test]
+fn a_load_names_every_tensor_that_differs() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    let (x, wider, double) = (Tensor::zeros([2], DType::F32), Tensor::zeros([3], DType::F32), Tensor::zeros([2], DType::F64));
+    io::save(&path, &named([("same", x.clone()), ("a", wider), ("b", double), ("c", x.clone()), ("d", x.clone())])).unwrap();
+    let error = io::load_like(&path, &named(["same", "a", "b", "e", "f"].map(|name| (name, x.clone())))).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Data);
+    let faults = "\n  `a` is f32[3], not f32[2]\n  `b` is f64[2], not f32[2]\n  `e` is missing\n  `f` is missing\n  `c` is extra\n  `d` is extra\n";
+    assert!(error.to_string().contains(faults) && error.to_string().contains("model.safetensors"), "{error}");
+}
+
+#[test]
+fn a_damaged_file_is_an_error_and_never_a_panic() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("damaged.safetensors");
+    assert_eq!(io::read_safetensors(&path).unwrap_err().kind(), ErrorKind::Io);
+    io::save(&path, &(Tensor::from([1f32, 2.0]), Tensor::from([true, false]))).unwrap();
+    let whole = fs::read(&path).unwrap();
+    let mut random = fastrand::Rng::with_seed(0);
+    for length in 0..whole.len() {
+        fs::write(&path, &whole[..length]).unwrap();
+        assert_eq!(io::read_safetensors(&path).unwrap_err().kind(), ErrorKind::Data, "cut to {length} bytes");
+        let mut altered = whole.clone();
+        altered[length] = random.u8(..);
+        fs::write(&path, altered).unwrap();
+        match io::read_safetensors(&path) {
+            Ok(tensors) => assert_eq!(contents(&tensors).len(), 2),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Data, "{error}"),
+        }
+    }
+}
+
+#[test]
+fn headers_are_checked_before_memory_is_taken() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("odd.safetensors");
+    let read = |dtype: &str, shape: &[u64], bytes: u64| {
+        write_raw(&path, &format!(r#"{{"x":{{"dtype":"{dtype}","shape":{shape:?},"data_offsets":[0,{bytes}]}}}}"#), &[7][..bytes.min(1) as usize]);
+        io::read_safetensors(&path).map_err(|error| error.to_string())
+    };
+    assert!(read("U8", &[1 << 40], 1 << 40).unwrap_err().contains("but 1 follow it"));
+    assert!(read("U8", &[0, 1 << 60], 0).unwrap_err().contains("limit"));
+    assert!(read("U8", &[1; 40], 1).unwrap_err().contains("limit"));
+    assert!(read("F8_E4M3", &[1], 1).unwrap_err().contains("`x` has the unsupported dtype F8_E4M3"));
+    assert_eq!(read("BOOL", &[], 1).unwrap()["x"].cast(DType::U8).item::<u8>().unwrap(), 1);
+}
+
+#[test]
+fn a_failed_save_leaves_the_old_checkpoint_and_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, x) = (folder.path().join("model.safetensors"), Tensor::from([1f32, 2.0]));
+    io::save(&path, &x).unwrap();
+    let ambiguous = BTreeMap::from([("a".to_owned(), named([("b.c", x.clone())])), ("a.b".to_owned(), named([("c", x.clone())]))]);
+    assert!(io::save(&path, &ambiguous).unwrap_err().to_string().contains("two tensors have the path `a.b.c`"));
+    assert!(io::save(&path, &named([("__metadata__", x.clone())])).is_err());
+    let inner = path.clone();
+    jit(move |x: Tensor| assert_eq!(io::save(&inner, &x).unwrap_err().kind(), ErrorKind::Trace)).lower(&x).unwrap();
+    assert_eq!(io::save(folder.path(), &x).unwrap_err().kind(), ErrorKind::Io);
+    assert_eq!(io::save(folder.path().join("absent/model.safetensors"), &x).unwrap_err().kind(), ErrorKind::Io);
+    assert_eq!(contents(&io::load_like(&path, &x).unwrap()), contents(&x));
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
+fn a_kill_during_a_save_leaves_a_whole_checkpoint() {
+    const PATH: &str = "TRACEWRIGHT_TEST_CHECKPOINT";
+    const SAVES: u8 = 250;
+    let filled = |value: u8| vec![Tensor::from_vec(vec![value; 1 << 16], [1 << 16]); 64];
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    let Some(mut saver) = child_command(&[(PATH, path.to_str().unwrap())]) else {
+        return (1..SAVES).for_each(|value| io::save(std::env::var(PATH).unwrap(), &filled(value)).unwrap());
+    };
+    let is_partly_written = || {
+        let files = fs::read_dir(&folder).unwrap().flatten().filter(|entry| entry.path() != path);
+        files.flat_map(|entry| entry.metadata()).any(|file| (1..1 << 22).contains(&file.len()))
+    };
+    io::save(&path, &filled(0)).unwrap();
+    // A kill can come just too late, so try until one has left a part of a file behind.
+    let interrupted = (0..50).any(|_| {
+        let mut child = saver.stdout(Stdio::null()).spawn().unwrap();
+        while !is_partly_written() && child.try_wait().unwrap().is_none() {}
+        child.kill().unwrap();
+        child.wait().unwrap();
+        let loaded = io::load_like(&path, &filled(0)).unwrap();
+        let expected = vec![loaded[0].i(0).item::<u8>().unwrap(); 1 << 16];
+        assert!(loaded.iter().all(|tensor| tensor.to_vec::<u8>().unwrap() == expected));
+        is_partly_written()
+    });
+    assert!(interrupted);
+    io::save(&path, &filled(SAVES)).unwrap();
+}
