@@ -67,6 +67,16 @@ impl Array {
         &self.storage
     }
 
+    /// Whether another array views the same storage.
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.storage) > 1
+    }
+
+    /// What owns the memory, if it is foreign, a `T`, and viewed by this array alone.
+    pub fn sole_owner<T: 'static>(&mut self) -> Option<&mut T> {
+        Arc::get_mut(&mut self.storage)?.foreign_owner_mut()
+    }
+
     /// Whether the elements lie in row-major order with no gaps.
     pub fn is_contiguous(&self) -> bool {
         let mut step = 1;

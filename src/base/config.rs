@@ -29,6 +29,20 @@ pub struct Config {
     pub log: LogLevel,
     /// `TRACEWRIGHT_CPU_DEVICES`: how many devices the CPU plugin offers.
     pub cpu_devices: Option<usize>,
+    /// `TRACEWRIGHT_CACHE_DIR`: the folder for compiled programs, instead of `~/.cache/tracewright/programs`.
+    pub cache_dir: Option<PathBuf>,
+    /// `TRACEWRIGHT_CACHE_MEGABYTES`: the most that compiled programs take on disk, 1024 by default. 0 turns the disk
+    /// cache off.
+    pub cache_megabytes: u64,
+    /// `TRACEWRIGHT_CUDA`: use a CUDA plugin from the Python environment, if there is one and an NVIDIA driver. On by
+    /// default; `plugin` and `cpu_devices` win over it.
+    pub cuda: bool,
+    /// `TRACEWRIGHT_GPU_MEMORY_FRACTION`: the share of each GPU's memory that the plugin may take.
+    pub gpu_memory_fraction: Option<f64>,
+    /// `TRACEWRIGHT_GPU_PREALLOCATE`: whether the plugin takes that share at the start, or as it needs it.
+    pub gpu_preallocate: Option<bool>,
+    /// `TRACEWRIGHT_GPU_ALLOCATOR`: the plugin's allocator, such as `bfc`, `cuda_async` or `platform`.
+    pub gpu_allocator: Option<String>,
 }
 
 /// How much is written to stderr. Each level includes those before it.
@@ -56,6 +70,15 @@ impl Config {
             eager: switch("TRACEWRIGHT_EAGER")?.unwrap_or(false),
             log: parsed("TRACEWRIGHT_LOG", "off, warn, info or debug", log_level)?.unwrap_or(LogLevel::Warn),
             cpu_devices: parsed("TRACEWRIGHT_CPU_DEVICES", "a whole number", |text| text.parse().ok())?,
+            cache_dir: path("TRACEWRIGHT_CACHE_DIR"),
+            cache_megabytes: parsed("TRACEWRIGHT_CACHE_MEGABYTES", "a whole number", |text| text.parse().ok())?
+                .unwrap_or(1024),
+            cuda: switch("TRACEWRIGHT_CUDA")?.unwrap_or(true),
+            gpu_memory_fraction: parsed("TRACEWRIGHT_GPU_MEMORY_FRACTION", "above 0 and at most 1", |text| {
+                text.parse().ok().filter(|&fraction| fraction > 0.0 && fraction <= 1.0)
+            })?,
+            gpu_preallocate: switch("TRACEWRIGHT_GPU_PREALLOCATE")?,
+            gpu_allocator: parsed("TRACEWRIGHT_GPU_ALLOCATOR", "a name", |text| Some(text.to_owned()))?,
         })
     }
 

@@ -28,6 +28,42 @@ pub(crate) struct Sharding {
     pub splits: Vec<Option<usize>>,
 }
 
+impl Placement {
+    /// The devices that hold a part or a copy.
+    #[inline]
+    pub fn devices(&self) -> &[usize] {
+        match self {
+            Self::Host => &[],
+            Self::Device(index) => std::slice::from_ref(index),
+            Self::Sharded(sharding) => &sharding.devices,
+        }
+    }
+
+    /// The shape of each device's part of a tensor of `shape`.
+    pub fn shard_shape(&self, shape: &[usize]) -> Dims {
+        let mut part = Dims::from_slice(shape);
+        if let Self::Sharded(sharding) = self {
+            for (size, split) in part.iter_mut().zip(&sharding.splits) {
+                *size /= split.map_or(1, |axis| sharding.mesh[axis].1);
+            }
+        }
+        part
+    }
+
+    /// The index, in a tensor of `shape`, of the first element that `devices()[position]` holds.
+    pub fn shard_start(&self, shape: &[usize], position: usize) -> Dims {
+        let mut start = Dims::from_elem(0, shape.len());
+        if let Self::Sharded(sharding) = self {
+            for ((start, size), split) in start.iter_mut().zip(self.shard_shape(shape)).zip(&sharding.splits) {
+                let Some(axis) = *split else { continue };
+                let inner: usize = sharding.mesh[axis + 1..].iter().map(|(_, size)| size).product();
+                *start = position / inner % sharding.mesh[axis].1 * size;
+            }
+        }
+        start
+    }
+}
+
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

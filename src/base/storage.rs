@@ -63,6 +63,13 @@ impl Storage {
         }
     }
 
+    pub fn foreign_owner_mut<T: 'static>(&mut self) -> Option<&mut T> {
+        match &mut self.owner {
+            Owner::Heap(_) => None,
+            Owner::Foreign(owner) => owner.downcast_mut(),
+        }
+    }
+
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: both constructors guarantee `len` initialised bytes for as long as the owner lives.
         unsafe { std::slice::from_raw_parts(self.start.as_ptr(), self.len) }

@@ -64,8 +64,12 @@ pub(crate) fn update_slice(x: &Array, update: &Array, axis: usize, start: usize,
 }
 
 fn place_along(x: &Array, axis: usize, start: usize, out: &mut Output) {
-    let strides = shape::row_major(out.shape());
-    place(x, Place { offset: start * strides[axis], strides: &strides }, out);
+    copy_to_block(x, start * out.shape()[axis + 1..].iter().product::<usize>(), out);
+}
+
+/// Writes `x` into the block of `out` whose first element is at the row-major position `offset`.
+pub(crate) fn copy_to_block(x: &Array, offset: usize, out: &mut Output) {
+    place(x, Place { offset, strides: &shape::row_major(out.shape()) }, out);
 }
 
 /// Writes `x` into part of `out`.

@@ -1,0 +1,173 @@
+//! The memory of a computed tensor, on the host or on devices.
+
+use std::slice;
+
+use once_cell::race::OnceBox;
+use once_cell::sync::OnceCell;
+use xla_shim::Buffer;
+
+use super::backend::{element_of, failure};
+use super::shards::Shards;
+use crate::base::{Array, Error, ErrorKind, Placement, Result, Storage, TensorType};
+
+/// A computed tensor's memory. Host data never touches the plugin until a program takes it as an argument.
+pub(crate) struct Data {
+    home: Home,
+    /// The same value as programs have needed it elsewhere. On the CPU these mostly share the memory.
+    copies: OnceBox<Copy>,
+}
+
+enum Home {
+    /// The storage may be owned by the `Buffer` of a program's result.
+    Host(Array),
+    Devices(Box<OnDevices>),
+    Donated,
+}
+
+struct OnDevices {
+    /// Its placement is the host for a host result of a program that ran elsewhere.
+    ty: TensorType,
+    shards: Shards,
+    /// Such a host result, after its first read.
+    fetched: OnceCell<Array>,
+}
+
+/// A list that only grows, so that it can lend out buffers without a lock.
+struct Copy {
+    shards: Shards,
+    next: OnceBox<Copy>,
+}
+
+impl Data {
+    #[inline]
+    pub fn host(array: Array) -> Self {
+        Self { home: Home::Host(array), copies: OnceBox::new() }
+    }
+
+    /// A host array over a finished result of the CPU plugin.
+    #[inline]
+    pub(super) fn over(buffer: Buffer, ty: &TensorType) -> Result<Self> {
+        let start = buffer.host_pointer().map_err(failure(ErrorKind::Execution))?;
+        // SAFETY: `Executable` checked that the buffer has this type, and XLA has filled and aligned it. XLA writes to it
+        // again only if it is donated, which needs the only reference to the storage and then discards it.
+        let storage = unsafe { Storage::foreign(start, ty.bytes(), Box::new(buffer)) };
+        Ok(Self::host(Array::new(ty.dtype, &ty.shape, storage)))
+    }
+
+    pub(super) fn on_devices(shards: Shards, ty: TensorType) -> Self {
+        let home = Home::Devices(Box::new(OnDevices { ty, shards, fetched: OnceCell::new() }));
+        Self { home, copies: OnceBox::new() }
+    }
+
+    /// The array, if it is on the host already.
+    #[inline]
+    pub fn as_host(&self) -> Option<&Array> {
+        match &self.home {
+            Home::Host(array) => Some(array),
+            Home::Devices(value) => value.fetched.get(),
+            Home::Donated => None,
+        }
+    }
+
+    /// The array, waiting for it and copying it from its devices if need be.
+    pub fn to_host(&self) -> Result<Array> {
+        match &self.home {
+            Home::Host(array) => Ok(array.clone()),
+            Home::Devices(value) if value.ty.placement == Placement::Host => {
+                value.fetched.get_or_try_init(|| value.shards.gather(&value.ty)).cloned()
+            }
+            Home::Devices(value) => value.shards.gather(&value.ty),
+            Home::Donated => Err(donated()),
+        }
+    }
+
+    /// The same value elsewhere. A sharding must divide the shape.
+    pub fn to_placement(&self, placement: &Placement) -> Result<Self> {
+        let ty = match &self.home {
+            _ if *placement == Placement::Host => return self.to_host().map(Self::host),
+            Home::Host(array) => array.ty(),
+            Home::Devices(value) => value.ty.clone(),
+            Home::Donated => return Err(donated()),
+        };
+        Ok(Self::on_devices(self.transfer(placement)?, TensorType { placement: placement.clone(), ..ty }))
+    }
+
+    /// Blocks until the value is computed, and fails if computing it failed.
+    pub fn wait(&self) -> Result<()> {
+        match &self.home {
+            Home::Host(_) => Ok(()),
+            Home::Devices(value) => value.shards.wait(),
+            Home::Donated => Err(donated()),
+        }
+    }
+
+    /// The buffers for a program that wants this value at `placement`, which is not the host.
+    #[inline]
+    pub(super) fn buffers(&self, placement: &Placement) -> Result<&[Buffer]> {
+        if let Some(buffers) = self.own_buffers(placement) {
+            return Ok(buffers);
+        }
+        let mut link = &self.copies;
+        loop {
+            let make = || self.transfer(placement).map(|shards| Box::new(Copy { shards, next: OnceBox::new() }));
+            let copy = link.get_or_try_init(make)?;
+            if copy.shards.placement == *placement {
+                return Ok(&copy.shards.buffers);
+            }
+            link = &copy.next;
+        }
+    }
+
+    /// Whether the value is in XLA's own memory at `placement`, and nothing else shares that memory.
+    #[inline]
+    pub(super) fn can_donate(&self, placement: &Placement) -> bool {
+        self.own_buffers(placement).is_some() && !matches!(&self.home, Home::Host(array) if array.is_shared())
+    }
+
+    /// The buffers to donate, if `can_donate`.
+    #[inline]
+    pub(super) fn buffers_mut(&mut self) -> &mut [Buffer] {
+        match &mut self.home {
+            Home::Host(array) => array.sole_owner::<Buffer>().map(slice::from_mut).unwrap_or_default(),
+            Home::Devices(value) => &mut value.shards.buffers,
+            Home::Donated => &mut [],
+        }
+    }
+
+    /// Forgets memory that a program has taken.
+    #[inline]
+    pub(super) fn mark_donated(&mut self) {
+        *self = Self { home: Home::Donated, copies: OnceBox::new() };
+    }
+
+    #[inline]
+    fn own_buffers(&self, placement: &Placement) -> Option<&[Buffer]> {
+        match &self.home {
+            Home::Host(array) if matches!(placement, Placement::Device(0)) => {
+                let buffer = array.storage().foreign_owner::<Buffer>()?;
+                let shape = buffer.shape();
+                let same_type = shape.element() == element_of(array.dtype()) && shape.dims().iter().eq(array.shape());
+                (same_type && array.is_contiguous()).then_some(slice::from_ref(buffer))
+            }
+            Home::Devices(value) if value.shards.placement == *placement => Some(&value.shards.buffers),
+            _ => None,
+        }
+    }
+
+    fn transfer(&self, placement: &Placement) -> Result<Shards> {
+        if let Home::Devices(value) = &self.home
+            && let ([buffer], &[device]) = (&value.shards.buffers[..], placement.devices())
+            && buffer.device() != device
+        {
+            let copy = buffer.copy_to_device(device).map_err(failure(ErrorKind::Execution))?;
+            return Ok(Shards { placement: placement.clone(), buffers: [copy].into() });
+        }
+        Shards::scatter(&self.to_host()?, placement)
+    }
+}
+
+#[cold]
+fn donated() -> Error {
+    Error::new(ErrorKind::Execution, "this tensor's memory was donated to a call that failed while running")
+        .help("to keep a `&mut` argument through such a failure, clone it before the call")
+}

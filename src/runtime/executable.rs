@@ -1,0 +1,141 @@
+//! A compiled module, and running it on tensors' memory.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use xla_shim::{Buffer, MemoryUse, Shape};
+
+use super::backend::{client, element_of, failure};
+use super::shards::Shards;
+use super::{Data, Module};
+use crate::base::{Error, ErrorKind, Placement, Result, TensorType, ensure};
+
+/// A compiled [`Module`].
+pub(crate) struct Executable {
+    inner: xla_shim::Executable,
+    module: Arc<Module>,
+    input_placements: Vec<Placement>,
+    output_placements: Vec<Placement>,
+    /// It runs to its end within `run`, and its results are host arrays over XLA's memory.
+    runs_on_host: bool,
+}
+
+/// An argument of [`Executable::run`].
+pub(crate) enum Input<'a> {
+    Kept(&'a Data),
+    /// Donated if the module aliases it and nothing shares its memory. Reading it afterwards is then an error.
+    Offered(&'a mut Data),
+}
+
+impl Executable {
+    pub fn compile(module: &Arc<Module>) -> Result<Self> {
+        let inner = client()?.compile(&module.program()).map_err(failure(ErrorKind::Compile))?;
+        Self::new(inner, module)
+    }
+
+    /// Fails on any bytes but those that `serialize` made with this plugin on a machine like this.
+    pub fn deserialize(bytes: &[u8], module: &Arc<Module>) -> Result<Self> {
+        let inner = client()?.deserialize(bytes, &module.program()).map_err(failure(ErrorKind::Compile))?;
+        Self::new(inner, module)
+    }
+
+    pub fn serialize(&self) -> Result<Vec<u8>> {
+        self.inner.serialize().map_err(failure(ErrorKind::Compile))
+    }
+
+    fn new(inner: xla_shim::Executable, module: &Arc<Module>) -> Result<Self> {
+        let shard = |ty: &TensorType| Shape::new(element_of(ty.dtype), &ty.placement.shard_shape(&ty.shape));
+        let declared: Vec<_> = module.outputs.iter().map(shard).collect();
+        if inner.results() != declared {
+            let message = format!("XLA's results {:?} are not the module's {:?}", inner.results(), module.outputs);
+            return Err(Error::new(ErrorKind::Compile, message));
+        }
+        Ok(Self {
+            inner,
+            module: module.clone(),
+            input_placements: module.placements(&module.inputs),
+            output_placements: module.placements(&module.outputs),
+            runs_on_host: client()?.is_cpu() && module.is_all_on_host(),
+        })
+    }
+
+    /// Runs the program and hands over its results in order. Unless all is on the host, it may return before they are
+    /// computed. A failure before the program starts leaves every argument as it was.
+    pub fn run(&self, args: &mut [Input], each_result: &mut dyn FnMut(Data)) -> Result<()> {
+        let expected = self.input_placements.len();
+        ensure!(args.len() == expected, "the program takes {expected} arguments, not {}", args.len());
+        let mut donated = SmallVec::new();
+        let outcome = self.call(args, &mut donated, each_result);
+        for &position in &donated {
+            if let Input::Offered(data) = &mut args[position as usize]
+                && (outcome.is_ok() || data.buffers_mut().iter().any(Buffer::is_donated))
+            {
+                data.mark_donated();
+            }
+        }
+        outcome
+    }
+
+    #[inline]
+    fn call(
+        &self,
+        args: &mut [Input],
+        donated: &mut SmallVec<[u32; 32]>,
+        each_result: &mut dyn FnMut(Data),
+    ) -> Result<()> {
+        let failed = failure(ErrorKind::Execution);
+        let mut call = self.inner.call();
+        for (position, (arg, placement)) in args.iter_mut().zip(&self.input_placements).enumerate() {
+            let added = match arg {
+                Input::Kept(data) => call.keep(data.buffers(placement)?),
+                Input::Offered(data) => {
+                    if self.module.aliased[position] && data.can_donate(placement) {
+                        donated.push(position as u32);
+                        call.donate(data.buffers_mut())
+                    } else {
+                        call.keep(data.buffers(placement)?)
+                    }
+                }
+            };
+            added.map_err(&failed)?;
+        }
+        let (types, mut position) = (&self.module.outputs, 0);
+        if self.runs_on_host {
+            let mut outcome = Ok(());
+            let ran = call.run(|buffer| {
+                match Data::over(buffer, &types[position]) {
+                    Ok(data) => each_result(data),
+                    Err(error) => outcome = Err(error),
+                }
+                position += 1;
+            });
+            return ran.map_err(failed).and(outcome);
+        }
+        let mut buffers = SmallVec::new();
+        let launched = call.launch(|buffer| {
+            buffers.push(buffer);
+            let placement = &self.output_placements[position];
+            if buffers.len() == placement.devices().len() {
+                let shards = Shards { placement: placement.clone(), buffers: std::mem::take(&mut buffers) };
+                each_result(Data::on_devices(shards, types[position].clone()));
+                position += 1;
+            }
+        });
+        launched.map_err(failed)
+    }
+
+    /// The HLO text after XLA's optimisations and partitioning. This takes as long as a compile.
+    pub fn optimized_hlo(&self) -> Result<String> {
+        client()?.optimized_hlo(&self.module.program()).map_err(failure(ErrorKind::Compile))
+    }
+
+    /// XLA's estimate of the floating-point operations of one call, on each device. It leaves out host calls.
+    pub fn flops(&self) -> Result<f64> {
+        Ok(self.inner.cost("flops").map_err(failure(ErrorKind::Compile))?.map_or(0.0, |flops| flops.max(0.0)))
+    }
+
+    /// XLA's estimate of the bytes of one call, on each device.
+    pub fn memory(&self) -> Result<MemoryUse> {
+        self.inner.memory().map_err(failure(ErrorKind::Compile))
+    }
+}

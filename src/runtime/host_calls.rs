@@ -1,0 +1,87 @@
+//! Rust functions that a compiled program calls in place on XLA's memory: native kernels and user callbacks.
+//!
+//! The table reaches the program as a parameter, not as a constant, so that equal programs share one executable and
+//! the disk cache holds no address.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+use xla_shim::Plugin;
+use xla_shim::ffi::{Frame, Handler, View};
+
+use super::Data;
+use super::backend::{dtype_of, host_is_device};
+use crate::base::{Array, DType, Error, ErrorKind, Output, Result, Storage, catch};
+
+/// Fills the outputs from the inputs. Both lie in memory that XLA reuses, so an input must be copied to be kept.
+pub(crate) type HostCall = Box<dyn Fn(&[Array], &mut [Output]) -> Result<()> + Send + Sync>;
+
+/// The functions that one program calls.
+pub(crate) struct HostCalls {
+    handle: Data,
+}
+
+/// The handle's memory is the first field. XLA uses it in place, and so keeps the table alive for as long as any run
+/// needs it.
+#[repr(C, align(64))]
+struct Table {
+    address: u64,
+    entries: Vec<HostCall>,
+}
+
+impl HostCalls {
+    /// `stablehlo.custom_call @tracewright_host_call` takes the handle as operand 0 and returns it as result 0. It calls
+    /// the entry that its `index` attribute names on the other operands and results.
+    pub fn new(entries: Vec<HostCall>) -> Result<Self> {
+        if !host_is_device()? {
+            let message = "this function calls back into Rust, which only programs on the CPU plugin can do";
+            return Err(Error::new(ErrorKind::Compile, message).help("move the callback or print out of the function"));
+        }
+        let table =
+            Arc::<Table>::new_cyclic(|table| Table { address: table.as_ptr().expose_provenance() as u64, entries });
+        // SAFETY: the table opens with the address, which never changes.
+        let storage = unsafe { Storage::foreign(Arc::as_ptr(&table).cast(), size_of::<u64>(), Box::new(table)) };
+        Ok(Self { handle: Data::host(Array::new(DType::U64, &[], storage)) })
+    }
+
+    /// The rank-0 `U64` to pass to the program.
+    pub fn handle(&self) -> &Data {
+        &self.handle
+    }
+}
+
+pub(super) fn register(plugin: &Plugin) -> xla_shim::Result<()> {
+    plugin.register::<Table>("tracewright_host_call")
+}
+
+impl Handler for Table {
+    fn call(frame: &Frame) -> Result<(), String> {
+        let malformed = || "a host call lacks its handle, its index or a known dtype".to_owned();
+        let (handle, arguments) = frame.arguments().split_first().ok_or_else(malformed)?;
+        let (next_handle, results) = frame.results().split_first().ok_or_else(malformed)?;
+        // SAFETY: only our own lowering emits this call, with a `u64` that came from `HostCalls::handle` in both places.
+        let table = unsafe {
+            let address = handle.data().cast::<u64>().read();
+            next_handle.data().cast::<u64>().write(address);
+            &*std::ptr::with_exposed_provenance::<Self>(address as usize)
+        };
+        let entry = frame.integer("index").and_then(|index| table.entries.get(index as usize)).ok_or_else(malformed)?;
+        let (mut inputs, mut outputs) = (SmallVec::<[Array; 4]>::new(), SmallVec::<[Output; 2]>::new());
+        for view in arguments {
+            let (dtype, storage) = borrow(view).ok_or_else(malformed)?;
+            inputs.push(Array::new(dtype, view.dims(), storage));
+        }
+        for view in results {
+            let (dtype, storage) = borrow(view).ok_or_else(malformed)?;
+            outputs.push(Output::over(dtype, view.dims(), storage));
+        }
+        catch(|| entry(&inputs, &mut outputs)).flatten().map_err(|error| error.to_string())
+    }
+}
+
+fn borrow(view: &View) -> Option<(DType, Storage)> {
+    let dtype = dtype_of(view.element()?)?;
+    let len = view.dims().iter().product::<usize>() * dtype.size();
+    // SAFETY: during the call XLA leaves this memory to us, results overlap nothing, and no `HostCall` keeps it.
+    Some((dtype, unsafe { Storage::foreign(view.data(), len, Box::new(())) }))
+}

@@ -1,0 +1,15 @@
+//! Devices, the memory of computed tensors, and executables. This is the only user of `xla-shim`.
+
+mod backend;
+mod data;
+mod executable;
+mod host_calls;
+mod module;
+mod shards;
+
+pub(crate) use backend::{device_kinds, host_is_device, identity};
+pub(crate) use data::Data;
+pub(crate) use executable::{Executable, Input};
+pub(crate) use host_calls::{HostCall, HostCalls};
+pub(crate) use module::Module;
+pub(crate) use xla_shim::{Value as Flag, cache_home};
