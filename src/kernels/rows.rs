@@ -90,14 +90,23 @@ fn exponentiate_block<T: Float, const LOG: bool>(x: &[T], len: usize, out: &mut 
     }
     exp_in_place(out);
     for (out, total) in out.chunks(len).zip(&mut totals) {
-        *total = fold::<Sum, T>(out);
+        *total = if LOG { total_less_one(out) } else { fold::<Sum, T>(out) };
     }
     for total in &mut totals[..out.len() / len] {
-        *total = if LOG { math::log(*total) } else { T::ONE / *total };
+        *total = if LOG { math::log1p(*total) } else { T::ONE / *total };
     }
     for ((out, x), (&peak, &total)) in out.chunks_mut(len).zip(x.chunks(len)).zip(peaks.iter().zip(&totals)) {
         update(out, x, x, |power, x, _| if LOG { x - peak - total } else { power * total });
     }
+}
+
+/// The sum of weights of which the greatest is 1, less that one. Adding it first would round away the logarithm of a
+/// probability near 1.
+#[inline(always)]
+fn total_less_one<T: Float>(weights: &[T]) -> T {
+    let rest = fold::<Sum, T>(weights) - T::ONE;
+    let unless_one = |weight, _| if weight == T::ONE { T::ZERO } else { weight };
+    if rest < T::ONE { fold_pairs::<Sum, T>(weights, weights, unless_one) } else { rest }
 }
 
 #[inline(never)]

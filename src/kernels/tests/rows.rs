@@ -47,3 +47,9 @@ fn softmax_survives_huge_and_masked_values() {
     let expected = [0.0, f64::NEG_INFINITY, 0.5f64.ln(), 0.5f64.ln(), f64::NAN, f64::NAN];
     assert_close(&run(DType::F32, &[3, 2], |out| log_softmax(&x, out)), &expected, 1e-7);
 }
+
+#[test]
+fn log_softmax_keeps_the_logarithm_of_a_near_certainty() {
+    let logs = run(DType::F32, &[2], |out| log_softmax(&array(DType::F32, &[2], &[20.0, 0.0]), out));
+    assert!((values(&logs)[0] / -(-20f64).exp() - 1.0).abs() < 1e-6);
+}
