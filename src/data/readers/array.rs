@@ -17,7 +17,8 @@ use crate::tensor::Tensor;
 pub(super) struct Header {
     pub ty: TensorType,
     pub big_endian: bool,
-    pub column_major: bool,
+    /// How many leading axes are stored in reverse order: 0 for a row-major file.
+    pub reversed_axes: usize,
     /// The header's own length.
     pub bytes: usize,
 }
@@ -49,16 +50,15 @@ impl<R: Read> ArrayReader<R> {
     }
 
     pub fn read_whole(mut self) -> Result<Tensor> {
-        let tensor = self.read(self.header.ty.shape.clone())?;
+        let tensor = self.read(&self.header.ty.shape.clone())?;
         self.finish().map(|()| tensor)
     }
 
     /// The next elements, in the given shape.
-    fn read(&mut self, mut shape: Dims) -> Result<Tensor> {
-        let Header { big_endian, column_major, ty: TensorType { dtype, .. }, .. } = self.header;
-        if column_major {
-            shape.reverse();
-        }
+    fn read(&mut self, shape: &[usize]) -> Result<Tensor> {
+        let Header { big_endian, reversed_axes, ty: TensorType { dtype, .. }, .. } = self.header;
+        let axes: Dims = (0..reversed_axes).rev().chain(reversed_axes..shape.len()).collect();
+        let shape = shape::pick(shape, &axes);
         let unverified = (!self.verified).then(|| read_claimed(&mut self.reader, TensorType::new(dtype, &shape).bytes()));
         let (unverified, mut out) = (unverified.transpose()?, Output::new(dtype, &shape)?);
         match unverified {
@@ -71,11 +71,7 @@ impl<R: Read> ArrayReader<R> {
         if dtype == DType::Bool {
             out.bytes_mut().iter_mut().for_each(|byte| *byte = (*byte).min(1));
         }
-        let mut array = out.finish();
-        if column_major {
-            array = kernels::contiguous(&array.permute(&(0..shape.len()).rev().collect::<Dims>())).into_owned();
-        }
-        Ok(Tensor::from_array(array))
+        Ok(Tensor::from_array(kernels::contiguous(&out.finish().permute(&axes)).into_owned()))
     }
 
     /// Reads past the end, which is when a decompressor checks its checksum.
@@ -109,7 +105,7 @@ pub(super) fn rows(name: &str, path: &Path, format: Format) -> Dataset<Tensor> {
             let no_rows = || bad_data(format!("{ty} has no axis to slice")).context(path.display());
             let mut left = *ty.shape.first().ok_or_else(no_rows)?;
             // In column-major order, no row is complete before the end of the file.
-            let most = if array.header.column_major { left } else { stack_len(pass.batch, ty.bytes() / left.max(1)) };
+            let most = if array.header.reversed_axes > 1 { left } else { stack_len(pass.batch, ty.bytes() / left.max(1)) };
             Ok(move |_| {
                 in_file(&path, || {
                     let len = left.min(most);
@@ -117,7 +113,7 @@ pub(super) fn rows(name: &str, path: &Path, format: Format) -> Dataset<Tensor> {
                         return array.finish().map(|()| None);
                     }
                     left -= len;
-                    let stack = array.read(shape::resized(&ty.shape, 0, len))?;
+                    let stack = array.read(&shape::resized(&ty.shape, 0, len))?;
                     Ok(Some(Piece::Stack(Table::new(stack, len)?.into_stack())))
                 })
             })

@@ -28,8 +28,8 @@ const TYPE_CODES: [(&str, DType); 12] = [
 
 /// The array in a .npy file, plain or gzipped, in either byte order and either memory order.
 ///
-/// # Errors
-/// Among others, if its elements are not booleans, integers or real floats of up to 64 bits.
+/// Complex numbers come as floats with a last axis of size 2: the real part, then the imaginary part. Strings, dates and
+/// structured elements are an error.
 pub fn read_npy(path: impl AsRef<Path>) -> Result<Tensor> {
     array::read_whole(path.as_ref(), header)
 }
@@ -91,16 +91,22 @@ pub(super) fn header(reader: &mut dyn Read) -> Result<Header> {
     if text.matches(['(', '[', '{']).count() > 2 {
         return Err(bad_data("the array holds structured elements, which a tensor cannot hold"));
     }
-    let Some((descr, column_major, shape)) = fields(text.trim()) else {
+    let Some((descr, column_major, mut shape)) = fields(text.trim()) else {
         return Err(bad_data(format!("the header is damaged: {:.200}", text.trim().escape_debug().to_string())));
     };
-    let code = descr.trim_start_matches(['<', '>', '|', '=']);
+    let reversed_axes = if column_major { shape.len() } else { 0 };
+    let (code, parts) = match descr.trim_start_matches(['<', '>', '|', '=']) {
+        "c8" => ("f4", Some(2)),
+        "c16" => ("f8", Some(2)),
+        code => (code, None),
+    };
+    shape.extend(parts);
     let Some(&(_, dtype)) = TYPE_CODES.iter().find(|(known, _)| *known == code) else {
         let error = bad_data(format!("the array holds {descr:?} elements, which a tensor cannot hold"));
-        return Err(error.help("save booleans, integers or real floats; complex numbers go as their two parts"));
+        return Err(error.help("save booleans or numbers"));
     };
     let big_endian = descr.starts_with('>') || (!descr.starts_with('<') && cfg!(target_endian = "big"));
-    Ok(Header { ty: TensorType::new(dtype, &shape), big_endian, column_major, bytes: start.len() + len_bytes + len })
+    Ok(Header { ty: TensorType::new(dtype, &shape), big_endian, reversed_axes, bytes: start.len() + len_bytes + len })
 }
 
 fn fields(text: &str) -> Option<(String, bool, Dims)> {

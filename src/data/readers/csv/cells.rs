@@ -43,7 +43,8 @@ impl Splitter {
             self.bytes.resize(self.bytes.len().max(written + line.len() + 1), 0);
             let mut rest = &line[..];
             while !rest.is_empty() {
-                if !quoted {
+                let starts_here = !quoted;
+                if starts_here {
                     rest = &rest[rest.iter().take_while(|&&byte| self.is_space(byte)).count()..];
                     quoted = rest[0] == b'"';
                 }
@@ -53,7 +54,7 @@ impl Splitter {
                 if let ReadFieldResult::Field { record_end } = result {
                     let raw = &raw[..read - 1];
                     let spaces = raw.iter().rev().take_while(|&&byte| self.is_space(byte)).count();
-                    if std::mem::take(&mut quoted) && !closes_quote(&raw[..raw.len() - spaces], wrote - spaces) {
+                    if std::mem::take(&mut quoted) && !ends_at_closing_quote(&raw[usize::from(starts_here)..raw.len() - spaces]) {
                         self.misquoted.get_or_insert(self.ends.len());
                     }
                     written -= spaces;
@@ -82,9 +83,8 @@ impl Splitter {
     }
 }
 
-/// Whether `raw`, the last line of a quoted cell from which the parser made `len` bytes, ends at the closing quote. The
-/// parser is lenient: it copies what follows that quote, further quotes included, where it would else halve them.
-fn closes_quote(raw: &[u8], len: usize) -> bool {
-    let quotes = memchr::memchr_iter(b'"', raw).count();
-    raw.ends_with(b"\"") && len == raw.len() - quotes + (quotes - 1) / 2
+/// Whether the last line of a quoted cell, less its opening quote, ends at the closing quote. The parser is lenient, and
+/// copies whatever follows that.
+fn ends_at_closing_quote(raw: &[u8]) -> bool {
+    raw.strip_suffix(b"\"").is_some_and(|inner| inner.split(|&byte| byte != b'"').all(|quotes| quotes.len() % 2 == 0))
 }

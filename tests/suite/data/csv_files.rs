@@ -1,0 +1,159 @@
+//! CSV and text files, clean and as people save them.
+
+use tracewright::data::{Csv, Record, Vocabulary, csv, lines};
+
+use super::*;
+
+const CLEAN: &str = "name,size,kind\nAda,1.5,x\n\"Zoë, Jr\",NA,y\nCy,-20,x\n";
+
+fn table(records: &Dataset<Record>) -> Vec<(String, Option<f32>)> {
+    all(records).iter().map(|row| (row.get("name").unwrap().unwrap(), row.get("size").unwrap())).collect()
+}
+
+fn clean_table() -> Vec<(String, Option<f32>)> {
+    vec![("Ada".into(), Some(1.5)), ("Zoë, Jr".into(), None), ("Cy".into(), Some(-20.0))]
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+}
+
+/// The first error from reading the rows of `text` and their `size` column.
+fn refusal(text: impl AsRef<[u8]>) -> String {
+    first_error(&csv(file(".csv", text).path()).try_map_host(|row| row.get::<f32>("size")))
+}
+
+#[test]
+fn files_as_spreadsheets_save_them_read_as_the_clean_one() {
+    let variants = [
+        CLEAN.into(),
+        gzip(CLEAN),
+        [gzip(&CLEAN[..20]), gzip(&CLEAN[20..])].concat(),
+        CLEAN.trim_end().into(),
+        format!("\u{feff}{CLEAN}").into(),
+        utf16(&format!("\u{feff}{CLEAN}")),
+        CLEAN.replace('\n', "\r\n").into(),
+        CLEAN.replace('\n', "\r").into(),
+        format!("\n{}", CLEAN.replace('\n', "\n\n , ,\n \t\n")).into(),
+        CLEAN.replace('\n', ",,\n").into(),
+        " name , size ,kind\n Ada\t, 1.5 , x\n  \"Zoë, Jr\"  , NA,y \nCy, \"-20\",x\n".into(),
+        "sep=;\nname;size;kind\nAda;1.5;x\nZoë, Jr;;y\nCy;-2E+01;x\n".into(),
+    ];
+    for text in variants {
+        assert_eq!(table(&csv(file(".csv", &text).path())), clean_table(), "{:?}", String::from_utf8_lossy(&text));
+    }
+    assert_eq!(table(&csv(file(".tsv.gz", gzip("name\tsize\nAda\t1.5\nZoë, Jr\t\nCy\t-20")).path())), clean_table());
+}
+
+#[test]
+fn what_could_be_misread_names_the_option_that_reads_it() {
+    type Case = (Vec<u8>, &'static str, fn(Csv) -> Csv);
+    let cases: [Case; 8] = [
+        ("name;size\nAda;1.5\nZoë, Jr;\nCy;-20".into(), "delimiter(';')", |file| file.delimiter(';')),
+        ("\"name\"\t\"size\"\nAda\t1.5\nZoë, Jr\t\nCy\t-20".into(), "delimiter('\\t')", |file| file.delimiter('\t')),
+        (CLEAN.replace("1.5", "\"1,5\"").into(), "decimal(',')", |file| file.decimal(',')),
+        (CLEAN.replace("NA", "?").into(), "Csv::missing", |file| file.missing(&["?"])),
+        (format!("Sizes\n\n{CLEAN}").into(), "skip_lines", |file| file.skip_lines(1)),
+        (format!("Sizes,,\n{CLEAN}").into(), "skip_lines", |file| file.skip_lines(1)),
+        (CLEAN.chars().map(|c| c as u8).collect(), "windows-1252", |file| file.encoding("windows-1252")),
+        (utf16(CLEAN), "utf-16le", |file| file.encoding("utf-16le")),
+    ];
+    for (text, option, set) in cases {
+        assert_mentions(refusal(&text), &[option, ", line "]);
+        assert_eq!(table(&set(Csv::new(file(".csv", &text).path())).records()), clean_table(), "{option}");
+    }
+    assert_mentions(refusal("1,2\n3,4\n"), &["header(false)"]);
+    assert_mentions(refusal("size,size\n3,4\n"), &["several columns are named \"size\""]);
+    assert_mentions(refusal("name,weight\na,4\n"), &["no column \"size\" among \"name\", \"weight\""]);
+    assert_mentions(refusal(""), &["empty"]);
+}
+
+#[test]
+fn beside_decimal_commas_a_point_is_refused_in_numbers_only() {
+    let file = file(".csv", "a;b\n1.234;1,5\n");
+    let row = all(&Csv::new(file.path()).delimiter(';').decimal(',').records()).remove(0);
+    assert_mentions(row.get::<f64>("a").unwrap_err(), &["cannot read \"1.234\" as f64"]);
+    assert_eq!((row.get("b").unwrap(), row.get("b").unwrap()), (Some(1.5), Some("1,5".to_owned())));
+}
+
+#[test]
+fn quotes_keep_spaces_line_endings_and_quotes() {
+    let file = file(".csv", "a,b\n\" x \",\"1\r\n\r\n\"\"2\"\"\"\n5\" tall,TRUE\n");
+    let rows = all(&csv(file.path()));
+    assert_eq!(rows[0].cells().collect::<Vec<_>>(), [" x ", "1\r\n\r\n\"2\""]);
+    assert_eq!((rows[1].line(), rows[1].get(0).unwrap(), rows[1].get("b").unwrap()), (5, Some("5\" tall".to_owned()), Some(true)));
+}
+
+#[test]
+fn a_bad_row_names_its_place_and_the_next_rows_follow() {
+    let file = file(".csv", b"a,b\n1,2\n3\n4,5,6\n7,x\n\"8\"8\",9\n1,\xff\n1,300\n1,\n1,2.5\n10,11.0\n");
+    let data = Csv::new(file.path()).tensors(["b", "a"], DType::U8);
+    assert_eq!(batches(&data.skip_errors()), [[2, 1], [11, 10]]);
+    let errors: Vec<_> = data.iter().filter_map(Result::err).collect();
+    let causes = [
+        "line 3: the row has only 1 of 2 cells",
+        "line 4: the row has 3 cells",
+        "line 5, column \"b\": cannot read \"x\" as u8",
+        "line 6, column \"a\": text follows the closing quote",
+        "line 7, column \"b\": the text is not UTF-8",
+        "line 8, column \"b\": cannot read \"300\" as u8",
+        "line 9, column \"b\": the cell is missing",
+        "line 10, column \"b\": cannot read \"2.5\" as u8",
+    ];
+    assert_eq!(errors.len(), causes.len());
+    errors.iter().zip(causes).for_each(|(error, cause)| assert_mentions(error, &[file.path().to_str().unwrap(), cause]));
+}
+
+#[test]
+fn columns_go_to_tensors_with_fills_and_ids() {
+    let clean = file(".csv", CLEAN);
+    let options = Csv::new(clean.path()).fill_missing(9.0);
+    let kinds = options.vocabulary("kind").unwrap();
+    assert_eq!(kinds.tokens().collect::<Vec<_>>(), ["x", "y"]);
+    let data = options.clone().ids(2, &kinds).tensors(["size", "kind"], DType::F32).batch(8);
+    assert_eq!(all(&data)[0].to_vec::<f32>().unwrap(), [1.5, 0., 9., 1., -20., 0.]);
+    let partial = options.ids("kind", &Vocabulary::from_iter(["x"])).tensors([2], DType::I32);
+    assert_mentions(first_error(&partial), &["line 3", "\"y\" is not in the vocabulary"]);
+
+    let bare = file(".csv", "9007199254740993,2\n3,4\n");
+    assert_eq!(batches(&Csv::new(bare.path()).header(false).tensors(0..2, DType::I64)), [[9007199254740993, 2], [3, 4]]);
+}
+
+#[test]
+fn a_truncated_or_missing_file_is_never_a_short_dataset() {
+    let packed = gzip(CLEAN);
+    for len in 0..packed.len() {
+        let cut = file(".csv.gz", &packed[..len]);
+        assert_mentions(first_error(&csv(cut.path()).skip_errors().chunks(10)), &["truncated"]);
+        assert_mentions(first_error(&lines(cut.path()).skip_errors()), &["truncated"]);
+    }
+    assert_mentions(refusal("size,b\n1,\"open\n2,3\n"), &["line 2", "never closed"]);
+    let items: Vec<_> = csv("absent.csv").repeat(usize::MAX).skip_errors().iter().collect();
+    assert!(matches!(&items[..], [Err(error)] if error.kind() == ErrorKind::Io && error.to_string().contains("absent.csv")));
+}
+
+#[test]
+fn lines_lose_only_their_endings() {
+    let text = "\u{feff}one\r\n\n two \rlast";
+    for contents in [text.into(), gzip(text), utf16(text)] {
+        assert_eq!(all(&lines(file(".txt", contents).path())), ["one", "", " two ", "last"]);
+    }
+    let bad = file(".txt", b"a\n\xff\nb\n");
+    assert_mentions(first_error(&lines(bad.path())), &["line 2", "not UTF-8"]);
+    assert_eq!(all(&lines(bad.path()).skip_errors()), ["a", "b"]);
+}
+
+#[test]
+fn lines_and_rows_past_the_limits_are_refused() {
+    assert_mentions(first_error(&lines(file(".txt", vec![b'x'; 65 << 20]).path())), &["line 1", "limit of 64 MiB"]);
+    assert_mentions(refusal(format!("size,b\n{}", ",".repeat(1_000_001))), &["line 2", "limit of 1000000"]);
+}
+
+#[test]
+fn a_position_follows_a_moved_file_but_not_a_changed_one() {
+    let [first, moved, changed] = ["a\nb\n", "a\nb\n", "a\nb\nc\n"].map(|text| file(".txt", text));
+    let mut iter = lines(first.path()).iter();
+    iter.next();
+    assert_eq!(lines(moved.path()).resume(&iter.position()).unwrap().next().unwrap().unwrap(), "b");
+    assert_mentions(lines(changed.path()).resume(&iter.position()).unwrap_err(), &["4 bytes", "6 bytes"]);
+}
