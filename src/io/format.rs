@@ -43,7 +43,7 @@ pub(super) fn by_name(group: &impl TensorGroup) -> Result<BTreeMap<String, Tenso
     for (name, tensor) in group.named_tensors() {
         ensure!(name != "__metadata__", "safetensors reserves the name `{name}`");
         ensure!(!tensors.contains_key(&name), "two tensors have the path `{name}`");
-        tensors.insert(name, tensor.clone());
+        tensors.insert(name, tensor);
     }
     Ok(tensors)
 }

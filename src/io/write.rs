@@ -10,7 +10,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::format::{LENGTH_BYTES, MAX_HEADER_BYTES, by_name, stored_dtype};
 use crate::base::{ensure, misuse};
-use crate::{Result, Tensor, TensorGroup, kernels};
+use crate::{Result, Tensor, TensorGroup, catch, kernels};
 
 /// Writes the tensors of a group to a safetensors file.
 ///
@@ -36,7 +36,8 @@ fn write_group(file: &File, group: &impl TensorGroup, metadata: &BTreeMap<String
     file.write_all(&(header.len() as u64).to_le_bytes())?;
     file.write_all(&header)?;
     for (_, tensor) in &tensors {
-        file.write_all(kernels::contiguous(&tensor.to_array()?)?.bytes())?;
+        let array = tensor.to_array()?;
+        file.write_all(catch(|| kernels::contiguous(&array))?.bytes())?;
     }
     Ok(file.flush()?)
 }

@@ -21,7 +21,7 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> T
     if let Some(mask) = mask {
         let fits = shape::broadcast(mask.shape(), scores.shape()).is_some_and(|both| both[..] == *scores.shape());
         require!(fits, "attention: the mask {} must broadcast to the scores, {:?}", mask.ty(), scores.shape());
-        require!(!mask.dtype().is_integer(), "attention: the mask must be Bool or a float, not {}; `cast` it", mask.ty());
+        require!(!mask.dtype().is_integer(), "attention: the mask must be Bool or a float, not {}", mask.ty(); "`cast` it");
         scores = if mask.dtype() == DType::Bool { mask.select(scores, f32::MIN) } else { mask.cast(scores.dtype()) + scores };
     }
     scores.softmax(-1).cast(q.dtype()).matmul(v)
@@ -30,8 +30,7 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> T
 /// The `[len, len]` mask that lets each position look at itself and at earlier ones.
 #[track_caller]
 pub fn causal_mask(len: usize) -> Tensor {
-    let positions = Tensor::arange(len, DType::I32);
-    positions.le(positions.expand_dims(1))
+    Tensor::tri(len, DType::Bool)
 }
 
 /// Attention in several heads, over `[batch, time, width]` or `[time, width]`. Masks are as for [`attention`], and
@@ -104,8 +103,8 @@ impl MultiHeadAttention {
     /// `[.., time, width]` to `[parts, .., heads, time, head width]`, with one transpose for all parts.
     #[track_caller]
     fn project(&self, layer: &Linear, x: &Tensor, parts: usize) -> Tensor {
-        require!(x.shape().len() >= 2, "{LAYER}: the input must be [.., time, width], not {}", x.ty());
-        let time = x.shape().len() - 2;
+        require!(x.rank() >= 2, "{LAYER}: the input must be [.., time, width], not {}", x.ty());
+        let time = x.rank() - 2;
         let split = layer.apply(LAYER, x).reshape([&x.shape()[..=time], &[parts, self.heads, self.head_width()]].concat());
         split.permute_dims([time + 1].into_iter().chain(0..time).chain([time + 2, time, time + 3]).collect::<Vec<_>>())
     }
@@ -114,7 +113,7 @@ impl MultiHeadAttention {
     #[track_caller]
     fn mix(&self, heads: &Tensor) -> Tensor {
         let by_time = heads.swapaxes(-3, -2);
-        let leading = &by_time.shape()[..by_time.shape().len() - 2];
+        let leading = &by_time.shape()[..by_time.rank() - 2];
         self.output.apply(LAYER, &by_time.reshape([leading, &[self.output.weight.dim(0)]].concat()))
     }
 }

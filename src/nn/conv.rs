@@ -49,7 +49,7 @@ impl Conv {
         let y = if self.transposed { x.conv_transpose(&self.weight, &self.options) } else { x.conv(&self.weight, &self.options) };
         match &self.bias {
             Some(bias) if self.options.channels_last => y + bias,
-            Some(bias) => y + per_channel(bias, 1, x.shape().len()),
+            Some(bias) => y + per_channel(bias, 1, x.rank()),
             None => y,
         }
     }

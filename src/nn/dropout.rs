@@ -8,7 +8,7 @@ use crate::{Key, Tensor};
 #[track_caller]
 pub fn dropout(x: &Tensor, rate: f64, key: &Key) -> Tensor {
     require!((0.0..=1.0).contains(&rate), "dropout: the rate must be from 0 to 1, not {rate}");
-    require!(x.dtype().is_float(), "dropout: the input must be a float, not {}; `cast` it", x.ty());
+    require!(x.dtype().is_float(), "dropout: the input must be a float, not {}", x.ty(); "`cast` it");
     match rate {
         0.0 => x.clone(),
         1.0 => x.zeros_like(),

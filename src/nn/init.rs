@@ -9,7 +9,7 @@ use crate::{DType, Key, Shape, Tensor};
 /// Uniform values of variance `2 / (fan_in + fan_out)`, for layers before `tanh` or `sigmoid`. Also called Xavier.
 #[track_caller]
 pub fn glorot_uniform(key: &Key, shape: impl Shape, dtype: DType) -> Tensor {
-    let values = symmetric(key, shape, dtype);
+    let values = key.uniform_in(-1.0, 1.0, shape, dtype);
     let (fan_in, fan_out) = fans("glorot_uniform", &values);
     values * (6.0 / (fan_in + fan_out)).sqrt()
 }
@@ -47,12 +47,7 @@ pub fn orthogonal(key: &Key, shape: impl Shape, dtype: DType) -> Tensor {
 /// What layers start with, as in PyTorch: uniform in `±1 / sqrt(fan_in)`.
 #[track_caller]
 pub(super) fn layer_default(key: &Key, shape: &[usize], fan_in: usize) -> Tensor {
-    symmetric(key, shape, DType::F32) / (fan_in as f64).sqrt()
-}
-
-#[track_caller]
-fn symmetric(key: &Key, shape: impl Shape, dtype: DType) -> Tensor {
-    key.uniform(shape, dtype) * 2.0 - 1.0
+    key.uniform_in(-1.0, 1.0, shape, DType::F32) / (fan_in as f64).sqrt()
 }
 
 #[track_caller]

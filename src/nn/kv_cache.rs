@@ -21,7 +21,7 @@ impl KvCache {
     #[track_caller]
     pub fn new(shape: impl Shape, dtype: DType) -> Self {
         let keys = Tensor::zeros(shape, dtype);
-        require!(keys.shape().len() >= 2, "KvCache: the shape must be [.., capacity, width], not {:?}", keys.shape());
+        require!(keys.rank() >= 2, "KvCache: the shape must be [.., capacity, width], not {:?}", keys.shape());
         Self { values: keys.zeros_like(), keys, length: Tensor::zeros([], DType::I32) }
     }
 
@@ -38,7 +38,7 @@ impl KvCache {
     pub fn attend(&mut self, q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> Tensor {
         let (time, capacity) = (q.dim(-2), self.keys.dim(-2));
         require!(time <= capacity, "KvCache: {time} positions are more than its capacity of {capacity}");
-        let expected = self.keys.ty().with_shape(&crate::base::shape::resized(self.keys.shape(), self.keys.shape().len() - 2, time));
+        let expected = self.keys.ty().with_shape(&crate::base::shape::resized(self.keys.shape(), self.keys.rank() - 2, time));
         require!(
             k.ty().matches(&expected) && v.ty().matches(&expected),
             "KvCache: the keys and values for {time} queries must be {expected}, not {} and {}", k.ty(), v.ty()

@@ -59,7 +59,7 @@ impl Embedding {
     /// Maps ids `[..]` to their vectors `[.., width]`. An id out of range is clamped, as in all indexing.
     #[track_caller]
     pub fn forward(&self, ids: &Tensor) -> Tensor {
-        require!(ids.dtype().is_integer(), "Embedding: ids must be integers, not {}; `cast` them", ids.ty());
+        require!(ids.dtype().is_integer(), "Embedding: ids must be integers, not {}", ids.ty(); "`cast` them");
         self.weight.i(ids)
     }
 

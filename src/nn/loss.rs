@@ -62,6 +62,6 @@ pub fn huber_loss(predictions: &Tensor, targets: &Tensor, delta: f64) -> Tensor 
 #[track_caller]
 fn check_pair(loss: &str, predictions: &Tensor, targets: &Tensor) {
     let (a, b) = (predictions.ty(), targets.ty());
-    require!(a.shape == b.shape, "{loss}: the predictions {a} and targets {b} differ in shape; `reshape` one of them");
-    require!(a.dtype == b.dtype && a.dtype.is_float(), "{loss}: {a} and {b} must have one float dtype; `cast` them");
+    require!(a.shape == b.shape, "{loss}: the predictions {a} and targets {b} differ in shape"; "`reshape` one of them");
+    require!(a.dtype == b.dtype && a.dtype.is_float(), "{loss}: {a} and {b} must have one float dtype"; "`cast` them");
 }

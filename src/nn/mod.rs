@@ -18,17 +18,6 @@
 //! assert!(loss.shape().is_empty());
 //! ```
 
-/// Raises a misuse error at the user's line unless the condition holds.
-macro_rules! require {
-    ($condition:expr, $($message:tt)*) => {
-        let holds: bool = $condition;
-        if !holds {
-            $crate::base::raise($crate::base::misuse!($($message)*));
-        }
-    };
-}
-pub(crate) use require;
-
 mod attention;
 mod conv;
 mod dropout;
@@ -48,6 +37,7 @@ pub use loss::{absolute_error, binary_cross_entropy, cross_entropy, huber_loss, 
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use recurrent::{GruCell, LstmCell};
 
+use crate::tensor::methods::check::require;
 use crate::{DType, Tensor};
 
 /// `x`, as `F32` if it is a 16-bit float: squares overflow those, and small terms vanish from their sums.
@@ -67,7 +57,7 @@ fn check_features(layer: &str, x: &Tensor, weight: &Tensor) {
 #[track_caller]
 fn check_dtype(layer: &str, x: &Tensor, weight: &Tensor) {
     let (input, dtype) = (x.ty(), weight.dtype());
-    require!(x.dtype() == dtype, "{layer}: the input is {input} but the weight is {dtype}; `cast` one of them");
+    require!(x.dtype() == dtype, "{layer}: the input is {input} but the weight is {dtype}"; "`cast` one of them");
 }
 
 /// A vector with one value for each channel, shaped to broadcast along `axis` of a tensor of this rank.

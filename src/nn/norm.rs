@@ -92,7 +92,7 @@ impl GroupNorm {
         let group_size = x.shape()[1..].iter().product::<usize>() / self.groups;
         let grouped = channels_first.reshape([x.dim(0), self.groups, group_size]);
         let normal = grouped.standardize(-1, self.eps).reshape(channels_first.shape()).swapaxes(1, axis);
-        let rank = x.shape().len();
+        let rank = x.rank();
         normal * per_channel(&self.weight, axis, rank) + per_channel(&self.bias, axis, rank)
     }
 }
@@ -153,7 +153,7 @@ impl BatchNorm {
     #[track_caller]
     pub fn train(&mut self, x: &Tensor) -> Tensor {
         let axis = channel_axis("BatchNorm", x, &self.weight, self.channels_last);
-        let pooled: Vec<usize> = (0..x.shape().len()).filter(|&other| other != axis).collect();
+        let pooled: Vec<usize> = (0..x.rank()).filter(|&other| other != axis).collect();
         let count = pooled.iter().map(|&other| x.shape()[other] as f64).product::<f64>();
         require!(count > 1.0, "BatchNorm: training takes more than one value for each channel, but the input is {}", x.ty());
         let wide = widened(x);
@@ -175,7 +175,7 @@ impl BatchNorm {
 
     #[track_caller]
     fn normalise(&self, x: &Tensor, axis: usize, mean: &Tensor, variance: &Tensor) -> Tensor {
-        let rank = x.shape().len();
+        let rank = x.rank();
         let scale = (variance + self.eps).rsqrt() * widened(&self.weight);
         let scaled = (widened(x) - per_channel(mean, axis, rank)) * per_channel(&scale, axis, rank);
         scaled.cast(x.dtype()) + per_channel(&self.bias, axis, rank)
@@ -185,7 +185,7 @@ impl BatchNorm {
 /// The axis of `x` that holds channels, once `x` is known to suit a layer with this weight.
 #[track_caller]
 fn channel_axis(layer: &str, x: &Tensor, weight: &Tensor, channels_last: bool) -> usize {
-    let (rank, channels) = (x.shape().len(), weight.dim(0));
+    let (rank, channels) = (x.rank(), weight.dim(0));
     let axis = if channels_last { rank.max(2) - 1 } else { 1 };
     let layout = || if channels_last { format!("[batch, .., {channels}]") } else { format!("[batch, {channels}, ..]") };
     require!(x.shape().get(axis) == Some(&channels), "{layer}: the input must be {}, not {}", layout(), x.ty());

@@ -83,7 +83,7 @@ impl<M: TensorGroup> Adam<M> {
         let states = [&mut self.mean, &mut self.mean_square];
         update("Adam", params, grads, states, |mut param, mut grad, [mean, mean_square]| {
             let dtype = param.dtype();
-            if weight_decay > 0.0 && !(decay_matrices_only && param.shape().len() < 2) {
+            if weight_decay > 0.0 && !(decay_matrices_only && param.rank() < 2) {
                 if decoupled {
                     param = param * (1.0 - rate.cast(dtype) * weight_decay);
                 } else {

@@ -1,7 +1,8 @@
 //! Measuring and clipping gradients as one vector.
 
 use super::update::trainable;
-use crate::nn::{require, widened};
+use crate::nn::widened;
+use crate::tensor::methods::check::require;
 use crate::{DType, Tensor, TensorGroup};
 
 /// The Euclidean norm of all trainable tensors together: a rank-0 `F32`, or `F64` if any of them is.
@@ -24,7 +25,7 @@ pub fn clip_by_global_norm<G: TensorGroup>(grads: &G, max_norm: f64) -> G {
     let mut clipped = Vec::new();
     for (grad, trained) in grads.tensors().iter().zip(trainable(grads)) {
         let wide = widened(grad);
-        clipped.push(if trained { (&wide * scale.cast(wide.dtype())).cast(grad.dtype()) } else { (*grad).clone() });
+        clipped.push(if trained { (&wide * scale.cast(wide.dtype())).cast(grad.dtype()) } else { grad.clone() });
     }
     grads.with_tensors(clipped)
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::PI;
 
-use crate::nn::require;
+use crate::tensor::methods::check::require;
 use crate::{DType, Tensor};
 
 /// Rises in a line from `1 / length` at the first step to 1 at step `length`, and stays there.

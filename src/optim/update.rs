@@ -1,7 +1,9 @@
 //! What all optimizers share: which tensors they train, and the walk over parameters, gradients and state.
 
-use crate::nn::{require, widened};
+use crate::nn::widened;
+use crate::tensor::methods::check::require;
 use crate::tensor::group::buffer_mask;
+use crate::tensor::methods::operand::Value;
 use crate::{DType, Operand, Tensor, TensorGroup};
 
 /// For each tensor of `group`, whether optimizers change it.
@@ -24,8 +26,8 @@ pub(super) fn zero_state<M: TensorGroup>(params: &M) -> M {
 pub(super) fn learning_rate(optimizer: &str, rate: impl Operand, params: &impl TensorGroup) -> Tensor {
     let double = params.tensors().iter().any(|param| param.dtype() == DType::F64);
     let dtype = if double { DType::F64 } else { DType::F32 };
-    let rate = RATE_TENSOR;
-    require!(rate.shape().is_empty(), "{optimizer}: the learning rate must have rank 0, not {}", rate.ty());
+    let Value::Tensor(rate) = rate.value() else { return Tensor::full([], rate, dtype) };
+    require!(rate.rank() == 0, "{optimizer}: the learning rate must have rank 0, not {}", rate.ty());
     rate.cast(dtype)
 }
 
@@ -39,8 +41,8 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
     states: [&mut M; N],
     rule: impl Fn(Tensor, Tensor, &mut [Tensor; N]) -> Tensor,
 ) {
-    let (mut values, slopes) = (owned(params), owned(grads));
-    let mut slots = states.each_ref().map(|state| owned(&**state));
+    let (mut values, slopes) = (params.tensors(), grads.tensors());
+    let mut slots = states.each_ref().map(|state| state.tensors());
     let count = values.len();
     require!(slopes.len() == count, "{optimizer}: there are {count} parameters but {} gradients", slopes.len());
     require!(slots.iter().all(|slot| slot.len() == count), "{optimizer}: it was made for a model with other tensors");
@@ -63,10 +65,6 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
     for (state, slot) in states.into_iter().zip(slots) {
         *state = state.with_tensors(slot);
     }
-}
-
-fn owned(group: &impl TensorGroup) -> Vec<Tensor> {
-    group.tensors()
 }
 
 /// Refuses a setting outside `0..1`.
