@@ -12,8 +12,8 @@ use syn::{Error, ItemFn, Result, ReturnType, Signature, Type, parse_quote};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let background = parse_options(options)?;
-    let misplaced = |_| Error::new(Span::call_site(), "`#[trace]` goes on a function or method that has a body");
-    let mut function: ItemFn = syn::parse2(item).map_err(misplaced)?;
+    let misplaced = |_| Error::new_spanned(&item, "`#[trace]` goes on a function or method that has a body");
+    let mut function: ItemFn = syn::parse2(item.clone()).map_err(misplaced)?;
     check(&function.sig)?;
 
     let support = crate::support();
