@@ -168,11 +168,6 @@ pub fn sizes(values: &[i64]) -> Vec<usize> {
     values.iter().map(|&value| value.try_into().unwrap()).collect()
 }
 
-/// The least value of a dtype: negative infinity, or what that saturates to.
-pub fn lowest(dtype: DType) -> Tensor {
-    if dtype == DType::Bool { Tensor::from(false) } else { Tensor::from(f64::NEG_INFINITY).cast(dtype) }
-}
-
 /// 16-bit floats as `F32`, in which ONNX computes its composed ops.
 pub fn stashed(x: &Tensor) -> Tensor {
     if matches!(x.dtype(), DType::F16 | DType::BF16) { x.cast(DType::F32) } else { x.clone() }

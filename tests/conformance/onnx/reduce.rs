@@ -3,7 +3,7 @@
 use tracewright::Keep;
 use tracewright::prelude::*;
 
-use super::case::{Node, from_front, lowest, stashed};
+use super::case::{Node, from_front, stashed};
 
 super::mappings! { |n|
     "ReduceSum" => reduce(n, |x, axes| x.sum(axes)),
@@ -16,7 +16,7 @@ super::mappings! { |n|
     "ReduceLogSumExp" => reduce(n, |x, axes| floats(x).logsumexp(axes)),
     // Over no elements ONNX gives the identity, where `max` and `min` refuse as NumPy does.
     "ReduceMax" => reduce(n, |x, axes| match x.size() {
-        0 => x.sum(axes).full_like(lowest(x.dtype())),
+        0 => Tensor::full(x.sum(axes).shape(), lowest(x.dtype()), x.dtype()),
         _ => x.max(axes),
     }),
     "ReduceMin" => reduce(n, |x, axes| match x.size() {
@@ -28,6 +28,11 @@ super::mappings! { |n|
     "CumSum" => running(n, 0, |x, axis| x.cumsum(axis)),
     "CumProd" => running(n, 1, |x, axis| x.cumprod(axis)),
     many "TopK" => top_k(n),
+}
+
+/// Negative infinity saturates to the least integer, but would count as true.
+fn lowest(dtype: DType) -> Tensor {
+    Tensor::from(if dtype == DType::Bool { 0.0 } else { f64::NEG_INFINITY })
 }
 
 fn floats(x: &Tensor) -> Tensor {

@@ -2,7 +2,7 @@
 
 use tracewright::prelude::*;
 
-use super::case::{Node, lowest, sizes};
+use super::case::{Node, sizes};
 
 super::mappings! { |n|
     "Conv" => conv(n),
@@ -61,19 +61,6 @@ impl Window {
         let options = PoolOptions::new(self.size.clone()).stride(self.strides.clone()).dilation(self.dilations.clone());
         options.padding(Padding::Explicit(self.pads.clone())).ceil_mode(self.ceil_mode)
     }
-
-    /// What each window of `x` covers, along a new last axis, for a result of `shape`.
-    fn taps(&self, x: &Tensor, fill: impl Operand, shape: &[usize]) -> Tensor {
-        let spatial = self.pads.iter().zip(&self.strides).map(|(&(low, high), stride)| (low, high + stride));
-        let mut taps = vec![x.pad([(0, 0); 2].into_iter().chain(spatial).collect::<Vec<_>>(), fill)];
-        for axis in 0..self.size.len() {
-            let tap = |x: &Tensor, offset: usize| {
-                x.take(Step(offset * self.dilations[axis].., self.strides[axis] as isize), axis + 2).take(..shape[axis + 2], axis + 2)
-            };
-            taps = taps.iter().flat_map(|x| (0..self.size[axis]).map(move |offset| tap(x, offset))).collect();
-        }
-        Tensor::stack(taps, -1)
-    }
 }
 
 fn halves(total: usize, auto_pad: &str) -> (usize, usize) {
@@ -107,17 +94,17 @@ fn conv_transpose(n: &Node) -> Tensor {
 }
 
 fn max_pool(n: &Node) -> Vec<Tensor> {
-    let (x, window) = (n.x(), Window::of(n));
-    let y = x.max_pool(&window.pool_options());
+    let (x, options) = (n.x(), Window::of(n).pool_options());
     if n.output_count() == 1 {
-        return vec![y];
+        return vec![x.max_pool(&options)];
     }
+    // ONNX numbers the elements of the whole input, with the spatial axes in either order.
     let mut order: Vec<usize> = (0..x.rank()).collect();
     if n.flag("storage_order", false) {
         order[2..].reverse();
     }
-    let places = Tensor::arange(x.size(), DType::I64).reshape(x.permute_dims(&order).shape()).permute_dims(&order);
-    let places = window.taps(&places, -1, y.shape());
-    let is_peak = window.taps(x, lowest(x.dtype()), y.shape()).eq(y.expand_dims(-1)) & places.ge(0);
-    vec![y, places.take_along_axis(&is_peak.argmax(keep(-1)), -1).squeeze(-1)]
+    let numbers = Tensor::arange(x.size(), DType::I64).reshape(x.permute_dims(&order).shape()).permute_dims(&order);
+    let (y, positions) = x.max_pool_with_indices(&options);
+    let planes = (x.dim(0), x.dim(1), -1);
+    vec![y, numbers.reshape(planes).take_along_axis(&positions.reshape(planes), -1).reshape(positions.shape())]
 }
