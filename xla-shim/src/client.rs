@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::exit::{self, Pass};
+use crate::exit::Pass;
 use crate::sys::{self, Handle, Span};
 use crate::{Error, Plugin, Result, Value};
 
@@ -39,7 +39,6 @@ impl Plugin {
                 self.call(sys::ClientAddressableDevices { client, ..Default::default() })?.devices.items(),
             )
         };
-        exit::guard_against_destructors();
         let mut identity = format!("{} {platform} {version} {}", self.build(), cpu_features());
         let mut devices = Vec::new();
         for &device in handles {

@@ -4,7 +4,7 @@ use std::fs;
 
 use sha2::{Digest, Sha256};
 
-use crate::exit::{self, Pass};
+use crate::exit::Pass;
 use crate::sys::{self, Handle, Span, Versioned};
 use crate::{Client, ElementType, Error, ErrorKind, Parameter, Program, Result, Shape, Value};
 
@@ -86,7 +86,6 @@ impl Client {
     /// # Safety
     /// `loaded` must be a loaded executable of this client that the caller owns.
     unsafe fn adopt(&'static self, loaded: Handle, program: &Program) -> Result<Executable> {
-        exit::guard_against_destructors();
         let (parameters, devices) = (program.parameters.clone(), program.devices.clone());
         let mut made =
             Executable { client: self, loaded, unloaded: Handle::default(), parameters, results: Vec::new(), devices };

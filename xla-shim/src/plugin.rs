@@ -35,9 +35,7 @@ impl Plugin {
         let file = path.metadata().map_err(|error| failed(&error))?;
         silence_log();
         let _pass = Pass::enter();
-        exit::guard_against_destructors();
         let api = open(&path).map_err(|error| failed(&error))?;
-        exit::guard_against_destructors();
         // SAFETY: every version of PJRT gives a static struct that opens with its size and version.
         let api = unsafe { api.as_ref() }.ok_or_else(|| failed(&"GetPjrtApi returned nothing"))?;
         let count = api.struct_size.saturating_sub(size_of::<sys::Api>()) / size_of::<Handle>();
@@ -121,7 +119,9 @@ fn open(path: &Path) -> Result<*const sys::Api, libloading::Error> {
     // so what the function returns stays valid.
     unsafe {
         let library = Box::leak(Box::new(libloading::Library::new(path)?));
-        Ok(library.get::<unsafe extern "C" fn() -> *const sys::Api>(b"GetPjrtApi")?())
+        let get_api = *library.get::<unsafe extern "C" fn() -> *const sys::Api>(b"GetPjrtApi")?;
+        exit::guard_library(get_api as *const ());
+        Ok(get_api())
     }
 }
 

@@ -1,0 +1,48 @@
+//! Keeps `exit` from running the plugin's C++ destructors under a thread that is still inside the plugin.
+//!
+//! When the process exits with nothing inside, the gate closes and the exit goes on as usual. With work inside, the
+//! process ends at once with the same status, since that work may take minutes or be the very caller of `exit`.
+
+#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+mod glibc;
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+/// The number of passes held, and the `CLOSED` bit.
+static GATE: AtomicUsize = AtomicUsize::new(0);
+const CLOSED: usize = 1 << (usize::BITS - 1);
+
+thread_local! {
+    static IS_EXITING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Held while the plugin works for us.
+pub(crate) struct Pass(());
+
+impl Pass {
+    /// Once the process is exiting, this blocks for good on every thread but the exiting one.
+    #[inline]
+    pub fn enter() -> Self {
+        if GATE.fetch_add(1, Ordering::AcqRel) & CLOSED != 0 && !IS_EXITING.get() {
+            loop {
+                std::thread::park();
+            }
+        }
+        Self(())
+    }
+}
+
+impl Drop for Pass {
+    #[inline]
+    fn drop(&mut self) {
+        GATE.fetch_sub(1, Ordering::AcqRel);
+    }
+}
+
+/// Arms the gate for the library that `address` lies in, which has just been loaded.
+pub(crate) fn guard_library(address: *const ()) {
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+    glibc::guard_library(address);
+    let _ = address;
+}
