@@ -142,6 +142,11 @@ impl Array {
         self.view(shape::resized(&self.shape, axis, len), self.strides.clone(), start * self.strides[axis])
     }
 
+    /// One entry of the first axis.
+    pub fn entry(&self, index: usize) -> Self {
+        self.view(self.shape[1..].into(), self.strides[1..].into(), index * self.strides[0])
+    }
+
     /// The same elements in another shape, if strides can express that.
     pub fn reshape(&self, shape: &[usize]) -> Option<Self> {
         let mut strides = shape::row_major(shape);

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Dims;
+use super::{Dims, Result, TensorType, misuse};
 
 /// Where a tensor lives.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -61,6 +61,17 @@ impl Placement {
             }
         }
         start
+    }
+
+    /// Places an op's `results` with its operands. Host operands go wherever the others are.
+    pub fn assign(op: &str, args: &[&TensorType], results: &mut [TensorType]) -> Result<()> {
+        let mut placed = args.iter().map(|arg| &arg.placement).filter(|&placement| *placement != Self::Host);
+        let Some(first) = placed.next() else { return Ok(()) };
+        if let Some(other) = placed.find(|&other| other != first) {
+            return Err(misuse!("{op}: one operand is on {first} and another on {other}").help("move one with `to_device`"));
+        }
+        results.iter_mut().for_each(|result| result.placement = first.clone());
+        Ok(())
     }
 }
 

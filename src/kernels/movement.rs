@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::elementwise::convert;
 use super::scratch::temporary;
 use super::transfer::{Place, transfer};
-use crate::base::{Array, DType, Dims, Output, shape};
+use crate::base::{Array, DType, Dims, Output, Result, shape};
 
 /// Writes `x`'s elements in row-major order. `out` may have any shape with as many.
 pub(crate) fn copy(x: &Array, out: &mut Output) {
@@ -46,6 +46,20 @@ pub(crate) fn concat(parts: &[&Array], axis: usize, out: &mut Output) {
         place_along(part, axis, start, out);
         start += part.shape()[axis];
     }
+}
+
+/// Joins `entries` along a new first axis.
+pub(crate) fn stack(entries: &[Array], out: &mut Output) {
+    for (index, entry) in entries.iter().enumerate() {
+        place_along(&entry.broadcast(&shape::resized(out.shape(), 0, 1), &shape::others(entry.rank() + 1, &[0])), 0, index, out);
+    }
+}
+
+/// `x` in memory of its own.
+pub(crate) fn duplicate(x: &Array) -> Result<Array> {
+    let mut out = Output::new(x.dtype(), x.shape())?;
+    copy(x, &mut out);
+    Ok(out.finish())
 }
 
 /// Surrounds `x` with `fill`: on each axis `low` entries before it, `interior` between its entries, and the rest after.

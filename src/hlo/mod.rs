@@ -1,0 +1,7 @@
+//! The StableHLO text writer. It knows MLIR's generic syntax, and nothing of graphs or primitives.
+
+mod syntax;
+mod writer;
+
+pub(crate) use syntax::{dense, integers, list, quoted, tensor_type};
+pub(crate) use writer::{Region, Signature, Writer, digest};

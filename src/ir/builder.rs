@@ -1,0 +1,116 @@
+//! Appending to a graph.
+
+use std::cell::RefCell;
+
+use smallvec::SmallVec;
+
+use super::graph::Parts;
+use super::{Graph, Nested, Node, Op, Stage, Values, infer};
+use crate::base::{Error, ErrorKind, Location, Result, TensorType};
+use crate::ops::{Class, Id, Ids, Primitive};
+
+/// The most ops in a graph, counting those of subgraphs.
+const MAX_OPS: usize = 2_000_000;
+
+/// The most levels of subgraphs. Transforms recurse into them, so this bounds the stack.
+pub(crate) const MAX_NESTING: usize = 64;
+
+/// The stage that records ops.
+#[derive(Default)]
+pub(crate) struct Builder(RefCell<Parts>);
+
+impl Builder {
+    pub fn input(&self, ty: TensorType) -> Id {
+        let mut parts = self.0.borrow_mut();
+        let id = Id(parts.values.len() as u32);
+        parts.values.push((ty, None));
+        parts.inputs.push(id);
+        id
+    }
+
+    pub fn inputs(&self, types: impl IntoIterator<Item = TensorType>) -> Vec<Id> {
+        types.into_iter().map(|ty| self.input(ty)).collect()
+    }
+
+    /// The node that makes `value`, unless it is an input.
+    pub fn producer(&self, value: Id) -> Option<Node> {
+        let parts = self.0.borrow();
+        parts.values[value.index()].1.map(|node| parts.dag[node].clone())
+    }
+
+    pub fn push(&self, op: Op, args: Ids, at: Location) -> Result<Values<Id>> {
+        let parts = &mut *self.0.borrow_mut();
+        let arg_types: SmallVec<[&TensorType; 4]> = args.iter().map(|arg| &parts.values[arg.index()].0).collect();
+        let types = match &op {
+            Op::Primitive(op) => infer(&**op, &arg_types)?,
+            Op::Nested(op) => op.infer(&arg_types)?,
+        };
+        drop(arg_types);
+        count(parts, &op)?;
+        let results = parts.values.len() as u32..(parts.values.len() + types.len()) as u32;
+        let node = parts.dag.add_node(Node { op, args: args.clone(), results: results.clone(), at });
+        for source in args.iter().filter_map(|arg| parts.values[arg.index()].1) {
+            parts.dag.add_edge(source, node, ());
+        }
+        parts.values.extend(types.into_iter().map(|ty| (ty, Some(node))));
+        Ok(results.map(Id).collect())
+    }
+
+    /// Takes what has been built, and leaves the builder empty.
+    pub fn finish(&self, outputs: impl Into<Vec<Id>>) -> Graph {
+        Graph::new(self.0.take(), outputs.into())
+    }
+}
+
+/// Adds `op` to the graph's totals, which have limits.
+fn count(parts: &mut Parts, op: &Op) -> Result<()> {
+    parts.has_effects |= op.class() == Class::Effect;
+    parts.op_count += 1;
+    for body in op.nested().iter().flat_map(|op| &op.bodies) {
+        parts.op_count += body.op_count();
+        parts.nesting = parts.nesting.max(body.parts().nesting + 1);
+    }
+    let refuse = |what: String| Err(Error::new(ErrorKind::Trace, what).help("write long loops and recursion with `scan` or `while_loop`"));
+    match parts {
+        Parts { op_count: MAX_OPS.., .. } => refuse(format!("the trace has reached the limit of {MAX_OPS} ops")),
+        _ if parts.nesting > MAX_NESTING => refuse(format!("the trace nests deeper than the limit of {MAX_NESTING} levels")),
+        _ => Ok(()),
+    }
+}
+
+impl Stage for Builder {
+    type Value = Id;
+
+    fn ty(&self, value: &Id) -> TensorType {
+        self.0.borrow().values[value.index()].0.clone()
+    }
+
+    fn primitive(&self, op: &dyn Primitive, args: &[&Id], at: Location) -> Result<Values<Id>> {
+        self.apply(&Op::Primitive(op.share()), args, at)
+    }
+
+    fn nested(&self, op: &Nested, args: &[&Id], at: Location) -> Result<Values<Id>> {
+        self.apply(&op.share(), args, at)
+    }
+
+    fn apply(&self, op: &Op, args: &[&Id], at: Location) -> Result<Values<Id>> {
+        self.push(op.clone(), args.iter().map(|&&arg| arg).collect(), at)
+    }
+}
+
+impl Graph {
+    /// The graph that `body` builds from inputs of these types.
+    pub fn build(
+        inputs: impl IntoIterator<Item = TensorType>,
+        body: impl FnOnce(&Builder, &[Id]) -> Result<Vec<Id>>,
+    ) -> Result<Self> {
+        let builder = Builder::default();
+        let outputs = body(&builder, &builder.inputs(inputs))?;
+        Ok(builder.finish(outputs))
+    }
+
+    /// A graph of one op.
+    pub fn of(op: Op, inputs: impl IntoIterator<Item = TensorType>, at: Location) -> Result<Self> {
+        Self::build(inputs, |builder, args| Ok(builder.push(op, args.into(), at)?.into_vec()))
+    }
+}

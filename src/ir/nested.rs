@@ -1,0 +1,108 @@
+//! Ops that hold subgraphs. Each transform and the lowering has its own rules for them.
+
+use std::sync::Arc;
+
+use super::{Graph, Op};
+use crate::base::{Placement, Result, TensorType, shape};
+use crate::ops::Types;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Nested {
+    pub form: Form,
+    pub bodies: Vec<Graph>,
+}
+
+/// What a [`Nested`] op does with its bodies. Values from around a body are among the op's operands, last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Form {
+    /// Runs the body on the operands: a traced function.
+    Call,
+    /// As `Call`, but the backward pass recomputes the body's values.
+    Checkpoint,
+    /// As `Call`, for ops that run as one kernel.
+    Fusion,
+    /// Runs the first body on the other operands if the first operand is true, and otherwise the second.
+    Cond,
+    /// Replaces the first `carries` operands by the second body's results while the first body gives true.
+    While { carries: usize },
+    Scan(Scan),
+    /// Gives its first `outputs` operands. Their cotangents go to the next `inputs` operands, through a body that
+    /// takes the remaining operands and then the cotangents.
+    CustomVjp { outputs: usize, inputs: usize },
+    /// A linear map of the operands after the first `known`, given only by its transpose: a body that takes the known
+    /// operands and then the results' cotangents. It is found only on tapes.
+    Pullback { known: usize },
+}
+
+/// The body takes the carries, one entry of each sequence, and the remaining operands. It gives the next carries, and
+/// entries that are stacked into the remaining results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Scan {
+    pub carries: usize,
+    pub sequences: usize,
+    pub length: usize,
+    pub reverse: bool,
+}
+
+impl Scan {
+    /// The type of a sequence of `entry`s.
+    pub fn stacked(&self, entry: &TensorType) -> TensorType {
+        entry.with_shape(&shape::join(&[&[self.length], &entry.shape]))
+    }
+
+    /// The position of the first operand that is the same at every step.
+    pub fn constants(&self) -> usize {
+        self.carries + self.sequences
+    }
+}
+
+impl Form {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Call => "call",
+            Self::Checkpoint => "checkpoint",
+            Self::Fusion => "fusion",
+            Self::Cond => "cond",
+            Self::While { .. } => "while_loop",
+            Self::Scan(_) => "scan",
+            Self::CustomVjp { .. } => "custom_vjp",
+            Self::Pullback { .. } => "pullback",
+        }
+    }
+
+    pub fn with(self, bodies: impl Into<Vec<Graph>>) -> Nested {
+        Nested { form: self, bodies: bodies.into() }
+    }
+}
+
+impl Nested {
+    pub fn body(&self) -> &Graph {
+        &self.bodies[0]
+    }
+
+    pub fn share(&self) -> Op {
+        Op::Nested(Arc::new(self.clone()))
+    }
+
+    /// The types of the results. Whoever builds the op has checked the operands, and the verifier does again.
+    pub fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        let (body, name) = (self.body(), self.form.name());
+        let first = |count: usize| args[..count].iter().copied().cloned();
+        let mut types: Types = match self.form {
+            // A body may place its results itself.
+            Form::Call if args.iter().zip(body.inputs()).all(|(&arg, &input)| arg == body.ty(input)) => {
+                return Ok(body.output_types().into());
+            }
+            Form::Call | Form::Checkpoint | Form::Fusion | Form::Cond => body.output_types().into(),
+            Form::While { carries: count } | Form::CustomVjp { outputs: count, .. } => first(count).collect(),
+            Form::Scan(scan) => {
+                let stacks = body.outputs()[scan.carries..].iter().map(|&entry| scan.stacked(body.ty(entry)));
+                first(scan.carries).chain(stacks).collect()
+            }
+            Form::Pullback { known } => body.types(&body.inputs()[known..]).into(),
+        };
+        types.iter().try_for_each(|ty| ty.check_limits(name))?;
+        Placement::assign(name, args, &mut types)?;
+        Ok(types)
+    }
+}

@@ -1,0 +1,239 @@
+//! Reading and writing at positions that a tensor gives. A negative index counts from the end, and then every index
+//! is clamped.
+
+use smallvec::smallvec;
+
+use super::view::{linear_jvp, prepend};
+use super::*;
+use crate::base::{Array, DType, Dims, Output, Result, Scalar, TensorType, ensure, misuse, shape};
+use crate::hlo;
+use crate::kernels::{self, Reduction};
+
+/// Where an index of any integer dtype points on an axis of `size`, of which `last` is the last usable position.
+pub(super) fn position(index: Scalar, size: usize, last: usize) -> usize {
+    let Scalar::Int(index) = index else { unreachable!("indices are integers") };
+    (if index < 0 { index + size as i128 } else { index }).clamp(0, last as i128) as usize
+}
+
+/// `position` for a whole tensor of indices, as `i64`.
+pub(super) fn positions<'e>(indices: Val<'e>, sizes: Val<'e>, last: Val<'e>) -> Val<'e> {
+    let signed = indices.dtype().is_signed_integer();
+    let wide = if signed { indices } else { indices.convert(DType::U64).min(i64::MAX as f64 / 2.0) }.convert(DType::I64);
+    if signed { wide.lt(0.0).select(wide + sizes, wide).max(0.0) } else { wide }.min(last)
+}
+
+/// From `x` of shape `[B.., I.., S..]` and indices of shape `[B.., N.., k]`, where `I..` are `k` axes and `B..` are
+/// `batch` axes, gives `[B.., N.., S..]`.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct Gather {
+    pub batch: usize,
+}
+
+impl Gather {
+    fn result(&self, name: &str, x: &TensorType, indices: &TensorType) -> Result<TensorType> {
+        let batch = self.batch;
+        if !indices.dtype.is_integer() {
+            return Err(misuse!("{name}: the indices are {indices}, but must be integers").help("convert them with `cast`"));
+        }
+        ensure!(indices.rank() > batch, "{name}: the indices {indices} need {batch} batch axes and an axis of coordinates");
+        let (&count, outer) = indices.shape.split_last().expect("checked above");
+        ensure!(count > 0 && count <= x.rank().saturating_sub(batch), "{name}: {x} has too few axes for the indices {indices}");
+        ensure!(x.shape[..batch] == outer[..batch], "{name}: the batch axes of {x} and {indices} differ");
+        let ty = x.with_shape(&shape::join(&[outer, &x.shape[batch + count..]]));
+        ty.check_limits(name)?;
+        ensure!(x.len() > 0 || ty.len() == 0, "{name}: cannot index an empty axis of {x}");
+        Ok(ty)
+    }
+
+    /// The sizes of the indexed axes.
+    fn sizes<'a>(&self, x: &'a [usize], indices: &[usize]) -> &'a [usize] {
+        &x[self.batch..][..indices[indices.len() - 1]]
+    }
+
+    /// The indices as `i64`, with negative ones wrapped. The kernels clamp.
+    fn host_positions(&self, x: &Array, indices: &Array) -> Result<Array> {
+        let (sizes, unsigned) = (self.sizes(x.shape(), indices.shape()), !indices.dtype().is_signed_integer());
+        let mut out = Output::new(DType::I64, indices.shape())?;
+        kernels::map(kernels::convert_kernel(indices.dtype(), DType::I64), &[indices], &mut out);
+        for (index, &size) in out.data_mut::<i64>().iter_mut().zip(sizes.iter().cycle()).filter(|(index, _)| **index < 0) {
+            *index = if unsigned { i64::MAX } else { *index + size as i64 };
+        }
+        Ok(out.finish())
+    }
+
+    fn positions<'e>(&self, x: Val<'e>, indices: Val<'e>) -> Val<'e> {
+        let shape = indices.shape();
+        let sizes: Vec<i64> = self.sizes(&x.shape(), &shape).iter().map(|&size| size as i64).collect();
+        let sizes = Val::constant(x.to, Array::from_slice(&sizes, &[sizes.len()])).broadcast(&shape, &[shape.len() - 1]);
+        positions(indices, sizes, sizes - 1.0)
+    }
+
+    /// StableHLO's dimension numbers: the result's whole axes, the indexed axes, the batch axes and the coordinate axis.
+    fn numbers(&self, x: &[usize], indices: &[usize]) -> [String; 4] {
+        let (count, last) = (self.sizes(x, indices).len(), indices.len() - 1);
+        let whole = last..last + x.len() - self.batch - count;
+        [hlo::list(whole), hlo::list(self.batch..self.batch + count), hlo::list(0..self.batch), last.to_string()]
+    }
+}
+
+impl Primitive for Gather {
+    fn name(&self) -> &'static str {
+        "gather"
+    }
+
+    fn class(&self) -> Class {
+        Class::Opaque
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        self.result("gather", args[0], args[1]).map(one)
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        let indices = self.host_positions(args[0], args[1])?;
+        out.write(|out| kernels::gather(args[0], &indices, self.batch, out))
+    }
+
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        if types[0].len() == 0 {
+            return one(Val::filled(to, 0.0, &types[0]));
+        }
+        let (x, indices) = (args[0].shape(), args[1].shape());
+        let [whole, indexed, batch, coordinates] = self.numbers(&x, &indices);
+        let mut sizes = x.clone();
+        sizes[..self.batch + self.sizes(&x, &indices).len()].fill(1);
+        let attributes = format!(
+            "dimension_numbers = #stablehlo.gather<offset_dims = [{whole}], collapsed_slice_dims = [{indexed}], \
+             operand_batching_dims = [{batch}], start_indices_batching_dims = [{batch}], start_index_map = [{indexed}], \
+             index_vector_dim = {coordinates}>, slice_sizes = {}",
+            hlo::integers(&sizes)
+        );
+        to.op("stablehlo.gather", &[args[0], self.positions(args[0], args[1])], &attributes, types)
+    }
+
+    fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        linear_jvp(self, args, tangents)
+    }
+
+    fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
+        let add = Scatter { batch: self.batch, combine: Some(Reduction::Sum) };
+        one(Val::filled(cotangent.to, 0.0, &args[0].ty()).apply(&add, &[args[1].known(), cotangent]))
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        if args.batched[0] {
+            return args.apply(&Self { batch: self.batch + 1 });
+        }
+        one(args.values[0].apply(self, &[args.values[1].move_axis(0, self.batch)]).move_axis(self.batch, 0))
+    }
+}
+
+/// `x` with updates, shaped as `Gather`'s result, at the indices. They are combined with what is there, or replace it.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct Scatter {
+    pub batch: usize,
+    pub combine: Option<Reduction>,
+}
+
+impl Scatter {
+    fn gather(&self) -> Gather {
+        Gather { batch: self.batch }
+    }
+
+    fn with(&self, combine: Reduction) -> Self {
+        Self { batch: self.batch, combine: Some(combine) }
+    }
+
+    /// Which updates are not overwritten by a later one.
+    fn survivors<'e>(&self, x: &[usize], indices: Val<'e>, updates: &[usize]) -> Val<'e> {
+        let shape = indices.shape();
+        let outer = &shape[..shape.len() - 1];
+        let order = Val::iota(indices.to, DType::I64, &[outer.iter().product()], 0).reshape(outer);
+        let places = TensorType::new(DType::I64, &x[..self.batch + shape[outer.len()]]);
+        let latest = Val::filled(indices.to, 0.0, &places).apply(&self.with(Reduction::Max), &[indices, order]);
+        latest.apply(&self.gather(), &[indices]).eq(order).broadcast(updates, &(0..outer.len()).collect::<Dims>())
+    }
+}
+
+impl Primitive for Scatter {
+    fn name(&self) -> &'static str {
+        "scatter"
+    }
+
+    fn class(&self) -> Class {
+        Class::Opaque
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        let (x, indices, updates) = (args[0], args[1], args[2]);
+        let expected = self.gather().result("scatter", x, indices)?;
+        ensure!(updates.matches(&expected), "scatter: the updates are {updates}, but {x} at {indices} takes {expected}");
+        self.combine.map_or(Ok(()), |kind| reduce::check_dtype("scatter", kind, x))?;
+        Ok(one(x.clone()))
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        let indices = self.gather().host_positions(args[0], args[1])?;
+        out.write(|out| kernels::scatter(args[0], &indices, args[2], self.batch, self.combine, out))
+    }
+
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        let (x, indices, updates) = (args[0], args[1], args[2]);
+        if updates.ty().len() == 0 {
+            return one(x);
+        }
+        let [whole, indexed, batch, coordinates] = self.gather().numbers(&x.shape(), &indices.shape());
+        let attributes = format!(
+            "scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{whole}], inserted_window_dims = [{indexed}], \
+             input_batching_dims = [{batch}], scatter_indices_batching_dims = [{batch}], \
+             scatter_dims_to_operand_dims = [{indexed}], index_vector_dim = {coordinates}>"
+        );
+        let operands = [x, self.gather().positions(x, indices), updates];
+        let combine = |old: Val<'e>, new| self.combine.map_or(new, |kind| old.binary(reduce::combining(kind), new));
+        to.op_with_regions("stablehlo.scatter", &operands, &attributes, &[to.combiner(x.dtype(), combine)], types)
+    }
+
+    fn jvp<'e>(&self, args: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        let (x, indices, updates, y) = (args[0], args[1], args[2], results[0]);
+        let (dx, du) = (x.or_zeros(tangents[0]), updates.or_zeros(tangents[2]));
+        let read = |from: Val<'e>| from.apply(&self.gather(), &[indices]);
+        let write = |kind, into: Val<'e>, values| into.apply(&self.with(kind), &[indices, values]);
+        one(match self.combine {
+            None | Some(Reduction::Sum) => dx.apply(self, &[indices, du]),
+            Some(Reduction::Max | Reduction::Min) => {
+                let (own, theirs) = (x.eq(y).convert(x.dtype()), updates.eq(read(y)).convert(x.dtype()));
+                write(Reduction::Sum, dx * own, du * theirs) / write(Reduction::Sum, own, theirs)
+            }
+            Some(Reduction::Prod) => {
+                // Each update's factor is the product of the others, which dividing gives unless one is zero.
+                let (is_zero, nonzero) = (updates.eq(0.0).convert(DType::I64), updates.ne(0.0).select(updates, 1.0));
+                let zeros = read(write(Reduction::Sum, x.full(0.0).convert(DType::I64), is_zero));
+                let others = zeros.eq(is_zero).select(read(write(Reduction::Prod, x, nonzero)) / nonzero, 0.0);
+                write(Reduction::Sum, dx * write(Reduction::Prod, x.full(1.0), updates), du * others)
+            }
+        })
+    }
+
+    fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
+        let (indices, updates) = (args[1].known(), args[2].ty());
+        let read = || cotangent.apply(&self.gather(), &[indices]);
+        if self.combine.is_some() || updates.len() == 0 {
+            return smallvec![args[0].wants(|| cotangent), None, args[2].wants(read)];
+        }
+        let rest = || cotangent.apply(self, &[indices, Val::filled(cotangent.to, 0.0, &updates)]);
+        let written = || self.survivors(&cotangent.shape(), indices, &updates.shape).select(read(), 0.0);
+        smallvec![args[0].wants(rest), None, args[2].wants(written)]
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        args.apply(&Self { batch: self.batch + 1, combine: self.combine })
+    }
+}
+
+/// For each of a batch of `starts`, the `len` indices from it, shaped for `Gather` with one batch axis.
+pub(super) fn runs(starts: Val, size: usize, len: usize) -> Val {
+    let like = starts.convert(DType::I64);
+    let starts = positions(starts, like.full(size as f64), like.full((size - len) as f64));
+    let shape = prepend(starts.shape()[0], &[len, 1]);
+    starts.broadcast(&shape, &[0]) + Val::iota(starts.to, DType::I64, &shape, 1)
+}

@@ -1,0 +1,115 @@
+//! Writing primitives as StableHLO.
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::{Emit, Id, Ids, Primitive, Val, Vals};
+use crate::base::{DType, Location, TensorType};
+use crate::hlo::{Region, Writer};
+
+/// The target of `lower` rules. Primitives applied to its values are lowered in turn.
+pub(crate) struct Lowering {
+    writer: RefCell<Writer>,
+    at: Cell<Location>,
+}
+
+impl Lowering {
+    #[track_caller]
+    pub fn new() -> Self {
+        Self { writer: RefCell::default(), at: Cell::new(std::panic::Location::caller()) }
+    }
+
+    /// Sets the source location of the ops that follow.
+    pub fn locate(&self, at: Location) {
+        self.at.set(at);
+    }
+
+    pub fn parameters(&self, types: &[TensorType]) -> Vals<'_> {
+        self.wrap(self.writer.borrow_mut().values(types))
+    }
+
+    /// Appends the op `name`, such as `stablehlo.add`.
+    pub fn op(&self, name: &str, args: &[Val], attributes: &str, results: &[TensorType]) -> Vals<'_> {
+        self.op_with_regions(name, args, attributes, &[], results)
+    }
+
+    pub fn op_with_regions(
+        &self,
+        name: &str,
+        args: &[Val],
+        attributes: &str,
+        regions: &[Region],
+        results: &[TensorType],
+    ) -> Vals<'_> {
+        self.wrap(self.writer.borrow_mut().op(name, &numbers(args), attributes, regions, results, self.at.get()))
+    }
+
+    /// A region whose body may also use the values around it.
+    pub fn region<'e>(&'e self, parameters: &[TensorType], body: impl FnOnce(&[Val<'e>]) -> Vals<'e>) -> Region {
+        let (outer, parameters) = self.writer.borrow_mut().open_region(parameters);
+        let at = self.at.get();
+        let results = numbers(&body(&self.wrap(parameters)));
+        self.locate(at);
+        self.writer.borrow_mut().close_region(outer, &results, at)
+    }
+
+    /// A region that combines two scalars.
+    pub fn combiner<'e>(&'e self, dtype: DType, combine: impl FnOnce(Val<'e>, Val<'e>) -> Val<'e>) -> Region {
+        let scalar = TensorType::new(dtype, &[]);
+        self.region(&[scalar.clone(), scalar], |pair| super::one(combine(pair[0], pair[1])))
+    }
+
+    pub fn while_loop<'e>(
+        &'e self,
+        init: &[Val<'e>],
+        condition: impl FnOnce(&[Val<'e>]) -> Val<'e>,
+        body: impl FnOnce(&[Val<'e>]) -> Vals<'e>,
+    ) -> Vals<'e> {
+        let types: Vec<TensorType> = init.iter().map(|value| value.ty()).collect();
+        let regions = [self.region(&types, |carry| super::one(condition(carry))), self.region(&types, body)];
+        self.op_with_regions("stablehlo.while", init, "", &regions, &types)
+    }
+
+    /// Runs `body` on the step's number, an `i64` scalar, and the carry, `count` times.
+    pub fn repeat<'e>(
+        &'e self,
+        count: usize,
+        init: &[Val<'e>],
+        body: impl FnOnce(Val<'e>, &[Val<'e>]) -> Vals<'e>,
+    ) -> Vals<'e> {
+        let first = Val::scalar(self, crate::base::Scalar::Int(0), DType::I64);
+        let step = |state: &[Val<'e>]| [state[0] + 1.0].into_iter().chain(body(state[0], &state[1..])).collect();
+        self.while_loop(&[&[first], init].concat(), |state| state[0].lt(count as f64), step)[1..].into()
+    }
+
+    pub fn into_writer(self) -> Writer {
+        self.writer.into_inner()
+    }
+
+    fn wrap(&self, values: Range<u32>) -> Vals<'_> {
+        values.map(|value| Val::new(self, Id(value))).collect()
+    }
+}
+
+impl Emit for Lowering {
+    fn emit(&self, op: &dyn Primitive, args: &[Id]) -> Ids {
+        let types: SmallVec<[TensorType; 3]> = args.iter().map(|&arg| self.ty(arg)).collect();
+        let results = op.infer(&types.iter().collect::<SmallVec<[_; 3]>>()).expect("rules give well-typed operands");
+        let args: Vals = args.iter().map(|&arg| Val::new(self, arg)).collect();
+        op.lower(self, &args, &results).iter().map(|result| result.id).collect()
+    }
+
+    fn location(&self) -> Location {
+        self.at.get()
+    }
+
+    fn ty(&self, value: Id) -> TensorType {
+        self.writer.borrow().ty(value.0).clone()
+    }
+}
+
+fn numbers(values: &[Val]) -> SmallVec<[u32; 4]> {
+    values.iter().map(|value| value.id.0).collect()
+}

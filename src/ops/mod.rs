@@ -1,0 +1,45 @@
+//! The primitives, one file per family. Each is a struct of attributes with one impl of [`Primitive`].
+
+mod barrier;
+mod binary;
+mod convert;
+mod creation;
+mod cumulative;
+mod dynamic_slice;
+mod emit;
+mod gather;
+mod host_call;
+mod join;
+mod lowering;
+mod matmul;
+mod order;
+mod primitive;
+mod reduce;
+mod results;
+mod rows;
+mod select;
+mod unary;
+mod value;
+mod view;
+
+pub(crate) use barrier::{Barrier, StopGradient, Underivable};
+pub use binary::Binary;
+pub(crate) use convert::{Bitcast, Convert};
+pub(crate) use creation::{Constant, Iota};
+pub(crate) use cumulative::Cumulative;
+pub(crate) use dynamic_slice::{DynamicSlice, UpdateSlice};
+pub(crate) use emit::{Emit, Id, Ids};
+pub(crate) use gather::{Gather, Scatter};
+pub(crate) use host_call::HostCall;
+pub(crate) use join::{Concat, Pad};
+pub(crate) use lowering::Lowering;
+pub(crate) use matmul::MatMul;
+pub(crate) use order::{ArgReduce, ArgSort};
+pub(crate) use primitive::{Class, Known, Lanes, Linear, Primitive, Tangents, Types, one};
+pub(crate) use reduce::Reduce;
+pub(crate) use results::Results;
+pub(crate) use rows::{Normalize, NormalizeTangent, Softmax, SoftmaxTangent};
+pub(crate) use select::Select;
+pub use unary::Unary;
+pub(crate) use value::{Val, Vals};
+pub(crate) use view::{Broadcast, Reshape, Reverse, Slice, Transpose};

@@ -1,0 +1,223 @@
+//! Softmax and layer normalisation over the last axis. They and their tangents stay whole through autodiff and
+//! batching, so that a pass can give each row one trip through a kernel.
+
+use smallvec::smallvec;
+
+use super::*;
+use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
+use crate::kernels::{self, Reduction};
+
+fn check(name: &str, x: &TensorType) -> Result<Types> {
+    ensure!(x.rank() > 0, "{name}: {x} has no axis");
+    if !matches!(x.dtype, DType::F32 | DType::F64) {
+        return Err(misuse!("{name}: cannot take {x}").help("convert it to a float type with `cast`"));
+    }
+    Ok(one(x.clone()))
+}
+
+fn per_row(kind: Reduction, x: Val) -> Val {
+    x.reduce(kind, &[x.rank() - 1])
+}
+
+/// One value a row, repeated to the shape of `x`.
+fn spread<'e>(per_row: Val<'e>, x: Val<'e>) -> Val<'e> {
+    per_row.unreduce(&x.shape(), &[x.rank() - 1])
+}
+
+fn row_sum(x: Val) -> Val {
+    spread(per_row(Reduction::Sum, x), x)
+}
+
+fn mean_per_row(x: Val) -> Val {
+    per_row(Reduction::Sum, x) / x.shape()[x.rank() - 1] as f64
+}
+
+fn row_mean(x: Val) -> Val {
+    spread(mean_per_row(x), x)
+}
+
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct Softmax {
+    pub log: bool,
+}
+
+impl Primitive for Softmax {
+    fn name(&self) -> &'static str {
+        if self.log { "log_softmax" } else { "softmax" }
+    }
+
+    fn class(&self) -> Class {
+        Class::Reduction
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        check(self.name(), args[0])
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        out.write(|out| if self.log { kernels::log_softmax(args[0], out) } else { kernels::softmax(args[0], out) })
+    }
+
+    fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
+        let shifted = args[0] - spread(per_row(Reduction::Max, args[0]), args[0]);
+        let weights = shifted.exp();
+        one(if self.log { shifted - spread(per_row(Reduction::Sum, weights).log(), shifted) } else { weights / row_sum(weights) })
+    }
+
+    fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        let y = results[0];
+        one(tangents[0].map(|t| if self.log { t - row_sum(t * y.exp()) } else { y.apply(&SoftmaxTangent, &[t]) }))
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        args.apply(self)
+    }
+}
+
+/// From softmax's result `y` and a tangent `t`: `y * (t - sum(y * t))`, which is its own transpose.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct SoftmaxTangent;
+
+impl Primitive for SoftmaxTangent {
+    fn name(&self) -> &'static str {
+        "softmax_tangent"
+    }
+
+    fn class(&self) -> Class {
+        Class::Reduction
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        check(self.name(), args[0])
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        out.write(|out| kernels::softmax_tangent(args[0], args[1], out))
+    }
+
+    fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
+        let (y, t) = (args[0], args[1]);
+        one(y * (t - row_sum(y * t)))
+    }
+
+    fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        let (y, t) = (args[0], args[1]);
+        let through_y = tangents[0].map(|dy| dy * (t - row_sum(y * t)) - y * row_sum(dy * t));
+        one(Val::total([through_y, tangents[1].map(|dt| y.apply(self, &[dt]))]))
+    }
+
+    fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
+        smallvec![None, Some(args[0].known().apply(self, &[cotangent]))]
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        args.apply(self)
+    }
+}
+
+/// Gives each row mean 0 and variance 1. The second result is each row's scale, `rsqrt(variance + epsilon)`.
+#[derive(Clone, PartialEq, Hash)]
+pub(crate) struct Normalize {
+    epsilon_bits: u64,
+}
+
+impl Normalize {
+    pub fn new(epsilon: f64) -> Self {
+        Self { epsilon_bits: epsilon.to_bits() }
+    }
+
+    pub fn epsilon(&self) -> f64 {
+        f64::from_bits(self.epsilon_bits)
+    }
+}
+
+impl std::fmt::Debug for Normalize {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Normalize").field("epsilon", &self.epsilon()).finish()
+    }
+}
+
+impl Primitive for Normalize {
+    fn name(&self) -> &'static str {
+        "normalize"
+    }
+
+    fn class(&self) -> Class {
+        Class::Reduction
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        let (x, mut types) = (args[0], check(self.name(), args[0])?);
+        types.push(x.with_shape(&x.shape[..x.rank() - 1]));
+        Ok(types)
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        out.write_several(|[y, scale]| kernels::normalize(args[0], self.epsilon(), y, scale))
+    }
+
+    fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
+        let centred = args[0] - row_mean(args[0]);
+        let scale = (mean_per_row(centred.square()) + self.epsilon()).rsqrt();
+        smallvec![centred * spread(scale, centred), scale]
+    }
+
+    fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        let (y, scale) = (results[0], results[1]);
+        let of_scale = tangents[0].map(|t| mean_per_row(y * t) * -scale.square());
+        smallvec![tangents[0].map(|t| y.apply(&NormalizeTangent, &[scale, t])), of_scale]
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        args.apply(self)
+    }
+}
+
+/// From `Normalize`'s results and a tangent `t`: `scale * (t - mean(t) - y * mean(y * t))`, which is its own transpose.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct NormalizeTangent;
+
+impl NormalizeTangent {
+    fn unscaled<'e>(y: Val<'e>, t: Val<'e>) -> Val<'e> {
+        t - row_mean(t) - y * row_mean(y * t)
+    }
+}
+
+impl Primitive for NormalizeTangent {
+    fn name(&self) -> &'static str {
+        "normalize_tangent"
+    }
+
+    fn class(&self) -> Class {
+        Class::Reduction
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        check(self.name(), args[0])
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        out.write(|out| kernels::normalize_tangent(args[0], args[1], args[2], out))
+    }
+
+    fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
+        one(spread(args[1], args[0]) * Self::unscaled(args[0], args[2]))
+    }
+
+    fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        let (y, scale, t) = (args[0], args[1], args[2]);
+        one(Val::total([
+            tangents[0].map(|dy| spread(-scale, y) * (dy * row_mean(y * t) + y * row_mean(dy * t))),
+            tangents[1].map(|ds| spread(ds, y) * Self::unscaled(y, t)),
+            tangents[2].map(|dt| y.apply(self, &[scale, dt])),
+        ]))
+    }
+
+    fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
+        smallvec![None, None, Some(args[0].known().apply(self, &[args[1].known(), cotangent]))]
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        args.apply(self)
+    }
+}

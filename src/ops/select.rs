@@ -1,0 +1,59 @@
+//! Choosing between two tensors, element by element.
+
+use smallvec::smallvec;
+
+use super::unary::eval_elementwise;
+use super::*;
+use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
+use crate::kernels::{self, Kernel};
+
+/// Operands: a mask, the values where it is set, and the values elsewhere.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct Select;
+
+impl Primitive for Select {
+    fn name(&self) -> &'static str {
+        "select"
+    }
+
+    fn class(&self) -> Class {
+        Class::Elementwise
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        let (mask, a, b) = (args[0], args[1], args[2]);
+        if mask.dtype != DType::Bool {
+            return Err(misuse!("select: the mask is {mask}, but must be bool").help("make it with a comparison such as `gt`"));
+        }
+        if a.dtype != b.dtype {
+            return Err(misuse!("select: the dtypes of {a} and {b} differ").help("convert one of them with `cast`"));
+        }
+        ensure!(mask.shape == a.shape && a.shape == b.shape, "select: the shapes of {mask}, {a} and {b} differ");
+        Ok(one(a.clone()))
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        eval_elementwise(self, args, out)
+    }
+
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        to.op("stablehlo.select", args, "", types)
+    }
+
+    fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        one(args[0].select(args[1].or_zeros(tangents[1]), args[2].or_zeros(tangents[2])))
+    }
+
+    fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
+        let (mask, zeros) = (args[0].known(), cotangent.full(0.0));
+        smallvec![None, args[1].wants(|| mask.select(cotangent, zeros)), args[2].wants(|| mask.select(zeros, cotangent))]
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        args.apply(self)
+    }
+
+    fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
+        Some(kernels::select_kernel(dtypes[1]))
+    }
+}

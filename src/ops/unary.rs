@@ -1,0 +1,195 @@
+//! Elementwise functions of one operand, as a table.
+
+use std::f64::consts::{FRAC_2_SQRT_PI, PI};
+
+use super::*;
+use crate::base::{Array, DType, Result, TensorType, misuse};
+use crate::kernels::{self, Kernel, kernel, math};
+
+/// How an elementwise op is written in StableHLO.
+enum Form {
+    /// As the op of this name.
+    Op(&'static str),
+    /// With other primitives.
+    Composed(fn(Val) -> Val),
+}
+use Form::{Composed, Op};
+
+struct Row {
+    name: &'static str,
+    kernel: fn(DType) -> Option<Kernel>,
+    form: Form,
+    /// From the operand, the result and the operand's tangent.
+    tangent: for<'e> fn(Val<'e>, Val<'e>, Val<'e>) -> Option<Val<'e>>,
+}
+
+macro_rules! table {
+    ($($(#[$doc:meta])* $Op:ident $name:literal, $kernel:expr, $form:expr, |$x:pat_param, $y:pat_param, $t:pat_param| $tangent:expr;)*) => {
+        /// An elementwise function of one operand, for [`raw::unary`](crate::raw::unary).
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Unary {
+            $($(#[$doc])* #[doc = concat!("`", $name, "`")] $Op),*
+        }
+
+        impl Unary {
+            fn row(self) -> &'static Row {
+                match self {
+                    $(Self::$Op => {
+                        static ROW: Row =
+                            Row { name: $name, kernel: $kernel, form: $form, tangent: |$x, $y, $t| $tangent.into() };
+                        &ROW
+                    })*
+                }
+            }
+        }
+    };
+}
+
+macro_rules! float {
+    ($function:ident) => {
+        kernel!(|x| float: math::$function(x))
+    };
+}
+
+table! {
+    Neg "negative", kernel!(|x| float: -x, int: x.wrapping_neg()), Op("stablehlo.negate"), |_, _, t| -t;
+    Abs "abs", kernel!(|x| float: x.abs(), int: math::int_abs(x)), Op("stablehlo.abs"), |x, _, t| t * x.unary(Unary::Sign);
+    Sign "sign", kernel!(|x| float: math::sign(x), int: math::int_sign(x)), Op("stablehlo.sign"), |_, _, _| None;
+    Not "bitwise_invert", kernel!(|x| int: !x, bool: !x), Op("stablehlo.not"), |_, _, _| None;
+    Exp "exp", float!(exp), Op("stablehlo.exponential"), |_, y, t| t * y;
+    Expm1 "expm1", float!(expm1), Op("stablehlo.exponential_minus_one"), |x, _, t| t * x.exp();
+    Log "log", float!(log), Op("stablehlo.log"), |x, _, t| t / x;
+    Log1p "log1p", float!(log1p), Op("stablehlo.log_plus_one"), |x, _, t| t / (x + 1.0);
+    Sqrt "sqrt", float!(sqrt), Op("stablehlo.sqrt"), |_, y, t| t * (0.5 / y);
+    Rsqrt "rsqrt", float!(rsqrt), Op("stablehlo.rsqrt"), |x, y, t| t * (y / x * -0.5);
+    Cbrt "cbrt", float!(cbrt), Op("stablehlo.cbrt"), |_, y, t| t / (y.square() * 3.0);
+    Sin "sin", float!(sin), Op("stablehlo.sine"), |x, _, t| t * x.unary(Unary::Cos);
+    Cos "cos", float!(cos), Op("stablehlo.cosine"), |x, _, t| t * -x.unary(Unary::Sin);
+    Tan "tan", float!(tan), Op("stablehlo.tan"), |_, y, t| t * (y.square() + 1.0);
+    Asin "asin", float!(asin), Op("chlo.asin"), |x, _, t| t * (1.0 - x.square()).rsqrt();
+    Acos "acos", float!(acos), Op("chlo.acos"), |x, _, t| t * -(1.0 - x.square()).rsqrt();
+    Atan "atan", float!(atan), Op("chlo.atan"), |x, _, t| t / (x.square() + 1.0);
+    Sinh "sinh", float!(sinh), Op("chlo.sinh"), |x, _, t| t * x.unary(Unary::Cosh);
+    Cosh "cosh", float!(cosh), Op("chlo.cosh"), |x, _, t| t * x.unary(Unary::Sinh);
+    Tanh "tanh", float!(tanh), Op("stablehlo.tanh"), |_, y, t| t * (1.0 - y.square());
+    Asinh "asinh", float!(asinh), Op("chlo.asinh"), |x, _, t| t * (x.square() + 1.0).rsqrt();
+    Acosh "acosh", float!(acosh), Op("chlo.acosh"), |x, _, t| t * (x.square() - 1.0).rsqrt();
+    Atanh "atanh", float!(atanh), Op("chlo.atanh"), |x, _, t| t / (1.0 - x.square());
+    Logistic "sigmoid", float!(logistic), Op("stablehlo.logistic"), |_, y, t| t * (y * (1.0 - y));
+    Erf "erf", float!(erf), Op("chlo.erf"), |x, _, t| t * ((-x.square()).exp() * FRAC_2_SQRT_PI);
+    Erfc "erfc", float!(erfc), Op("chlo.erfc"), |x, _, t| t * ((-x.square()).exp() * -FRAC_2_SQRT_PI);
+    ErfInv "erf_inv", float!(erf_inv), Op("chlo.erf_inv"), |_, y, t| t * (y.square().exp() / FRAC_2_SQRT_PI);
+    Lgamma "lgamma", float!(lgamma), Op("chlo.lgamma"), |x, _, t| t * x.unary(Unary::Digamma);
+    Digamma "digamma", float!(digamma), Op("chlo.digamma"), |x, _, t| t * trigamma(x);
+    Floor "floor", float!(floor), Op("stablehlo.floor"), |_, _, _| None;
+    Ceil "ceil", float!(ceil), Op("stablehlo.ceil"), |_, _, _| None;
+    /// To the nearest whole number, with ties to even:
+    Round "round", float!(round), Op("stablehlo.round_nearest_even"), |_, _, _| None;
+    IsFinite "isfinite", kernel!(|x| -> bool, float: x.is_finite()), Op("stablehlo.is_finite"), |_, _, _| None;
+    Relu "relu", kernel!(|x| float: math::maximum(x, 0.0), int: x.max(0)), Composed(|x| x.max(0.0)),
+        |_, y, t| y.gt(0.0).select(t, 0.0);
+    /// The tanh approximation of
+    Gelu "gelu", float!(gelu), Composed(gelu), |x, _, t| t * x.unary(Unary::GeluSlope);
+    /// The derivative of `Gelu`:
+    GeluSlope "gelu_slope", float!(gelu_slope), Composed(gelu_slope), |x, _, t| t * gelu_curvature(x);
+}
+
+impl Primitive for Unary {
+    fn name(&self) -> &'static str {
+        self.row().name
+    }
+
+    fn class(&self) -> Class {
+        Class::Elementwise
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        let x = args[0];
+        if self.kernel(&[x.dtype]).is_none() {
+            return Err(misuse!("{}: cannot take {x}", self.name()).help("convert it with `cast`"));
+        }
+        Ok(one(x.with_dtype(if *self == Self::IsFinite { DType::Bool } else { x.dtype })))
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        eval_elementwise(self, args, out)
+    }
+
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        let (x, ty) = (args[0], &types[0]);
+        match self.row().form {
+            // The kernels compute 16-bit floats in f32 and round once.
+            _ if ty.dtype.is_half() => one(x.convert(DType::F32).unary(*self).convert(ty.dtype)),
+            // StableHLO's `abs` and `sign` do not take unsigned integers.
+            _ if *self == Self::Abs && ty.dtype == ty.dtype.unsigned() => one(x),
+            _ if *self == Self::Sign && ty.dtype == ty.dtype.unsigned() => one(x.min(1.0)),
+            Op(name) => to.op(name, args, "", types),
+            Composed(compose) => one(compose(x)),
+        }
+    }
+
+    fn jvp<'e>(&self, args: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        one(tangents[0].and_then(|t| (self.row().tangent)(args[0], results[0], t)))
+    }
+
+    fn transpose<'e>(&self, _: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
+        assert_eq!(*self, Self::Neg, "the only linear function of one operand");
+        one(-cotangent)
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        args.apply(self)
+    }
+
+    fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
+        (self.row().kernel)(dtypes[0])
+    }
+}
+
+/// The `eval` of every op that has a `kernel`.
+pub(super) fn eval_elementwise(op: &impl Primitive, args: &[&Array], out: &mut Results) -> Result<()> {
+    let dtypes = [args[0].dtype(), args[args.len() - 1].dtype()];
+    let kernel = op.kernel(&dtypes).expect("the shape rule checked the dtypes");
+    out.write(|out| kernels::map(kernel, args, out))
+}
+
+/// GELU is `x * logistic(x * (LINEAR + CUBIC * x²))`.
+const LINEAR: f64 = 1.595_769_121_605_730_8;
+const CUBIC: f64 = LINEAR * 0.044715;
+/// Beyond this the logistic factor is exactly 0 or 1, and clamping keeps infinities from giving NaN.
+const SATURATED: f64 = 30.0;
+
+fn gelu_gate(x: Val) -> Val {
+    (x * (x.square() * CUBIC + LINEAR)).unary(Unary::Logistic)
+}
+
+fn gelu(x: Val) -> Val {
+    let x = x.max(-SATURATED);
+    x * gelu_gate(x)
+}
+
+fn gelu_slope(x: Val) -> Val {
+    let x = x.max(-SATURATED).min(SATURATED);
+    let gate = gelu_gate(x);
+    gate + gate * (1.0 - gate) * x * (x.square() * (3.0 * CUBIC) + LINEAR)
+}
+
+fn gelu_curvature(x: Val) -> Val {
+    let x = x.max(-SATURATED).min(SATURATED);
+    let (gate, inner) = (gelu_gate(x), x.square() * (3.0 * CUBIC) + LINEAR);
+    gate * (1.0 - gate) * (inner * 2.0 + x.square() * (6.0 * CUBIC) + x * inner.square() * (1.0 - gate * 2.0))
+}
+
+/// Composed, so that it has derivatives of every order: reflection, ten steps of the recurrence, then the asymptotic series.
+fn trigamma(x: Val) -> Val {
+    const BERNOULLI: [f64; 6] = [-691.0 / 2730.0, 5.0 / 66.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 1.0 / 6.0];
+    let reflected = x.lt(0.5);
+    let z = reflected.select(1.0 - x, x);
+    let inverse = 1.0 / (z + 10.0);
+    let series = BERNOULLI.iter().fold(x.full(0.0), |sum, &term| (sum + term) * inverse.square());
+    let tail = inverse * (1.0 + inverse * 0.5 + series);
+    let direct = (0..10).fold(tail, |sum, step| sum + 1.0 / (z + f64::from(step)).square());
+    let sine = (reflected.select(x, 0.5) * PI).unary(Unary::Sin);
+    reflected.select(PI * PI / sine.square() - direct, direct)
+}
