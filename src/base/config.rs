@@ -25,6 +25,13 @@ pub struct Config {
     pub offline: bool,
     /// `TRACEWRIGHT_EAGER`: run traced functions op by op, for debugging.
     pub eager: bool,
+    /// `TRACEWRIGHT_CHECK_NANS`: run everything op by op, and fail at the first op that makes a NaN.
+    pub check_nans: bool,
+    /// `TRACEWRIGHT_REWRITES`: whether graphs are simplified and rewritten before XLA sees them. On by default.
+    pub rewrites: bool,
+    /// `TRACEWRIGHT_NATIVE`: whether programs for the CPU may use the native kernels. On by default; off leaves all the
+    /// work to XLA.
+    pub native: bool,
     /// `TRACEWRIGHT_LOG`: what is written to stderr. A subscriber of the `tracing` crate gets every level regardless.
     pub log: LogLevel,
     /// `TRACEWRIGHT_CPU_DEVICES`: how many devices the CPU plugin offers.
@@ -68,6 +75,9 @@ impl Config {
             plugin: path("TRACEWRIGHT_PLUGIN"),
             offline: switch("TRACEWRIGHT_OFFLINE")?.unwrap_or(false),
             eager: switch("TRACEWRIGHT_EAGER")?.unwrap_or(false),
+            check_nans: switch("TRACEWRIGHT_CHECK_NANS")?.unwrap_or(false),
+            rewrites: switch("TRACEWRIGHT_REWRITES")?.unwrap_or(true),
+            native: switch("TRACEWRIGHT_NATIVE")?.unwrap_or(true),
             log: parsed("TRACEWRIGHT_LOG", "off, warn, info or debug", log_level)?.unwrap_or(LogLevel::Warn),
             cpu_devices: parsed("TRACEWRIGHT_CPU_DEVICES", "a whole number", |text| text.parse().ok())?,
             cache_dir: path("TRACEWRIGHT_CACHE_DIR"),
@@ -93,6 +103,7 @@ impl Config {
 }
 
 /// The settings in use.
+#[inline]
 pub(crate) fn config() -> Result<&'static Config> {
     CONFIG.get_or_try_init(Config::from_env)
 }

@@ -55,6 +55,10 @@ impl Storage {
         Self { start, len, owner: Owner::Foreign(owner) }
     }
 
+    pub fn is_foreign(&self) -> bool {
+        matches!(self.owner, Owner::Foreign(_))
+    }
+
     /// What owns this memory, if it is foreign and a `T`.
     pub fn foreign_owner<T: 'static>(&self) -> Option<&T> {
         match &self.owner {

@@ -13,7 +13,7 @@ use crate::ops::{Class, Id, Ids, Primitive};
 const MAX_OPS: usize = 2_000_000;
 
 /// The most levels of subgraphs. Transforms recurse into them, so this bounds the stack.
-pub(crate) const MAX_NESTING: usize = 64;
+pub(crate) const MAX_NESTING: usize = 128;
 
 /// The stage that records ops.
 #[derive(Default)]

@@ -61,7 +61,14 @@ impl Primitive for Softmax {
     fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
         let shifted = args[0] - spread(per_row(Reduction::Max, args[0]), args[0]);
         let weights = shifted.exp();
-        one(if self.log { shifted - spread(per_row(Reduction::Sum, weights).log(), shifted) } else { weights / row_sum(weights) })
+        if !self.log {
+            return one(weights / row_sum(weights));
+        }
+        // The greatest weight is 1, and adding it before the logarithm would round the small ones away.
+        let greatest = shifted.eq(0.0);
+        let others = per_row(Reduction::Sum, greatest.select(weights.full(0.0), weights));
+        let ties = per_row(Reduction::Sum, greatest.convert(weights.dtype())) - 1.0;
+        one(shifted - spread((others + ties).unary(Unary::Log1p), shifted))
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

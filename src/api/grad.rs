@@ -1,0 +1,207 @@
+//! Derivatives of functions of groups.
+
+use std::panic::Location;
+
+use super::like::check_like;
+use super::vmap;
+use crate::base::{OrRaise, Result, Scalar, TensorType, misuse, raise, shape};
+use crate::raw;
+use crate::tensor::group::template;
+use crate::tensor::{Level, Taped, Tensor, TensorGroup, with_tangents, with_tape};
+use crate::transforms::{Dual, transpose};
+
+/// The gradient of `f`, which gives a float scalar, at `x`. What `f` captures is held constant, and tensors of `x` that
+/// are not floats get zeros.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let slope = grad(|x| x.square().sum(..), &Tensor::from([1f32, 2.0]));
+/// assert_eq!(slope.to_vec::<f32>()?, [2.0, 4.0]);
+/// # Ok::<(), tracewright::Error>(())
+/// ```
+#[track_caller]
+pub fn grad<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
+    value_and_grad(f, x).1
+}
+
+/// `f(x)` and its gradient. If `f` gives `(loss, aux)`, the result is `((loss, aux), gradient)`; if it gives a
+/// `Result`, so does this.
+#[track_caller]
+pub fn value_and_grad<X: TensorGroup, O: Objective>(f: impl FnOnce(&X) -> O, x: &X) -> O::WithGradient<X> {
+    let mut failure = None;
+    let (value, pullback) = vjp(|x| f(x).into_value().map_err(|error| failure = Some(error)).ok(), x);
+    let Some(value) = value else { return O::finish(Err(failure.expect("there is a value or an error"))) };
+    let loss = value.tensors().swap_remove(0);
+    if !loss.shape().is_empty() || !loss.dtype().is_float() {
+        let error = misuse!("grad: the function gives {}, but must give one float", loss.ty());
+        raise(error.help("reduce it with `sum` or `mean`, or use `vjp` or `jacobian`"));
+    }
+    let gradient = pullback.gradient(vec![Tensor::literal(Scalar::Int(1), loss.dtype())]);
+    O::finish(Ok((value, gradient)))
+}
+
+/// What a function given to [`value_and_grad`] can return: a loss, `(loss, aux)`, or a `Result` of either.
+pub trait Objective: sealed::Objective {
+    /// What `value_and_grad` returns.
+    type WithGradient<X>;
+
+    #[doc(hidden)]
+    fn finish<X>(outcome: Result<(Self::Value, X)>) -> Self::WithGradient<X>;
+}
+
+mod sealed {
+    pub trait Objective {
+        /// A group whose first tensor is the loss.
+        type Value: crate::TensorGroup;
+        fn into_value(self) -> crate::Result<Self::Value>;
+    }
+
+    pub trait Loss: crate::TensorGroup {}
+    impl Loss for crate::Tensor {}
+    impl<Aux: crate::TensorGroup> Loss for (crate::Tensor, Aux) {}
+}
+
+macro_rules! objectives {
+    ($(impl<$($Aux:ident)?> $Value:ty;)*) => {$(
+        impl<$($Aux: TensorGroup)?> sealed::Objective for $Value {
+            type Value = Self;
+            fn into_value(self) -> Result<Self> {
+                Ok(self)
+            }
+        }
+
+        impl<$($Aux: TensorGroup)?> Objective for $Value {
+            type WithGradient<X> = (Self, X);
+            fn finish<X>(outcome: Result<(Self, X)>) -> (Self, X) {
+                outcome.or_raise()
+            }
+        }
+    )*};
+}
+objectives! { impl<> Tensor; impl<Aux> (Tensor, Aux); }
+
+impl<V: sealed::Loss> sealed::Objective for Result<V> {
+    type Value = V;
+    fn into_value(self) -> Self {
+        self
+    }
+}
+
+impl<V: sealed::Loss> Objective for Result<V> {
+    type WithGradient<X> = Result<(V, X)>;
+    fn finish<X>(outcome: Result<(V, X)>) -> Result<(V, X)> {
+        outcome
+    }
+}
+
+/// `f(x)`, and the function that takes a cotangent of that back to one of `x`.
+#[track_caller]
+pub fn vjp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pullback<X, Y>) {
+    let (inputs, mut y) = (differentiable("grad", x), None);
+    let input_types = inputs.iter().map(|input| input.ty().clone()).collect();
+    let (outputs, taped) = with_tape(inputs, |inputs| y.insert(f(&x.with_tensors(inputs))).tensors());
+    let output_types = outputs.iter().map(|output| output.ty().clone()).collect();
+    let y = y.expect("the body ran").with_tensors(outputs);
+    let pullback = Pullback { x: template(x), y: template(&y), input_types, output_types, taped };
+    (y, pullback)
+}
+
+/// The backward pass of a function, from [`vjp`]. It holds the values of the forward pass that it needs.
+#[derive(Clone)]
+pub struct Pullback<X, Y> {
+    x: X,
+    y: Y,
+    input_types: Vec<TensorType>,
+    output_types: Vec<TensorType>,
+    taped: Taped,
+}
+
+impl<X: TensorGroup, Y: TensorGroup> Pullback<X, Y> {
+    /// The cotangent of the function's argument, given `dy`, that of its result.
+    #[track_caller]
+    pub fn call(&self, dy: &Y) -> X {
+        check_like("vjp: the cotangent is not like the result", dy, &self.y, &self.output_types).or_raise();
+        self.clone().gradient(dy.tensors())
+    }
+
+    /// From the cotangents of the first results; those of the rest are zero.
+    #[track_caller]
+    fn gradient(self, cotangents: Vec<Tensor>) -> X {
+        let Taped { linear, residuals, active } = self.taped;
+        let cotangents = cotangents.into_iter().zip(active).filter_map(|(cotangent, active)| active.then_some(cotangent));
+        let mut shares = transpose(&linear, &Level::innermost(), residuals, cotangents, Location::caller()).or_raise().into_iter();
+        let mut gradients = Vec::new();
+        for ty in &self.input_types {
+            gradients.push(or_zeros(if ty.dtype.is_float() { shares.next().flatten() } else { None }, ty));
+        }
+        self.x.with_tensors(gradients)
+    }
+}
+
+impl<X, Y> std::fmt::Debug for Pullback<X, Y> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Pullback({:?} -> {:?})", self.output_types, self.input_types)
+    }
+}
+
+/// `f(x)`, and its derivative in the direction `dx`, by forward mode.
+#[track_caller]
+pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &X) -> (Y, Y) {
+    let (inputs, mut y) = (differentiable("jvp", x), None);
+    let types: Vec<TensorType> = inputs.iter().map(|input| input.ty().clone()).collect();
+    check_like("jvp: the tangent is not like the argument", dx, x, &types).or_raise();
+    let dual = |(primal, tangent): (Tensor, Tensor)| Dual { tangent: primal.dtype().is_float().then_some(tangent), primal };
+    let outputs = with_tangents(inputs.into_iter().zip(dx.tensors()).map(dual).collect(), |inputs| y.insert(f(&x.with_tensors(inputs))).tensors());
+    let (y, mut primals, mut tangents) = (y.expect("the body ran"), Vec::new(), Vec::new());
+    for Dual { primal, tangent } in outputs {
+        tangents.push(or_zeros(tangent, primal.ty()));
+        primals.push(primal);
+    }
+    (y.with_tensors(primals), y.with_tensors(tangents))
+}
+
+/// The derivative of each element of `f(x)`. Each tensor of the result has the axes of `f(x)`, and then its own.
+#[track_caller]
+pub fn jacobian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
+    let (y, pullback) = vjp(f, x);
+    if !y.dtype().is_float() {
+        raise(misuse!("jacobian: the function gives {}, but must give floats", y.ty()));
+    }
+    let count = y.ty().len();
+    let rows = vmap(|dy| pullback.call(dy), &raw::reshape(&Tensor::eye(count, y.dtype()), &shape::join(&[&[count], y.shape()])));
+    rows.map_tensors(|rows| raw::reshape(rows, &shape::join(&[y.shape(), &rows.shape()[1..]])))
+}
+
+/// The second derivatives of `f`, which gives a float scalar. For one tensor, the result has its axes twice. For a group
+/// of several, each tensor of the result has a first axis that runs over all the group's float elements, in order.
+#[track_caller]
+pub fn hessian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
+    let gradient = |x: &X| {
+        let mut parts = grad(f, x).tensors();
+        if parts.len() == 1 {
+            return parts.swap_remove(0);
+        }
+        parts.retain(|part| part.dtype().is_float());
+        Tensor::concat(&parts.iter().map(Tensor::flatten).collect::<Vec<_>>(), 0)
+    };
+    jacobian(gradient, x)
+}
+
+/// The tensors of `x`, of which some must be floats if there are any.
+#[track_caller]
+fn differentiable(name: &str, x: &impl TensorGroup) -> Vec<Tensor> {
+    let tensors = x.tensors();
+    if let Some(first) = tensors.first().filter(|_| !tensors.iter().any(|tensor| tensor.dtype().is_float())) {
+        raise(misuse!("{name}: cannot differentiate with respect to {}", first.ty()).help("convert it to a float type with `cast`"));
+    }
+    tensors
+}
+
+#[track_caller]
+fn or_zeros(tangent: Option<Tensor>, ty: &TensorType) -> Tensor {
+    match tangent {
+        Some(tangent) => tangent,
+        None => Tensor::filled(Scalar::Int(0), ty.dtype, &ty.shape),
+    }
+}

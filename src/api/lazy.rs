@@ -1,0 +1,25 @@
+//! Lazy mode.
+
+use crate::base::{Result, catch};
+use crate::tensor::{Mode, pending};
+
+/// Runs `f` with this thread's ops recorded instead of run. Shapes are known at once. Reading a tensor, or a
+/// [`barrier`], compiles and runs what is needed; the tensors that `f` returns may still be pending.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let w = lazy(|| Tensor::from(2f32) * 3.0 + 10.0);
+/// assert!(w.is_pending());
+/// assert_eq!(w.item::<f32>()?, 16.0);
+/// # Ok::<(), tracewright::Error>(())
+/// ```
+pub fn lazy<R>(f: impl FnOnce() -> R) -> R {
+    Mode { lazy: true, ..Mode::current() }.scope(f)
+}
+
+/// Computes, in one program, every pending tensor that this thread made and that is still held. Call it once a step, so
+/// that each step is the same program.
+pub fn barrier() -> Result<()> {
+    catch(pending::compute_live)?
+}

@@ -1,0 +1,151 @@
+//! The pipeline from a graph to something that runs: passes, lowering, and the table of host calls.
+
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use indexmap::{IndexMap, IndexSet};
+use once_cell::sync::OnceCell;
+use smallvec::SmallVec;
+
+use super::{Compiled, Counters, Event, aliases, host_calls};
+use crate::base::{Placement, Result, TensorType, config};
+use crate::ir::{Graph, Op};
+use crate::ops::Id;
+use crate::passes::{self, Target};
+use crate::runtime::{self, Data, Executable, HostCalls, Input, Module};
+use crate::{hlo, lower};
+
+/// How many programs are kept for graphs that may come again, and how many ops in all.
+const PROGRAMS: usize = 256;
+const OPS: usize = 1 << 20;
+
+pub(crate) struct Program {
+    /// After the passes, with the inputs that it reads and its distinct computed outputs.
+    graph: Graph,
+    reads: Vec<bool>,
+    /// Absent if the outputs are just the results.
+    sources: Option<Vec<Source>>,
+    /// Absent if there is nothing to compute.
+    compiled: Option<Arc<Compiled>>,
+    host_ops: Vec<Op>,
+    host_calls: OnceCell<HostCalls>,
+}
+
+/// Where an output of the traced graph comes from.
+pub(crate) enum Source {
+    Input(usize),
+    Result(usize),
+}
+
+impl Program {
+    /// The program that runs `graph` here. Its first inputs may be overwritten if they are `donatable`.
+    pub fn cached(graph: &Graph, donatable: &[bool]) -> Result<Arc<Self>> {
+        type Programs = IndexMap<([u8; 32], Vec<bool>), Arc<Program>>;
+        static KEPT: LazyLock<Mutex<Programs>> = LazyLock::new(Mutex::default);
+        let (key, kept) = ((*graph.digest(), donatable.to_vec()), || KEPT.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut programs = kept();
+        if let Some(position) = programs.get_index_of(&key) {
+            let last = programs.len() - 1;
+            programs.move_index(position, last);
+            return Ok(programs[last].clone());
+        }
+        drop(programs);
+        let (program, mut programs) = (Arc::new(Self::new(graph, donatable)?), kept());
+        let mut evicted = Vec::new();
+        while programs.len() >= PROGRAMS || programs.values().map(|program| program.graph.op_count()).sum::<usize>() > OPS {
+            evicted.extend(programs.shift_remove_index(0));
+        }
+        programs.insert(key, program.clone());
+        // A program may own the user's closures, whose `Drop` could come back here.
+        drop(programs);
+        Ok(program)
+    }
+
+    fn new(traced: &Graph, donatable: &[bool]) -> Result<Self> {
+        let on_host = traced.inputs().iter().chain(traced.outputs()).all(|&value| traced.ty(value).placement == Placement::Host);
+        let native = config()?.native && on_host && runtime::host_is_device()?;
+        let whole = passes::optimize(traced, if native { Target::Native } else { Target::Portable })?;
+
+        let (mut results, positions) = (IndexSet::new(), IndexSet::<&Id>::from_iter(whole.inputs()));
+        let mut source = |output: &Id| positions.get_index_of(output).map_or_else(|| Source::Result(results.insert_full(*output).0), Source::Input);
+        let sources: Vec<Source> = whole.outputs().iter().map(&mut source).collect();
+        let results = Vec::from_iter(results);
+        let needed = whole.needed(&[], &results, true);
+        // An unread input still says where the program runs.
+        let reads: Vec<bool> = whole.inputs().iter().map(|input| needed[input.index()] || !on_host).collect();
+        let returned = whole.marks(whole.outputs());
+        let read = || whole.inputs().iter().enumerate().filter(|&(position, _)| reads[position]);
+        let spare: Vec<bool> = read().map(|(position, input)| donatable.get(position) == Some(&true) && !returned[input.index()]).collect();
+        let graph = whole.extract_with_effects(&read().map(|(_, &input)| input).collect::<Vec<_>>(), &results);
+
+        let sources = (sources.len() != results.len()).then_some(sources);
+        if graph.nodes().len() == 0 {
+            return Ok(Self { graph, reads, sources, compiled: None, host_ops: Vec::new(), host_calls: OnceCell::new() });
+        }
+        let aliases = aliases::choose(&graph, &spare);
+        Ok(Self { reads, sources, ..Self::lowered(graph, &aliases, on_host)? })
+    }
+
+    /// The program for any StableHLO consumer, with all of `graph`'s inputs and outputs.
+    pub fn portable(graph: &Graph) -> Result<Self> {
+        Self::lowered(passes::optimize(graph, Target::Portable)?, &vec![None; graph.inputs().len()], true)
+    }
+
+    fn lowered(graph: Graph, aliases: &[Option<usize>], on_host: bool) -> Result<Self> {
+        let lower::Module { text, inputs, outputs, host_ops } = lower::module(&graph, aliases, on_host)?;
+        let aliased = (0..inputs.len()).map(|input| aliases.get(input).is_some_and(Option::is_some)).collect();
+        let module = Module { digest: hlo::digest(&text), text, inputs, outputs, aliased, overrides: Vec::new() };
+        let (reads, compiled) = (vec![true; graph.inputs().len()], Some(Compiled::new(module)));
+        Ok(Self { graph, reads, sources: None, compiled, host_ops, host_calls: OnceCell::new() })
+    }
+
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    pub fn text(&self) -> &str {
+        self.compiled.as_ref().map_or("", |compiled| &compiled.module().text)
+    }
+
+    /// For each input of the traced graph, whether `run` takes it.
+    #[inline]
+    pub fn reads(&self) -> &[bool] {
+        &self.reads
+    }
+
+    /// Where each output of the traced graph comes from, unless they are just `run`'s results.
+    #[inline]
+    pub fn sources(&self) -> Option<&[Source]> {
+        self.sources.as_deref()
+    }
+
+    #[inline]
+    pub fn executable(&self, counters: &Counters) -> Result<Option<Arc<Executable>>> {
+        self.compiled.as_ref().map(|compiled| compiled.executable(counters)).transpose()
+    }
+
+    pub fn compile(&self, counters: &Counters) -> Result<()> {
+        self.executable(counters).map(drop)
+    }
+
+    pub fn temporary_bytes(&self, counters: &Counters) -> Result<u64> {
+        self.executable(counters)?.map_or(Ok(0), |executable| Ok(executable.memory()?.temporaries as u64))
+    }
+
+    #[inline]
+    pub fn run<'a>(
+        &'a self,
+        mut inputs: SmallVec<[Input<'a>; 16]>,
+        counters: &Counters,
+        each_result: &mut dyn FnMut(&TensorType, Data),
+    ) -> Result<()> {
+        let executable = self.executable(counters)?;
+        counters.count(Event::Execution);
+        let Some(executable) = executable else { return Ok(()) };
+        if !self.host_ops.is_empty() {
+            inputs.push(Input::Kept(self.host_calls.get_or_try_init(|| host_calls::table(&self.host_ops))?.handle()));
+        }
+        let mut outputs = self.graph.outputs().iter();
+        // A program with effects has one more result, which only orders them.
+        executable.run(&mut inputs, &mut |data| outputs.next().map_or((), |&output| each_result(self.graph.ty(output), data)))
+    }
+}

@@ -1,0 +1,79 @@
+//! The stage that writes StableHLO.
+
+use std::cell::{Cell, RefCell};
+
+use crate::base::{Location, Result, TensorType};
+use crate::ir::{Form, Graph, Nested, Op, Stage, Values, refs, replay};
+use crate::ops::{Class, Lowering, Primitive, Types, Val, Vals};
+
+pub(super) struct Lowerer<'e> {
+    pub to: &'e Lowering,
+    /// The handle of the table of host calls, if the program can have one.
+    handle: Option<Val<'e>>,
+    /// The handle as the last effect gave it back. Passing it from each to the next keeps them in order.
+    pub last_effect: Cell<Option<Val<'e>>>,
+    host_ops: RefCell<Vec<Op>>,
+}
+
+impl<'e> Lowerer<'e> {
+    pub fn new(to: &'e Lowering, handle: Option<Val<'e>>) -> Self {
+        Self { to, handle, last_effect: Cell::new(handle), host_ops: RefCell::default() }
+    }
+
+    pub fn graph(&self, graph: &Graph, args: &[Val<'e>]) -> Result<Vals<'e>> {
+        replay(graph, self, args.iter().copied()).map(Vals::from)
+    }
+
+    pub fn finish(self) -> (Vec<Op>, Option<Val<'e>>) {
+        (self.host_ops.into_inner(), self.last_effect.get())
+    }
+
+    fn host_call(&self, op: Op, handle: Val<'e>, args: &[Val<'e>], types: Types) -> Vals<'e> {
+        let (has_effect, mut ops) = (op.class() == Class::Effect, self.host_ops.borrow_mut());
+        let attributes = format!(
+            "call_target_name = \"tracewright_host_call\", api_version = 4 : i32, has_side_effect = {has_effect}, \
+             backend_config = {{index = {} : i64}}",
+            ops.len()
+        );
+        ops.push(op);
+        let handle = self.last_effect.get().filter(|_| has_effect).unwrap_or(handle);
+        let (args, types) = ([&[handle], args].concat(), [&[handle.ty()], &types[..]].concat());
+        let mut results = self.to.op("stablehlo.custom_call", &args, &attributes, &types);
+        let handle = results.remove(0);
+        if has_effect {
+            self.last_effect.set(Some(handle));
+        }
+        results
+    }
+}
+
+impl<'e> Stage for Lowerer<'e> {
+    type Value = Val<'e>;
+
+    fn ty(&self, value: &Val<'e>) -> TensorType {
+        value.ty()
+    }
+
+    fn primitive(&self, op: &dyn Primitive, args: &[&Val<'e>], at: Location) -> Result<Values<Val<'e>>> {
+        self.to.locate(at);
+        let (args, arg_types): (Vals, Vec<TensorType>) = args.iter().map(|arg| (**arg, arg.ty())).unzip();
+        let types = op.infer(&refs(&arg_types))?;
+        Ok(match self.handle {
+            Some(handle) if op.class() == Class::Effect => self.host_call(Op::Primitive(op.share()), handle, &args, types),
+            _ => op.lower(self.to, &args, &types),
+        })
+    }
+
+    fn nested(&self, op: &Nested, args: &[&Val<'e>], at: Location) -> Result<Values<Val<'e>>> {
+        self.to.locate(at);
+        let args: Vals = args.iter().map(|&&arg| arg).collect();
+        match op.form {
+            Form::Call | Form::Checkpoint | Form::Fusion => self.graph(op.body(), &args),
+            Form::CustomVjp { outputs, .. } => Ok(args[..outputs].into()),
+            Form::Cond => Ok(self.cond(op, &args)),
+            Form::While { carries } => Ok(self.while_loop(op, carries, &args)),
+            Form::Scan(scan) => Ok(self.scan(op, scan, &args)),
+            Form::Pullback { .. } => unreachable!("tapes are only transposed"),
+        }
+    }
+}

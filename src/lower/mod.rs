@@ -1,0 +1,48 @@
+//! From a graph to a StableHLO module. Primitives lower themselves; control flow and host calls are lowered here.
+
+mod control;
+mod lowerer;
+
+use crate::base::{DType, Result, TensorType};
+use crate::hlo::Signature;
+use crate::ir::{Graph, Op};
+use crate::ops::Lowering;
+use lowerer::Lowerer;
+
+/// A module's text, and how to call it.
+pub(crate) struct Module {
+    pub text: String,
+    /// The graph's inputs, and then the handle of the table of `host_ops` if there are any.
+    pub inputs: Vec<TensorType>,
+    /// The graph's outputs, and then that handle again if the graph has effects.
+    pub outputs: Vec<TensorType>,
+    /// The ops that the program calls on the host, by index.
+    pub host_ops: Vec<Op>,
+}
+
+/// `aliases` gives, for each input, the output that may take its memory. Only a program `on_host` can call the host.
+pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], on_host: bool) -> Result<Module> {
+    let (to, handle_type) = (Lowering::new(), TensorType::new(DType::U64, &[]));
+    let (mut inputs, mut outputs) = (graph.input_types(), graph.output_types());
+    let (args, handle) = (to.parameters(&inputs), to.parameters(std::slice::from_ref(&handle_type))[0]);
+    let lowerer = Lowerer::new(&to, on_host.then_some(handle));
+    let results = lowerer.graph(graph, &args)?;
+
+    let alias = |output: &Option<usize>| output.iter().map(|output| format!("tf.aliasing_output = {output} : i32")).collect();
+    let mut signature = Signature {
+        parameters: args.iter().zip(aliases).map(|(arg, output)| (arg.id.0, alias(output))).collect(),
+        results: results.iter().map(|result| (result.id.0, Vec::new())).collect(),
+        ..Signature::default()
+    };
+    let (host_ops, last_effect) = lowerer.finish();
+    if !host_ops.is_empty() {
+        signature.parameters.push((handle.id.0, Vec::new()));
+        inputs.push(handle_type.clone());
+    }
+    if let Some(last_effect) = last_effect.filter(|_| graph.has_effects()) {
+        signature.results.push((last_effect.id.0, Vec::new()));
+        outputs.push(handle_type);
+    }
+    drop((args, results));
+    Ok(Module { text: to.into_writer().finish(&signature), inputs, outputs, host_ops })
+}

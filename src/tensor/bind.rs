@@ -1,0 +1,130 @@
+//! The one path that every op on tensors takes: through the open frames, innermost first, and then to be run.
+
+use smallvec::SmallVec;
+
+use super::frames::Kind;
+use super::{Mode, Tensor, execute, mode, pending};
+use crate::base::{Array, Location, OrRaise, Placement, Result, TensorType};
+use crate::ir::{Form, Interpreter, Nested, Op, Stage, Values, refs};
+use crate::ops::{Class, Primitive, Results};
+use crate::runtime::Data;
+use crate::transforms::{Forward, Reverse};
+
+/// Applies an op with one result.
+#[inline]
+#[track_caller]
+pub(crate) fn bind(op: &dyn Primitive, args: &[&Tensor]) -> Tensor {
+    bind_all(op, args).swap_remove(0)
+}
+
+#[inline]
+#[track_caller]
+pub(crate) fn bind_all(op: &dyn Primitive, args: &[&Tensor]) -> Values<Tensor> {
+    Level::innermost().primitive(op, args, std::panic::Location::caller()).or_raise()
+}
+
+/// Tensors as a stage, as seen from inside this many frames.
+#[derive(Clone, Copy)]
+pub(crate) struct Level(usize);
+
+#[derive(Clone, Copy)]
+enum AnyOp<'a> {
+    Primitive(&'a dyn Primitive),
+    Nested(&'a Nested),
+}
+
+impl AnyOp<'_> {
+    fn share(self) -> Op {
+        match self {
+            Self::Primitive(op) => Op::Primitive(op.share()),
+            Self::Nested(op) => op.share(),
+        }
+    }
+
+    fn apply<S: Stage>(self, stage: &S, args: &[&S::Value], at: Location) -> Result<Values<S::Value>> {
+        match self {
+            Self::Primitive(op) => stage.primitive(op, args, at),
+            Self::Nested(op) => stage.nested(op, args, at),
+        }
+    }
+}
+
+impl Level {
+    #[inline]
+    pub fn innermost() -> Self {
+        Self(Mode::current().depth.into())
+    }
+
+    fn through_frames(self, op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
+        let Some(outer) = self.0.checked_sub(1).map(Self) else { return run(op, args, at) };
+        let frame = mode::frame(outer.0).expect("a level is used only while its frames are open");
+        match &frame.kind {
+            Kind::Record(recorder) => recorder.push(&frame, op.share(), args, at),
+            _ if args.iter().all(|arg| frame.role(arg).is_none()) => op.apply(&outer, args, at),
+            Kind::Forward => {
+                let duals: SmallVec<[_; 3]> = args.iter().map(|arg| frame.forward_dual(arg)).collect();
+                let results = op.apply(&Forward(&outer), &refs(&duals), at)?;
+                Ok(results.into_iter().map(|result| frame.forward_tensor(result, at)).collect())
+            }
+            Kind::Reverse(tape) => {
+                let duals: SmallVec<[_; 3]> = args.iter().map(|arg| frame.reverse_dual(arg)).collect();
+                let results = op.apply(&Reverse { base: &outer, tape }, &refs(&duals), at)?;
+                Ok(results.into_iter().map(|result| frame.reverse_tensor(result, at)).collect())
+            }
+        }
+    }
+}
+
+impl Stage for Level {
+    type Value = Tensor;
+
+    fn ty(&self, value: &Tensor) -> TensorType {
+        value.ty().clone()
+    }
+
+    fn primitive(&self, op: &dyn Primitive, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
+        let runs_now = || matches!(Mode::current(), Mode { lazy: false, check_nans: false, .. });
+        if self.0 == 0 && runs_now() {
+            let arrays: SmallVec<[&Array; 4]> = args.iter().map_while(|arg| arg.as_host()).collect();
+            if arrays.len() == args.len() {
+                return evaluate(op, args, &arrays);
+            }
+        }
+        self.through_frames(AnyOp::Primitive(op), args, at)
+    }
+
+    fn nested(&self, op: &Nested, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
+        self.through_frames(AnyOp::Nested(op), args, at)
+    }
+}
+
+/// The eager path.
+#[inline]
+fn evaluate(op: &dyn Primitive, args: &[&Tensor], arrays: &[&Array]) -> Result<Values<Tensor>> {
+    let types = op.infer(&args.iter().map(|arg| arg.ty()).collect::<SmallVec<[_; 4]>>())?;
+    let mut out = Results::new(&types);
+    op.eval(arrays, &mut out)?;
+    let mut results = Values::new();
+    for (array, ty) in out.finish().into_iter().zip(&types) {
+        results.push(Tensor::from_data(ty.clone(), Data::host(array)));
+    }
+    Ok(results)
+}
+
+/// An op that is outside every frame, but not a plain eager one.
+fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
+    args.iter().try_for_each(|arg| arg.check_open())?;
+    let (mode, op) = (Mode::current(), op.share());
+    if mode.lazy && op.class() != Class::Effect {
+        return pending::defer(op, args, at);
+    }
+    pending::compute(args)?;
+    let on_host = args.iter().all(|arg| arg.ty().placement == Placement::Host);
+    let compiled = op.nested().is_some_and(|op| op.form == Form::Call) || !(on_host || matches!(op, Op::Primitive(_) if op.class() == Class::Effect));
+    if compiled {
+        return execute::op(op, args, at);
+    }
+    let arrays = args.iter().map(|arg| arg.to_array()).collect::<Result<SmallVec<[Array; 3]>>>()?;
+    let results = Interpreter { check_nans: mode.check_nans }.apply(&op, &refs(&arrays), at)?;
+    Ok(results.into_iter().map(Tensor::from_array).collect())
+}

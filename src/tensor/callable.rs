@@ -1,0 +1,111 @@
+//! One trace of a function, ready to be called in any mode.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use once_cell::sync::OnceCell;
+
+use super::execute::{self, Tensors};
+use super::{Argument, Level, Lowered, Mode, Promotions, Recording, Tensor, pending};
+use crate::base::{Result, catch};
+use crate::compile::{Counters, Event, Program, guard};
+use crate::ir::{Form, Stage};
+
+pub(crate) struct CallOptions {
+    /// For each argument, whether callers give it up.
+    pub donatable: Vec<bool>,
+    /// Whether calls run op by op until the program has compiled on another thread.
+    pub background: bool,
+    pub counters: Arc<Counters>,
+}
+
+pub(crate) struct Callable(Arc<Shared>);
+
+struct Shared {
+    /// As recorded. An enclosing trace takes this, so that it decides for itself which scalars are parameters.
+    open: Recording,
+    /// With the scalars that have never changed written in.
+    closed: Recording,
+    options: CallOptions,
+    program: OnceCell<Arc<Program>>,
+    started: AtomicBool,
+    /// The background compile has ended, well or not.
+    ended: AtomicBool,
+}
+
+impl Callable {
+    pub fn new(recording: Recording, promotions: &mut Promotions, options: CallOptions) -> Self {
+        let (closed, (program, started, ended)) = (promotions.close(&recording), Default::default());
+        Self(Arc::new(Shared { open: recording, closed, options, program, started, ended }))
+    }
+
+    #[inline]
+    #[track_caller]
+    pub fn call(&self, args: &mut [Argument]) -> Result<Tensors> {
+        let (this, mode) = (&*self.0, Mode::current());
+        if mode.depth > 0 || mode.lazy {
+            let Recording { graph, captures } = if mode.recording || mode.lazy { &this.open } else { &this.closed };
+            let call = Form::Call.with([graph.clone()]);
+            let results = Level::innermost().nested(&call, &operands(args, captures), std::panic::Location::caller())?;
+            return Ok(results.into_iter().collect());
+        }
+        let Recording { graph, captures } = &this.closed;
+        if args.iter().any(|arg| arg.tensor().computed().is_none()) {
+            args.iter().try_for_each(|arg| arg.tensor().check_open())?;
+            pending::compute(&operands(args, captures))?;
+        }
+        if execute::interprets(mode)? || (this.options.background && self.is_compiling()) {
+            this.options.counters.count(Event::Execution);
+            return execute::interpret(graph, &operands(args, captures));
+        }
+        execute::program(this.program()?, args, captures, &this.options.counters)
+    }
+
+    /// Compiles now what the first call would.
+    pub fn compile(&self) -> Result<()> {
+        self.0.compile()
+    }
+
+    pub fn lower(&self) -> Result<Lowered> {
+        Lowered::new(&self.0.closed, &self.0.options)
+    }
+
+    pub fn op_count(&self) -> usize {
+        self.0.open.graph.op_count()
+    }
+
+    /// Starts the background compile if need be. If that fails, the next call compiles for itself and reports why.
+    fn is_compiling(&self) -> bool {
+        if !self.0.ended.load(Ordering::Acquire) && !self.0.started.swap(true, Ordering::AcqRel) {
+            guard::note_compile(self.0.options.counters.name());
+            let shared = self.0.clone();
+            let compile = move || {
+                drop(shared.compile());
+                shared.ended.store(true, Ordering::Release);
+            };
+            // The call that starts the compile never waits for it.
+            let spawned = thread::Builder::new().name("tracewright-compile".into()).spawn(compile).is_ok();
+            self.0.ended.fetch_or(!spawned, Ordering::AcqRel);
+            return spawned;
+        }
+        !self.0.ended.load(Ordering::Acquire)
+    }
+}
+
+impl Shared {
+    #[inline]
+    fn program(&self) -> Result<&Program> {
+        self.program.get_or_try_init(|| Program::cached(&self.closed.graph, &self.options.donatable)).map(Arc::as_ref)
+    }
+
+    fn compile(&self) -> Result<()> {
+        catch(|| self.program()?.compile(&self.options.counters))??;
+        self.ended.store(true, Ordering::Release);
+        Ok(())
+    }
+}
+
+fn operands<'a>(args: &'a [Argument], captures: &'a [Tensor]) -> Vec<&'a Tensor> {
+    args.iter().map(Argument::tensor).chain(captures).collect()
+}

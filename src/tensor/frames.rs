@@ -1,0 +1,157 @@
+//! The open traces and derivatives of a thread, and the tensors that belong to them.
+
+use std::rc::Rc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::handle::State;
+use super::recording::Recorder;
+use super::{Mode, Tensor, mode};
+use crate::base::{Error, ErrorKind, Location, OrRaise, Result, TensorType, raise};
+use crate::ir::{Graph, MAX_NESTING};
+use crate::ops::Id;
+use crate::transforms::{Dual, Tape};
+
+pub(super) struct Frame {
+    serial: u64,
+    /// How many frames are around this one.
+    depth: usize,
+    pub kind: Kind,
+}
+
+pub(super) enum Kind {
+    Record(Recorder),
+    Forward,
+    Reverse(Tape<Tensor>),
+}
+
+/// What a tensor is to the frame that made it.
+pub(super) struct Tracer {
+    frame: u64,
+    depth: usize,
+    made_at: Location,
+    role: Role,
+}
+
+/// A primal is a tensor of the frames further out.
+pub(super) enum Role {
+    Node(Id),
+    Forward { primal: Tensor, tangent: Tensor },
+    Reverse { primal: Tensor, tangent: Id },
+}
+
+impl Tracer {
+    /// Fails unless the frame is open on this thread.
+    pub fn check_open(&self, ty: &TensorType) -> Result<()> {
+        if mode::frame(self.depth).is_some_and(|frame| frame.serial == self.frame) {
+            return Ok(());
+        }
+        let message = format!("a traced {ty} was used after its trace ended, or on another thread; it was made at {}", self.made_at);
+        Err(Error::new(ErrorKind::Trace, message).help("return it from the traced function instead of storing it elsewhere"))
+    }
+
+    /// The tensor that has this one's value.
+    pub fn value(&self, ty: &TensorType) -> Result<&Tensor> {
+        self.check_open(ty)?;
+        match &self.role {
+            Role::Forward { primal, .. } | Role::Reverse { primal, .. } => Ok(primal),
+            Role::Node(_) => {
+                let message = format!("cannot read a traced {ty}: it has no value until the compiled function runs");
+                let help = "branch with `cond` or `select`, loop with `scan` or `while_loop`, look with `debug::print`, or \
+                            return the tensor and read it outside";
+                Err(Error::new(ErrorKind::Trace, message).help(help))
+            }
+        }
+    }
+}
+
+impl Frame {
+    #[track_caller]
+    pub fn new(kind: Kind) -> Rc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let depth = usize::from(Mode::current().depth);
+        if depth >= MAX_NESTING {
+            let error = Error::new(ErrorKind::Trace, format!("traces and transforms nest deeper than the limit of {MAX_NESTING}"));
+            raise(error.help("write deep recursion with `scan` or `while_loop`"));
+        }
+        Rc::new(Self { serial: NEXT.fetch_add(1, Ordering::Relaxed), depth, kind })
+    }
+
+    pub fn tensor(&self, ty: TensorType, role: Role, made_at: Location) -> Tensor {
+        Tensor::new(ty, State::Traced(Tracer { frame: self.serial, depth: self.depth, made_at, role }))
+    }
+
+    /// What `tensor` is to this frame, if this frame made it.
+    pub fn role<'t>(&self, tensor: &'t Tensor) -> Option<&'t Role> {
+        match &tensor.0.state {
+            State::Traced(tracer) if tracer.frame == self.serial => Some(&tracer.role),
+            _ => None,
+        }
+    }
+
+    pub fn forward_dual(&self, tensor: &Tensor) -> Dual<Tensor, Tensor> {
+        match self.role(tensor) {
+            Some(Role::Forward { primal, tangent }) => Dual { primal: primal.clone(), tangent: Some(tangent.clone()) },
+            _ => Dual::constant(tensor.clone()),
+        }
+    }
+
+    pub fn reverse_dual(&self, tensor: &Tensor) -> Dual<Tensor, Id> {
+        match self.role(tensor) {
+            Some(Role::Reverse { primal, tangent }) => Dual { primal: primal.clone(), tangent: Some(*tangent) },
+            _ => Dual::constant(tensor.clone()),
+        }
+    }
+
+    pub fn forward_tensor(&self, Dual { primal, tangent }: Dual<Tensor, Tensor>, at: Location) -> Tensor {
+        let Some(tangent) = tangent else { return primal };
+        self.tensor(primal.ty().clone(), Role::Forward { primal, tangent }, at)
+    }
+
+    pub fn reverse_tensor(&self, Dual { primal, tangent }: Dual<Tensor, Id>, at: Location) -> Tensor {
+        let Some(tangent) = tangent else { return primal };
+        self.tensor(primal.ty().clone(), Role::Reverse { primal, tangent }, at)
+    }
+}
+
+impl Tensor {
+    /// Fails if this tensor has escaped from its frame.
+    pub(super) fn check_open(&self) -> Result<()> {
+        if let State::Traced(tracer) = &self.0.state { tracer.check_open(self.ty()) } else { Ok(()) }
+    }
+}
+
+/// Runs `body` on tensors that carry tangents, and gives its results with theirs.
+#[track_caller]
+pub(crate) fn with_tangents(
+    inputs: Vec<Dual<Tensor, Tensor>>,
+    body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
+) -> Vec<Dual<Tensor, Tensor>> {
+    let (frame, at) = (Frame::new(Kind::Forward), std::panic::Location::caller());
+    let inputs = inputs.into_iter().map(|input| frame.forward_tensor(input, at)).collect();
+    let outputs: Vec<_> = mode::within(frame.clone(), false, || body(inputs)).iter().map(|y| frame.forward_dual(y)).collect();
+    outputs.iter().try_for_each(|output| output.primal.check_open()).or_raise();
+    outputs
+}
+
+/// A forward pass, ready to be transposed.
+#[derive(Clone)]
+pub(crate) struct Taped {
+    /// From the tangents of the float inputs to those of the `active` outputs.
+    pub linear: Graph,
+    pub residuals: Vec<Tensor>,
+    pub active: Vec<bool>,
+}
+
+/// Runs `body`, and tapes how its results depend on the float `inputs`.
+#[track_caller]
+pub(crate) fn with_tape(inputs: Vec<Tensor>, body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> (Vec<Tensor>, Taped) {
+    let (frame, at) = (Frame::new(Kind::Reverse(Tape::new())), std::panic::Location::caller());
+    let Kind::Reverse(tape) = &frame.kind else { unreachable!("made above") };
+    let seeded = |primal: Tensor| Dual { tangent: primal.dtype().is_float().then(|| tape.seed(primal.ty().clone())), primal };
+    let inputs = inputs.into_iter().map(|input| frame.reverse_tensor(seeded(input), at)).collect();
+    let outputs = mode::within(frame.clone(), false, || body(inputs));
+    let (primals, tangents): (Vec<_>, Vec<_>) = outputs.iter().map(|y| frame.reverse_dual(y)).map(|y| (y.primal, y.tangent)).unzip();
+    primals.iter().try_for_each(Tensor::check_open).or_raise();
+    let (linear, residuals) = tape.finish(tangents.iter().flatten().copied().collect());
+    (primals, Taped { linear, residuals, active: tangents.iter().map(Option::is_some).collect() })
+}

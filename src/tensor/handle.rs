@@ -1,0 +1,172 @@
+//! The `Tensor` type: making one from memory, and reading it.
+
+use std::panic::Location;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use super::frames::Tracer;
+use super::pending::{self, Pending};
+use crate::base::{Array, DType, Element, Error, ErrorKind, OrRaise, Result, Scalar, TensorType, misuse};
+use crate::kernels;
+use crate::ops::Broadcast;
+use crate::runtime::Data;
+
+/// An immutable array of numbers, with its dtype and shape known at run time. Cloning one copies no data.
+///
+/// The same methods compute at once, are recorded inside a traced function, or wait inside [`lazy`](crate::lazy).
+#[derive(Clone)]
+pub struct Tensor(pub(super) Arc<Inner>);
+
+pub(super) struct Inner {
+    pub ty: TensorType,
+    pub state: State,
+}
+
+pub(super) enum State {
+    Computed(Data),
+    Traced(Tracer),
+    /// With the computed tensor, once there is one.
+    Pending(Pending, OnceLock<Tensor>),
+}
+
+impl Tensor {
+    #[inline]
+    pub(super) fn new(ty: TensorType, state: State) -> Self {
+        Self(Arc::new(Inner { ty, state }))
+    }
+
+    #[inline]
+    pub(crate) fn from_data(ty: TensorType, data: Data) -> Self {
+        Self::new(ty, State::Computed(data))
+    }
+
+    #[inline]
+    pub(crate) fn from_array(array: Array) -> Self {
+        Self::from_data(array.ty(), Data::host(array))
+    }
+
+    /// A scalar, converted as an `as` cast does.
+    pub(crate) fn literal(value: Scalar, dtype: DType) -> Self {
+        Self::from_array(Array::scalar(value, dtype))
+    }
+
+    #[track_caller]
+    pub(crate) fn filled(value: Scalar, dtype: DType, shape: &[usize]) -> Self {
+        let repeated = super::bind(&Broadcast { shape: shape.into(), axes: Default::default() }, &[&Self::literal(value, dtype)]);
+        // With memory of its own, a tensor that is too large fails here rather than where it is first used.
+        match repeated.as_host() {
+            Some(view) if view.len() > 1 => Self::from_array(kernels::duplicate(view).or_raise()),
+            _ => repeated,
+        }
+    }
+
+    /// Stands where a tensor has been taken out of a group.
+    pub(crate) fn placeholder() -> Self {
+        static EMPTY: LazyLock<Tensor> = LazyLock::new(|| Tensor::from_array(Array::from_slice::<bool>(&[], &[0])));
+        EMPTY.clone()
+    }
+
+    #[inline]
+    pub(crate) fn ty(&self) -> &TensorType {
+        &self.0.ty
+    }
+
+    /// The size of each axis.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.ty().shape
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(&self) -> DType {
+        self.ty().dtype
+    }
+
+    /// Whether this tensor was made in [`lazy`](crate::lazy) and has not been computed yet.
+    pub fn is_pending(&self) -> bool {
+        matches!(&self.0.state, State::Pending(_, data) if data.get().is_none())
+    }
+
+    /// Whether this tensor belongs to a trace or a derivative.
+    pub(crate) fn is_traced(&self) -> bool {
+        matches!(self.0.state, State::Traced(_))
+    }
+
+    /// Whether two handles are clones of one another.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    #[inline]
+    pub(super) fn computed(&self) -> Option<&Data> {
+        match &self.0.state {
+            State::Computed(data) => Some(data),
+            State::Pending(_, data) => data.get()?.computed(),
+            State::Traced(_) => None,
+        }
+    }
+
+    /// The memory, if this is the only handle to it.
+    #[inline]
+    pub(super) fn unshared(&mut self) -> Option<&mut Data> {
+        match &mut Arc::get_mut(&mut self.0)?.state {
+            State::Computed(data) => Some(data),
+            State::Pending(_, data) => data.get_mut()?.unshared(),
+            State::Traced(_) => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn as_host(&self) -> Option<&Array> {
+        self.computed()?.as_host()
+    }
+
+    /// The memory, which is computed first if it is pending.
+    #[inline]
+    pub(crate) fn data(&self) -> Result<&Data> {
+        if let Some(data) = self.computed() {
+            return Ok(data);
+        }
+        if let State::Traced(tracer) = &self.0.state {
+            return tracer.value(self.ty())?.data();
+        }
+        pending::compute(&[self])?;
+        self.computed().ok_or_else(|| Error::new(ErrorKind::Execution, "a pending tensor was not computed"))
+    }
+
+    /// The elements on the host, perhaps strided.
+    pub(crate) fn to_array(&self) -> Result<Array> {
+        self.data()?.to_host()
+    }
+
+    /// The elements in row-major order. `T` must be the tensor's dtype.
+    #[track_caller]
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let at = Location::caller();
+        self.read("to_vec").map_err(|error| error.at(at))
+    }
+
+    /// The only element. `T` must be the tensor's dtype.
+    #[track_caller]
+    pub fn item<T: Element>(&self) -> Result<T> {
+        let at = Location::caller();
+        match self.ty().len() {
+            1 => self.read("item").map(|values| values[0]).map_err(|error| error.at(at)),
+            len => Err(misuse!("item: {} has {len} elements, not one", self.ty()).at(at).help("use `to_vec`, or reduce it first")),
+        }
+    }
+
+    fn read<T: Element>(&self, name: &str) -> Result<Vec<T>> {
+        if T::DTYPE != self.dtype() {
+            let error = misuse!("{name}: cannot read {} as {}", self.ty(), T::DTYPE);
+            return Err(error.help(format_args!("ask for {}, or convert it first with `cast`", self.dtype())));
+        }
+        let (mut array, mut values) = (self.to_array().map_err(|error| error.context(name))?, Vec::new());
+        values.try_reserve_exact(array.len()).map_err(|error| Error::new(ErrorKind::OutOfMemory, error).context(name))?;
+        if !array.is_contiguous() {
+            array = kernels::duplicate(&array)?;
+        }
+        values.extend(array.data::<T::Stored>().iter().map(|&stored| T::load(stored)));
+        Ok(values)
+    }
+}

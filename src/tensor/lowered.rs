@@ -1,0 +1,80 @@
+//! A traced function at each stage on its way to an executable.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::{CallOptions, Recording, Tensor};
+use crate::base::{Result, catch};
+use crate::compile::{Counters, Program};
+use crate::ir::Graph;
+
+/// What a traced function becomes for one set of argument types. [`Jit::lower`](crate::Jit::lower) makes one.
+///
+/// It prints as its IR.
+pub struct Lowered {
+    traced: Graph,
+    /// The tensors that the function captured, which are the program's last parameters.
+    pub(crate) captures: Vec<Tensor>,
+    portable: Program,
+    donatable: Vec<bool>,
+    counters: Arc<Counters>,
+}
+
+impl Lowered {
+    pub(super) fn new(Recording { graph, captures }: &Recording, options: &CallOptions) -> Result<Self> {
+        let (portable, donatable) = (catch(|| Program::portable(graph))??, options.donatable.clone());
+        Ok(Self { traced: graph.clone(), captures: captures.clone(), portable, donatable, counters: options.counters.clone() })
+    }
+
+    /// The graph as it was traced, with each op's source line.
+    pub fn ir(&self) -> String {
+        format!("{:#}", self.traced)
+    }
+
+    /// The graph after the passes, as it runs on this machine.
+    pub fn optimized_ir(&self) -> Result<String> {
+        Ok(self.program()?.graph().to_string())
+    }
+
+    /// The graph as it was traced, in Graphviz's DOT language.
+    pub fn dot(&self) -> String {
+        self.traced.dot()
+    }
+
+    /// The program as portable StableHLO text, with no calls into the native kernels. Its parameters are the tensors of
+    /// the arguments, and then those that the function captured.
+    pub fn stablehlo(&self) -> String {
+        self.portable.text().to_owned()
+    }
+
+    /// XLA's HLO for this machine, after its own optimisations. This compiles the program.
+    pub fn optimized_hlo(&self) -> Result<String> {
+        self.program()?.executable(&self.counters)?.map_or(Ok(String::new()), |executable| executable.optimized_hlo())
+    }
+
+    /// XLA's estimate of the floating-point operations in one call, on each device. This compiles the portable program.
+    pub fn flops(&self) -> Result<f64> {
+        self.portable.executable(&self.counters)?.map_or(Ok(0.0), |executable| executable.flops())
+    }
+
+    /// The bytes that one call needs on each device besides its arguments and results. This compiles the program.
+    pub fn temporary_bytes(&self) -> Result<u64> {
+        self.program()?.temporary_bytes(&self.counters)
+    }
+
+    fn program(&self) -> Result<Arc<Program>> {
+        catch(|| Program::cached(&self.traced, &self.donatable))?
+    }
+}
+
+impl fmt::Display for Lowered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.traced.fmt(f)
+    }
+}
+
+impl fmt::Debug for Lowered {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,26 @@
+//! The tensor handle, and how its ops reach the kernels, a trace or a lazy scope.
+
+mod backlog;
+mod bind;
+mod callable;
+mod execute;
+mod frames;
+pub(crate) mod group;
+mod handle;
+mod lowered;
+pub(crate) mod methods;
+mod mode;
+pub(crate) mod pending;
+mod promotion;
+mod recording;
+
+pub(crate) use bind::{Level, bind, bind_all};
+pub(crate) use callable::{CallOptions, Callable};
+pub(crate) use execute::Argument;
+pub(crate) use frames::{Taped, with_tangents, with_tape};
+pub use group::TensorGroup;
+pub use handle::Tensor;
+pub use lowered::Lowered;
+pub(crate) use mode::{Mode, isolated};
+pub(crate) use promotion::Promotions;
+pub(crate) use recording::{Recording, record};

@@ -1,0 +1,149 @@
+//! Lazy tensors: a reference-counted DAG of ops that have not run. It becomes a graph when a value is needed.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use super::handle::{Inner, State};
+use super::{Promotions, Recording, Tensor, backlog, execute};
+use crate::base::{Location, Result, TensorType};
+use crate::compile::Counters;
+use crate::ir::{Builder, Op, Values, infer};
+use crate::ops::{Id, Ids};
+
+/// The step that makes a tensor, until the tensor is computed.
+pub(super) struct Pending(Mutex<Option<Arc<Step>>>);
+
+struct Step {
+    /// Steps are numbered in the order they were made, which is an order they can run in.
+    serial: u64,
+    op: Op,
+    args: SmallVec<[Tensor; 2]>,
+    results: SmallVec<[Weak<Inner>; 1]>,
+    at: Location,
+}
+
+impl Pending {
+    fn step(&self) -> MutexGuard<'_, Option<Arc<Step>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Tensor {
+    fn step(&self) -> Option<Arc<Step>> {
+        if let State::Pending(pending, _) = &self.0.state { pending.step().clone() } else { None }
+    }
+
+    fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+}
+
+/// With a list, since a long chain would overflow the stack.
+impl Drop for Step {
+    fn drop(&mut self) {
+        let mut orphans = std::mem::take(&mut self.args);
+        while let Some(tensor) = orphans.pop() {
+            if let Some(Inner { state: State::Pending(pending, _), .. }) = Arc::into_inner(tensor.0)
+                && let Some(mut step) = pending.step().take().and_then(Arc::into_inner)
+            {
+                orphans.append(&mut step.args);
+            }
+        }
+    }
+}
+
+/// Records `op` to be run later.
+pub(super) fn defer(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    let arg_types: SmallVec<[&TensorType; 4]> = args.iter().map(|arg| arg.ty()).collect();
+    let types = match &op {
+        Op::Primitive(op) => infer(&**op, &arg_types)?,
+        Op::Nested(op) => op.infer(&arg_types)?,
+    };
+    let signature = FxBuildHasher.hash_one((op.name(), &types[..], at.line(), at.column()));
+    let weight = op.nested().map_or(1, |op| op.bodies.iter().map(|body| body.op_count()).sum());
+    if backlog::should_cut(signature, weight) {
+        compute_live()?;
+    }
+    let waiting = |ty| Tensor::new(ty, State::Pending(Pending(Mutex::new(None)), OnceLock::new()));
+    let tensors: Values<Tensor> = types.into_iter().map(waiting).collect();
+    let (serial, results) = (NEXT.fetch_add(1, Ordering::Relaxed), tensors.iter().map(|tensor| Arc::downgrade(&tensor.0)).collect());
+    let step = Arc::new(Step { serial, op, args: args.iter().copied().cloned().collect(), results, at });
+    for tensor in &tensors {
+        let State::Pending(pending, _) = &tensor.0.state else { unreachable!("made above") };
+        *pending.step() = Some(step.clone());
+    }
+    backlog::add(&step.results, weight);
+    Ok(tensors)
+}
+
+/// Computes those of `tensors` that are pending, in one program.
+pub(super) fn compute(tensors: &[&Tensor]) -> Result<()> {
+    flush(tensors.iter().filter(|tensor| tensor.is_pending()).map(|&tensor| tensor.clone()).collect())
+}
+
+/// Computes every pending tensor that this thread made and that something still holds.
+pub(crate) fn compute_live() -> Result<()> {
+    flush(backlog::tensors()).inspect(|()| backlog::forget_computed())
+}
+
+/// Runs the steps that `roots` need, and keeps each value on the way that anything but those steps holds.
+fn flush(roots: Vec<Tensor>) -> Result<()> {
+    static PROMOTIONS: LazyLock<Mutex<Promotions>> = LazyLock::new(Mutex::default);
+    static COUNTERS: LazyLock<Arc<Counters>> = LazyLock::new(|| Counters::named("lazy"));
+    let (recording, live) = gather(roots)?;
+    if live.is_empty() {
+        return Ok(());
+    }
+    let Recording { graph, captures } = PROMOTIONS.lock().unwrap_or_else(PoisonError::into_inner).close(&recording);
+    for (tensor, result) in live.iter().zip(execute::graph(&graph, &captures, &COUNTERS)?) {
+        let State::Pending(pending, value) = &tensor.0.state else { unreachable!("only pending tensors are outputs") };
+        // Another thread may have got there first, with an equal value.
+        drop(value.set(result));
+        let step = pending.step().take();
+        drop(step);
+    }
+    backlog::forget_computed();
+    Ok(())
+}
+
+/// The graph of the steps behind `roots`, and the tensors that are its outputs.
+fn gather(mut unvisited: Vec<Tensor>) -> Result<(Recording, Vec<Tensor>)> {
+    let mut steps: IndexMap<u64, Arc<Step>, FxBuildHasher> = IndexMap::default();
+    let mut uses: FxHashMap<usize, usize> = FxHashMap::default();
+    while let Some(tensor) = unvisited.pop() {
+        if let Some(step) = tensor.step().filter(|step| !steps.contains_key(&step.serial)) {
+            step.args.iter().for_each(|arg| *uses.entry(arg.address()).or_default() += 1);
+            unvisited.extend(step.args.iter().cloned());
+            steps.insert(step.serial, step);
+        }
+    }
+    steps.sort_unstable_keys();
+    let (builder, mut ids) = (Builder::default(), FxHashMap::<usize, Id>::default());
+    let (mut captures, mut outputs, mut live) = (Vec::new(), Vec::new(), Vec::new());
+    for step in steps.values() {
+        let mut value = |arg: &Tensor| {
+            *ids.entry(arg.address()).or_insert_with(|| {
+                captures.push(arg.clone());
+                builder.input(arg.ty().clone())
+            })
+        };
+        let args: Ids = step.args.iter().map(&mut value).collect();
+        for (result, id) in step.results.iter().zip(builder.push(step.op.clone(), args, step.at)?) {
+            let address = result.as_ptr().addr();
+            ids.insert(address, id);
+            if result.strong_count() > uses.get(&address).copied().unwrap_or(0)
+                && let Some(tensor) = result.upgrade().map(Tensor).filter(Tensor::is_pending)
+            {
+                outputs.push(id);
+                live.push(tensor);
+            }
+        }
+    }
+    Ok((Recording { graph: builder.finish(outputs), captures }, live))
+}
