@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use phases::{Phase, phases};
 
-use super::Window;
+use super::{Window, parallel};
 use super::layout::{Axis, Layout};
 use super::movement::{contiguous, pad};
 use super::product::{Contraction, Factor, in_factors, with_factor};
@@ -130,8 +130,38 @@ fn padded<'a>(x: &'a Array, low: &[usize], extent: &[usize]) -> Cow<'a, Array> {
     if *shape == *x.shape() {
         return contiguous(x);
     }
+    if x.is_contiguous() {
+        return Cow::Owned(temporary(x.dtype(), &shape, |out| pad_lines(x, low, out)));
+    }
     let (zero, low) = (Array::scalar(Scalar::Int(0), x.dtype()), shape::join(&[&[0], low, &[0]]));
     Cow::Owned(temporary(x.dtype(), &shape, |out| pad(x, &zero, &low, &Dims::from_elem(0, x.rank()), out)))
+}
+
+/// Pads a row-major `x` in one pass, a line of the last spatial axis at a time.
+fn pad_lines(x: &Array, low: &[usize], out: &mut Output) {
+    let (shape, last) = (Dims::from_slice(out.shape()), low.len());
+    let pixel = x.shape()[last + 1] * x.dtype().size();
+    let (before, len, width) = (low[last - 1] * pixel, x.shape()[last] * pixel, shape[last] * pixel);
+    let source = |mut line: usize| {
+        let mut offset = 0;
+        for axis in (1..last).rev() {
+            let at = (line % shape[axis]).checked_sub(low[axis - 1]).filter(|&at| at < x.shape()[axis])?;
+            (offset, line) = (offset + at * x.strides()[axis], line / shape[axis]);
+        }
+        Some((offset + line * x.strides()[0]) * x.dtype().size())
+    };
+    let bytes = x.bytes();
+    parallel::for_each_rows(out.bytes_mut(), width, width / 4, |first, lines| {
+        for (line, target) in (first..).zip(lines.chunks_exact_mut(width)) {
+            let Some(offset) = source(line) else {
+                target.fill(0);
+                continue;
+            };
+            target[..before].fill(0);
+            target[before..before + len].copy_from_slice(&bytes[offset..offset + len]);
+            target[before + len..].fill(0);
+        }
+    });
 }
 
 /// Axes that two arrays share.

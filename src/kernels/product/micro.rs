@@ -1,12 +1,9 @@
 //! The innermost loops of every product: tiles of the result that stay in registers.
 
-// Counted loops over arrays of registers are what the compiler unrolls reliably.
-#![allow(clippy::needless_range_loop)]
-
-use super::pack::{Pack, pack};
+use super::pack::{Pack, copy, pack, panel_width};
 use crate::kernels::number::Number;
 use crate::kernels::simd::{self, Level};
-use crate::kernels::vector::{self, Portable, Vector, prefetch, unrolled};
+use crate::kernels::vector::{self, Portable, Vector, unrolled};
 
 /// Where the entries along one axis of a matrix lie, in elements. Offsets wrap.
 #[derive(Clone, Copy)]
@@ -24,6 +21,20 @@ impl Offsets<'_> {
         }
     }
 
+    /// The addresses of `N` entries from `first` on.
+    #[inline(always)]
+    fn addresses<T, const N: usize>(self, start: *const T, first: usize) -> [*const T; N] {
+        let mut addresses = [start; N];
+        match self {
+            Self::Even(_) => unrolled!(i < N => addresses[i] = start.wrapping_add(self.at(first + i))),
+            Self::Listed(list) => {
+                let list = &list[first..first + N];
+                unrolled!(i < N => addresses[i] = start.wrapping_add(list[i]));
+            }
+        }
+        addresses
+    }
+
     /// The offsets from `index` on, and what to add to each.
     #[inline(always)]
     pub fn skip(self, index: usize) -> (Self, usize) {
@@ -35,7 +46,6 @@ impl Offsets<'_> {
 }
 
 /// `c[rows, width] = a[rows, depth] * b[depth, width]`, with the columns of `c` side by side.
-#[derive(Clone, Copy)]
 pub(super) struct Panel<'a, T> {
     pub rows: usize,
     pub depth: usize,
@@ -67,17 +77,18 @@ pub(in crate::kernels) struct Kernels<T: 'static> {
     /// `c[i, j] = sum(a[i, k, j] * b[k, j])`, where `a` too has its columns side by side.
     pub(super) columnwise: PanelKernel<T>,
     pub(super) pack: unsafe fn(&Pack<T>),
+    pub(super) copy: unsafe fn(&Pack<T>, usize),
 }
 
 impl<T: Number> Kernels<T> {
     const fn of<V: Vector<Element = T>>() -> Self {
-        let (outer, vectors): (&[PanelKernel<T>], _) = if V::REGISTERS == 32 {
-            (&[outer::<V, 8, 1>, outer::<V, 8, 2>, outer::<V, 8, 3>, outer::<V, 6, 4>], 4)
+        let outer: &[PanelKernel<T>] = if V::REGISTERS == 32 {
+            &[outer::<V, 8, 1>, outer::<V, 8, 2>, outer::<V, 8, 3>, outer::<V, 6, 4>]
         } else {
-            (&[outer::<V, 8, 1>, outer::<V, 6, 2>], 2)
+            &[outer::<V, 8, 1>, outer::<V, 6, 2>]
         };
-        let (lanes, width) = (V::LANES, vectors * V::LANES);
-        Self { lanes, outer, width, dots: dots::<V>, columnwise: columnwise::<V>, pack: pack::<V> }
+        let (lanes, width) = (V::LANES, panel_width::<V>());
+        Self { lanes, outer, width, dots: dots::<V>, columnwise: columnwise::<V>, pack: pack::<V>, copy: copy::<V> }
     }
 
     /// How many vectors hold `width` elements.
@@ -155,38 +166,63 @@ unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
 ) -> usize {
     // SAFETY: the caller's promise that these rows are in the panel.
     unsafe {
-        let mut a = [panel.a; ROWS];
-        for row in 0..ROWS {
-            a[row] = panel.a.wrapping_add(panel.a_rows.at(first + row));
-        }
+        let a = panel.a_rows.addresses::<_, ROWS>(panel.a, first);
         let mut sums = [[V::zero(); VECTORS]; ROWS];
-        let mut b = panel.b;
+        let (depth, b, b_stride) = (panel.depth, panel.b, panel.b_stride);
         match panel.a_depth {
+            // With constant strides, several steps share one update of the addresses.
+            Offsets::Even(1) if const { ROWS >= 6 } && b_stride == VECTORS * V::LANES => {
+                add_outer_products::<V, ROWS, VECTORS, 4>(&mut sums, &a, |step| step, b, VECTORS * V::LANES, depth);
+            }
             Offsets::Even(stride) => {
-                let (mut offset, mut left) = (0, panel.depth);
-                while left > 0 {
-                    add_outer_product(&mut sums, &a, offset, b);
-                    (offset, b, left) = (offset.wrapping_add(stride), b.wrapping_add(panel.b_stride), left - 1);
-                }
+                add_outer_products::<V, ROWS, VECTORS, 1>(&mut sums, &a, |step| step.wrapping_mul(stride), b, b_stride, depth);
             }
             Offsets::Listed(list) => {
-                for &offset in &list[..panel.depth] {
-                    add_outer_product(&mut sums, &a, offset, b);
-                    b = b.wrapping_add(panel.b_stride);
-                }
+                let list = &list[..depth];
+                add_outer_products::<V, ROWS, VECTORS, 1>(&mut sums, &a, |step| *list.get_unchecked(step), b, b_stride, depth);
             }
         }
-        let (last, accumulate) = (panel.width - (VECTORS - 1) * V::LANES, panel.accumulate);
-        let (c, c_rows) = (panel.c, panel.c_rows);
-        for row in 0..ROWS {
-            let c = c.wrapping_add(c_rows.at(first + row));
-            for vector in 0..VECTORS {
-                let count = if vector + 1 < VECTORS { V::LANES } else { last };
-                write(sums[row][vector], c.add(vector * V::LANES), count, accumulate);
-            }
+        let c = panel.c_rows.addresses::<_, ROWS>(panel.c, first);
+        if panel.width == VECTORS * V::LANES && !panel.accumulate {
+            unrolled!(row < ROWS => unrolled!(at < VECTORS => sums[row][at].store(c[row].cast_mut().add(at * V::LANES))));
+        } else {
+            let (last, accumulate) = (panel.width - (VECTORS - 1) * V::LANES, panel.accumulate);
+            unrolled!(row < ROWS => unrolled!(at < VECTORS => {
+                let count = if at + 1 < VECTORS { V::LANES } else { last };
+                write(sums[row][at], c[row].cast_mut().add(at * V::LANES), count, accumulate);
+            }));
         }
     }
     first + ROWS
+}
+
+#[inline(always)]
+unsafe fn add_outer_products<V: Vector, const ROWS: usize, const VECTORS: usize, const UNROLL: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    a: &[*const V::Element; ROWS],
+    offset: impl Fn(usize) -> usize,
+    mut b: *const V::Element,
+    b_stride: usize,
+    depth: usize,
+) {
+    let mut step = 0;
+    macro_rules! step {
+        () => {{
+            add_outer_product(sums, a, offset(step), b);
+            (step, b) = (step + 1, b.wrapping_add(b_stride));
+        }};
+    }
+    // SAFETY: the caller passes `depth` columns of `a` and rows of `b`.
+    unsafe {
+        if const { UNROLL > 1 } {
+            while depth - step >= UNROLL {
+                unrolled!(_step < UNROLL => step!());
+            }
+        }
+        while step < depth {
+            step!();
+        }
+    }
 }
 
 #[inline(always)]
@@ -242,12 +278,18 @@ unsafe fn dots<V: Vector>(panel: &Panel<V::Element>) {
         V::enabled(
             #[inline(always)]
             || {
-                for first in (0..many.count).step_by(4) {
+                if few.count == 1 && many.count >= 8 {
+                    for first in 0..many.count.div_ceil(8) {
+                        dots_tile::<V, 8, 1>(panel, &many, first, &few, 0);
+                    }
+                    return;
+                }
+                for first in 0..many.count.div_ceil(4) {
                     for pair in 0..few.count / 2 {
-                        dots_tile::<V, 2>(panel, &many, first, &few, 2 * pair);
+                        dots_tile::<V, 4, 2>(panel, &many, first, &few, 2 * pair);
                     }
                     if few.count % 2 == 1 {
-                        dots_tile::<V, 1>(panel, &many, first, &few, few.count - 1);
+                        dots_tile::<V, 4, 1>(panel, &many, first, &few, few.count - 1);
                     }
                 }
             },
@@ -255,9 +297,9 @@ unsafe fn dots<V: Vector>(panel: &Panel<V::Element>) {
     }
 }
 
-/// The dot products of up to four lines of `many` with `FEW` lines of `few`.
+/// The dot products of `MANY` lines of `many`, far apart so that each is part of a long stream, with `FEW` lines of `few`.
 #[inline(always)]
-unsafe fn dots_tile<V: Vector, const FEW: usize>(
+unsafe fn dots_tile<V: Vector, const MANY: usize, const FEW: usize>(
     panel: &Panel<V::Element>,
     many: &Lines<V::Element>,
     first: usize,
@@ -266,17 +308,16 @@ unsafe fn dots_tile<V: Vector, const FEW: usize>(
 ) {
     // SAFETY: the caller's promise that the lines are in the panel. Past the last one, it is read again.
     unsafe {
-        let mut lines = [many.start; 4];
-        unrolled!(i < 4 => lines[i] = many.start.add((first + i).min(many.count - 1) * many.stride));
-        let mut sums = [[V::zero(); FEW]; 4];
+        let (mut lines, apart) = ([many.start; MANY], many.count.div_ceil(MANY));
+        unrolled!(i < MANY => lines[i] = many.start.add((first + i * apart).min(many.count - 1) * many.stride));
+        let mut sums = [[V::zero(); FEW]; MANY];
         let mut at = 0;
         macro_rules! step {
             ($count:expr) => {{
                 let mut others = [V::zero(); FEW];
                 unrolled!(j < FEW => others[j] = read(few.start.add((second + j) * few.stride + at), $count));
-                unrolled!(i < 4 => {
+                unrolled!(i < MANY => {
                     let line: V = read(lines[i].add(at), $count);
-                    prefetch(lines[i].wrapping_add(at + 4 * many.stride));
                     unrolled!(j < FEW => sums[i][j] = line.mul_add(others[j], sums[i][j]));
                 });
             }};
@@ -288,8 +329,8 @@ unsafe fn dots_tile<V: Vector, const FEW: usize>(
         if at < panel.depth {
             step!(panel.depth - at);
         }
-        unrolled!(i < 4 => unrolled!(j < FEW => if first + i < many.count {
-            let c = panel.c.add((first + i) * many.result_stride + (second + j) * few.result_stride);
+        unrolled!(i < MANY => unrolled!(j < FEW => if first + i * apart < many.count {
+            let c = panel.c.add((first + i * apart) * many.result_stride + (second + j) * few.result_stride);
             *c = if panel.accumulate { (*c).plus(sums[i][j].sum()) } else { sums[i][j].sum() };
         }));
     }
@@ -322,9 +363,9 @@ unsafe fn columnwise_tile<V: Vector>(panel: &Panel<V::Element>, first: usize, co
     // SAFETY: the caller's promise that the tile starts in the panel. Past the last row, it is read again.
     unsafe {
         let mut a = [panel.a; COLUMNWISE_ROWS];
-        for row in 0..COLUMNWISE_ROWS {
+        unrolled!(row < COLUMNWISE_ROWS => {
             a[row] = panel.a.wrapping_add(panel.a_rows.at((first + row).min(panel.rows - 1))).wrapping_add(column);
-        }
+        });
         let mut sums = [V::zero(); COLUMNWISE_ROWS];
         for step in 0..panel.depth {
             let (offset, right) = (

@@ -3,7 +3,8 @@
 use super::micro::Offsets;
 use crate::kernels::vector::{Vector, unrolled};
 
-/// A copy of `source[depth, width]` into rows of `width` rounded up to whole vectors. The extra lanes hold any values.
+/// A copy of `source[depth, width]` as one dense panel after another. The rows of the last panel are rounded up to
+/// whole vectors, whose extra lanes hold any values.
 pub(super) struct Pack<'a, T> {
     pub depth: usize,
     pub width: usize,
@@ -13,11 +14,18 @@ pub(super) struct Pack<'a, T> {
     pub target: *mut T,
 }
 
+/// The columns of a whole panel: as many as leave registers for six rows.
+pub(super) const fn panel_width<V: Vector>() -> usize {
+    V::REGISTERS / 8 * V::LANES
+}
+
 /// # Safety
 /// The CPU must have `V`'s instructions, and both matrices must be valid.
 pub(super) unsafe fn pack<V: Vector>(job: &Pack<V::Element>) {
     let &Pack { depth, width, source, rows, column_stride, target } = job;
-    let (whole, stride) = (width / V::LANES * V::LANES, width.next_multiple_of(V::LANES));
+    let full = panel_width::<V>();
+    let (in_full_panels, in_vectors) = (width / full * full, width / V::LANES * V::LANES);
+    let last_stride = (width - in_full_panels).next_multiple_of(V::LANES);
     // SAFETY: every read is of an element of the source, and every write within a padded row of the target.
     unsafe {
         V::enabled(
@@ -25,24 +33,50 @@ pub(super) unsafe fn pack<V: Vector>(job: &Pack<V::Element>) {
             || {
                 if column_stride == 1 {
                     for row in 0..depth {
-                        let (from, to) = (source.wrapping_add(rows.at(row)), target.add(row * stride));
-                        // A plain loop would become a call to `memcpy`, which is slow for so little.
-                        for start in (0..whole).step_by(4 * V::LANES) {
-                            unrolled!(vector < 4 => if start + vector * V::LANES < whole {
-                                V::load(from.add(start + vector * V::LANES)).store(to.add(start + vector * V::LANES));
-                            });
+                        let (from, mut column) = (source.wrapping_add(rows.at(row)), 0);
+                        while column < in_full_panels {
+                            let (from, to) = (from.add(column), target.add(column * depth + row * full));
+                            unrolled!(at < V::REGISTERS / 8 => V::load(from.add(at * V::LANES)).store(to.add(at * V::LANES)));
+                            column += full;
                         }
-                        if whole < width {
-                            V::load_first(from.add(whole), width - whole).store(to.add(whole));
-                        }
+                        let to = target.add(column * depth + row * last_stride);
+                        unrolled!(vector < V::REGISTERS / 8 => if vector * V::LANES < last_stride {
+                            let at = column + vector * V::LANES;
+                            V::load_first(from.add(at), V::LANES.min(width - at)).store(to.add(vector * V::LANES));
+                        });
                     }
                     return;
                 }
-                for column in (0..whole).step_by(V::LANES) {
-                    gather::<V>(job, column, stride, |lane| lane);
+                for column in (0..width).step_by(V::LANES) {
+                    let to = target.add(column / full * full * depth + column % full);
+                    let stride = if column < in_full_panels { full } else { last_stride };
+                    if column < in_vectors {
+                        gather::<V>(job, column, to, stride, |lane| lane);
+                    } else {
+                        gather::<V>(job, column, to, stride, |lane| lane.min(width - column - 1));
+                    }
                 }
-                if whole < width {
-                    gather::<V>(job, whole, stride, |lane| lane.min(width - whole - 1));
+            },
+        );
+    }
+}
+
+/// Copies contiguous rows as one panel of any width, whose rows are `stride` apart.
+///
+/// # Safety
+/// As for `pack`.
+pub(super) unsafe fn copy<V: Vector>(job: &Pack<V::Element>, stride: usize) {
+    let &Pack { depth, width, source, rows, target, .. } = job;
+    // SAFETY: as in `pack`.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            || {
+                for row in 0..depth {
+                    let (from, to) = (source.wrapping_add(rows.at(row)), target.add(row * stride));
+                    for at in (0..width).step_by(V::LANES) {
+                        V::load_first(from.add(at), V::LANES.min(width - at)).store(to.add(at));
+                    }
                 }
             },
         );
@@ -51,8 +85,8 @@ pub(super) unsafe fn pack<V: Vector>(job: &Pack<V::Element>) {
 
 /// Copies one vector's worth of columns, where lane `l` takes column `first + column(l)`.
 #[inline(always)]
-unsafe fn gather<V: Vector>(job: &Pack<V::Element>, first: usize, stride: usize, column: impl Fn(usize) -> usize) {
-    let &Pack { depth, source, rows, column_stride, target, .. } = job;
+unsafe fn gather<V: Vector>(job: &Pack<V::Element>, first: usize, target: *mut V::Element, stride: usize, column: impl Fn(usize) -> usize) {
+    let &Pack { depth, source, rows, column_stride, .. } = job;
     let mut row = 0;
     while row < depth {
         let offset = rows.at(row);
@@ -65,12 +99,12 @@ unsafe fn gather<V: Vector>(job: &Pack<V::Element>, first: usize, stride: usize,
             };
         // SAFETY: the caller's promise for these columns, and the rows are below `depth`.
         unsafe {
-            let to = target.add(row * stride + first);
+            let to = target.add(row * stride);
             if four_adjacent {
                 let vectors = V::load_transposed(address);
                 unrolled!(step < 4 => vectors[step].store(to.add(step * stride)));
             } else {
-                unrolled!(lane < V::LANES => *to.add(lane) = *address(lane));
+                (0..V::LANES).for_each(|lane| *to.add(lane) = *address(lane));
             }
         }
         row += if four_adjacent { 4 } else { 1 };

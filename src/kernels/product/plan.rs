@@ -148,7 +148,8 @@ impl Plan {
         let keep_b = method != Method::Dots && (m > ONE_BLOCK_ROWS || rows.count > 1 || shared_b);
         let slab = if m > ONE_BLOCK_ROWS || keep_b { SLAB / step * step } else { depth.size };
         let slab = if method == Method::Dots || depth.size <= SLAB { depth.size } else { slab };
-        let fitting = if keep_b { (n * slab * size_of::<T>()).div_ceil(PACKED_BYTES) } else { 1 };
+        let packed_depth = if keep_b { slab } else { usize::from(pack_b) * 4 * step };
+        let fitting = (n * packed_depth * size_of::<T>()).div_ceil(PACKED_BYTES);
         let columns = Cut::counted(n, column_count.max(fitting), kernels.width);
 
         let entry_work = (rows.size + 8) * row_work / (columns.count * depth.count);
@@ -179,5 +180,5 @@ impl Plan {
 
 /// Whether vectors along the depth beat vectors along the columns, if both operands are contiguous that way.
 pub(super) fn suits_dots([m, k, n]: [usize; 3], lanes: usize) -> bool {
-    k >= 2 * lanes && (4 * n <= lanes.max(4) || m <= 4.min(k / (2 * lanes)) || (m <= 8 && k >= 32 * lanes))
+    k >= 2 * lanes && (4 * n <= lanes.max(4) || m <= 4.min(k / (2 * lanes)))
 }

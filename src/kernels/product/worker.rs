@@ -8,6 +8,7 @@ use super::pack::Pack;
 use super::plan::{Block, Method, Plan};
 use crate::kernels::layout::Layout;
 use crate::kernels::scratch::Scratch;
+use crate::kernels::vector::CACHE_LINE;
 
 /// Where the result of a block goes. Both pointers are to its first column.
 pub(super) enum Target<'a, T> {
@@ -57,7 +58,6 @@ impl<'a, T: Factor> Worker<'a, T> {
         let [column_stride] = of.columns.strides;
         let key = Some([offsets[1], block.columns.start, block.depth.start]);
         let is_packed = std::mem::replace(&mut self.held, key) == key && plan.keep_b;
-        let padded_columns = plan.columns.size.next_multiple_of(kernels.lanes);
         let panel_width = if plan.method == Method::Dots { block.columns.len() } else { kernels.width };
 
         for depth in pieces(block.depth.clone(), plan.step) {
@@ -70,38 +70,47 @@ impl<'a, T: Factor> Worker<'a, T> {
             let (a, b) =
                 (a.wrapping_add(a_listed.wrapping_add(a_skipped)), b.wrapping_add(b_listed.wrapping_add(b_skipped)));
             let accumulate = accumulate || depth.start > block.depth.start;
-            let (rows, depth_start, depth) = (block.rows.len(), depth.start - block.depth.start, depth.len());
+            let (rows, depth_start, depth) =
+                (block.rows.len(), depth.start - block.depth.start, depth.len());
+            let b = b.wrapping_add(block.columns.start * column_stride);
+
             let mut panel = Panel { rows, depth, width: 0, a, a_rows, a_depth, b, b_stride: 0, c, c_rows, accumulate };
+
             if plan.pack_a {
-                let room = plan.rows.size.next_multiple_of(kernels.lanes) * plan.step;
-                let target = self.packed_a.get_or_insert_with(|| Scratch::new(room)).as_mut_ptr();
+                // An odd number of cache lines spreads the rows over the whole cache.
+                let line = CACHE_LINE / size_of::<T>();
+                let stride = (plan.rows.size.div_ceil(line) | 1) * line;
+                let packed = self.packed_a.get_or_insert_with(|| Scratch::new(stride * plan.step));
+                let job = Pack { depth, width: rows, source: a, rows: a_depth, column_stride: 1, target: packed.as_mut_ptr() };
                 // SAFETY: these rows of `a` are side by side, and there is room for a step of the largest block.
-                unsafe {
-                    (kernels.pack)(&Pack { depth, width: rows, source: a, rows: a_depth, column_stride: 1, target })
-                };
-                (panel.a, panel.a_depth) = (target, Offsets::Even(rows.next_multiple_of(kernels.lanes)));
+                unsafe { (kernels.copy)(&job, stride) };
+                (panel.a, panel.a_depth) = (job.target, Offsets::Even(stride));
             }
-            for columns in pieces(block.columns.clone(), panel_width) {
-                let (width, skipped) = (columns.len(), columns.start - block.columns.start);
-                (panel.width, panel.b, panel.c) =
-                    (width, b.wrapping_add(columns.start * column_stride), c.wrapping_add(skipped));
-                panel.b_stride = if let Offsets::Even(stride) = b_depth { stride } else { 0 };
-                let vectors = kernels.vectors(width);
-                let padded = vectors * kernels.lanes;
-                if plan.pack_b || (plan.method == Method::Outer && padded != width) {
-                    let (room, offset) = match plan.keep_b {
-                        true => (plan.slab * padded_columns, depth_start * padded_columns + skipped * depth),
-                        false => (plan.step * padded_columns.min(kernels.width), 0),
-                    };
-                    let packed = self.packed_b.get_or_insert_with(|| Scratch::new(room));
-                    let target = packed[offset..][..depth * padded].as_mut_ptr();
-                    if !is_packed {
-                        let job = Pack { depth, width, source: panel.b, rows: b_depth, column_stride, target };
-                        // SAFETY: the source is a panel of `b`, and the target was sliced to its padded size.
-                        unsafe { (kernels.pack)(&job) };
-                    }
-                    (panel.b, panel.b_stride) = (target, padded);
+            let width = block.columns.len();
+            let first_packed = match plan.method {
+                _ if plan.pack_b => 0,
+                Method::Outer if width != kernels.vectors(width) * kernels.lanes => (width - 1) / kernels.width * kernels.width,
+                _ => width,
+            };
+            let mut target = std::ptr::null_mut();
+            if first_packed < width {
+                let (room, offset) = if plan.keep_b { (plan.slab, depth_start) } else { (plan.step, 0) };
+                let row = if plan.pack_b { kernels.vectors(plan.columns.size) * kernels.lanes } else { kernels.width };
+                target = self.packed_b.get_or_insert_with(|| Scratch::new(room * row))[offset * row..][..depth * row].as_mut_ptr();
+                if !is_packed {
+                    let source = b.wrapping_add(first_packed * column_stride);
+                    let job = Pack { depth, width: width - first_packed, source, rows: b_depth, column_stride, target };
+                    // SAFETY: the source is in the block, and the target was sliced to its padded size.
+                    unsafe { (kernels.pack)(&job) };
                 }
+            }
+            for columns in pieces(0..width, panel_width) {
+                let vectors = kernels.vectors(columns.len());
+                (panel.width, panel.c) = (columns.len(), c.wrapping_add(columns.start));
+                (panel.b, panel.b_stride) = match columns.start.checked_sub(first_packed) {
+                    Some(skipped) => (target.wrapping_add(skipped * depth).cast_const(), vectors * kernels.lanes),
+                    None => (b.wrapping_add(columns.start * column_stride), if let Offsets::Even(stride) = b_depth { stride } else { 0 }),
+                };
                 let kernel = match plan.method {
                     Method::Outer => kernels.outer[vectors - 1],
                     Method::Dots => {
@@ -109,7 +118,7 @@ impl<'a, T: Factor> Worker<'a, T> {
                         kernels.dots
                     }
                     Method::Columnwise => {
-                        panel.a = a.wrapping_add(columns.start);
+                        panel.a = a.wrapping_add(block.columns.start + columns.start);
                         kernels.columnwise
                     }
                 };

@@ -17,6 +17,8 @@ use super::number::Number;
 /// The most lanes in a vector.
 pub(super) const MAX_LANES: usize = 16;
 
+pub(super) const CACHE_LINE: usize = 64;
+
 /// One vector register.
 ///
 /// # Safety
@@ -134,14 +136,17 @@ macro_rules! intrinsics {
 }
 use intrinsics;
 
-/// A loop of constant length. Unlike a `for` loop it makes no calls in an unoptimised build.
+/// A loop of constant length, at most 8, written out. An array stays in registers only if every index is a constant.
 macro_rules! unrolled {
-    ($index:ident < $count:expr => $body:expr) => {{
-        let mut $index = 0;
-        while $index < $count {
+    ($index:ident < $count:expr => $body:expr) => {
+        $crate::kernels::vector::unrolled!([0 1 2 3 4 5 6 7] $index < $count => $body)
+    };
+    ([$($value:literal)*] $index:ident < $count:expr => $body:expr) => {{
+        const { assert!($count <= 8) };
+        $(if const { $value < $count } {
+            let $index: usize = const { $value % $count };
             $body;
-            $index += 1;
-        }
+        })*
     }};
 }
 pub(super) use unrolled;
