@@ -14,6 +14,19 @@ pub(crate) enum Level {
     Neon,
 }
 
+#[cfg(test)]
+impl Level {
+    pub(super) const ALL: &[Self] = &[
+        Self::Portable,
+        #[cfg(target_arch = "x86_64")]
+        Self::Avx2,
+        #[cfg(target_arch = "x86_64")]
+        Self::Avx512,
+        #[cfg(target_arch = "aarch64")]
+        Self::Neon,
+    ];
+}
+
 /// The best instruction set that this CPU has.
 #[inline]
 pub(crate) fn level() -> Level {

@@ -9,11 +9,11 @@ use std::borrow::Cow;
 
 use phases::{Phase, phases};
 
-use super::{Window, parallel};
 use super::layout::{Axis, Layout};
 use super::movement::{contiguous, pad};
 use super::product::{Contraction, Factor, in_factors, with_factor};
 use super::scratch::temporary;
+use super::{Window, parallel};
 use crate::base::{Array, Dims, Output, Scalar, shape};
 
 /// The cross-correlation of `x` with `kernel`.

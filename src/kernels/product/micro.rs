@@ -175,11 +175,25 @@ unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
                 add_outer_products::<V, ROWS, VECTORS, 4>(&mut sums, &a, |step| step, b, VECTORS * V::LANES, depth);
             }
             Offsets::Even(stride) => {
-                add_outer_products::<V, ROWS, VECTORS, 1>(&mut sums, &a, |step| step.wrapping_mul(stride), b, b_stride, depth);
+                add_outer_products::<V, ROWS, VECTORS, 1>(
+                    &mut sums,
+                    &a,
+                    |step| step.wrapping_mul(stride),
+                    b,
+                    b_stride,
+                    depth,
+                );
             }
             Offsets::Listed(list) => {
                 let list = &list[..depth];
-                add_outer_products::<V, ROWS, VECTORS, 1>(&mut sums, &a, |step| *list.get_unchecked(step), b, b_stride, depth);
+                add_outer_products::<V, ROWS, VECTORS, 1>(
+                    &mut sums,
+                    &a,
+                    |step| *list.get_unchecked(step),
+                    b,
+                    b_stride,
+                    depth,
+                );
             }
         }
         let c = panel.c_rows.addresses::<_, ROWS>(panel.c, first);

@@ -85,7 +85,13 @@ pub(super) unsafe fn copy<V: Vector>(job: &Pack<V::Element>, stride: usize) {
 
 /// Copies one vector's worth of columns, where lane `l` takes column `first + column(l)`.
 #[inline(always)]
-unsafe fn gather<V: Vector>(job: &Pack<V::Element>, first: usize, target: *mut V::Element, stride: usize, column: impl Fn(usize) -> usize) {
+unsafe fn gather<V: Vector>(
+    job: &Pack<V::Element>,
+    first: usize,
+    target: *mut V::Element,
+    stride: usize,
+    column: impl Fn(usize) -> usize,
+) {
     let &Pack { depth, source, rows, column_stride, .. } = job;
     let mut row = 0;
     while row < depth {

@@ -70,8 +70,7 @@ impl<'a, T: Factor> Worker<'a, T> {
             let (a, b) =
                 (a.wrapping_add(a_listed.wrapping_add(a_skipped)), b.wrapping_add(b_listed.wrapping_add(b_skipped)));
             let accumulate = accumulate || depth.start > block.depth.start;
-            let (rows, depth_start, depth) =
-                (block.rows.len(), depth.start - block.depth.start, depth.len());
+            let (rows, depth_start, depth) = (block.rows.len(), depth.start - block.depth.start, depth.len());
             let b = b.wrapping_add(block.columns.start * column_stride);
 
             let mut panel = Panel { rows, depth, width: 0, a, a_rows, a_depth, b, b_stride: 0, c, c_rows, accumulate };
@@ -81,7 +80,14 @@ impl<'a, T: Factor> Worker<'a, T> {
                 let line = CACHE_LINE / size_of::<T>();
                 let stride = (plan.rows.size.div_ceil(line) | 1) * line;
                 let packed = self.packed_a.get_or_insert_with(|| Scratch::new(stride * plan.step));
-                let job = Pack { depth, width: rows, source: a, rows: a_depth, column_stride: 1, target: packed.as_mut_ptr() };
+                let job = Pack {
+                    depth,
+                    width: rows,
+                    source: a,
+                    rows: a_depth,
+                    column_stride: 1,
+                    target: packed.as_mut_ptr(),
+                };
                 // SAFETY: these rows of `a` are side by side, and there is room for a step of the largest block.
                 unsafe { (kernels.copy)(&job, stride) };
                 (panel.a, panel.a_depth) = (job.target, Offsets::Even(stride));
@@ -89,14 +95,17 @@ impl<'a, T: Factor> Worker<'a, T> {
             let width = block.columns.len();
             let first_packed = match plan.method {
                 _ if plan.pack_b => 0,
-                Method::Outer if width != kernels.vectors(width) * kernels.lanes => (width - 1) / kernels.width * kernels.width,
+                Method::Outer if width != kernels.vectors(width) * kernels.lanes => {
+                    (width - 1) / kernels.width * kernels.width
+                }
                 _ => width,
             };
             let mut target = std::ptr::null_mut();
             if first_packed < width {
                 let (room, offset) = if plan.keep_b { (plan.slab, depth_start) } else { (plan.step, 0) };
                 let row = if plan.pack_b { kernels.vectors(plan.columns.size) * kernels.lanes } else { kernels.width };
-                target = self.packed_b.get_or_insert_with(|| Scratch::new(room * row))[offset * row..][..depth * row].as_mut_ptr();
+                target = self.packed_b.get_or_insert_with(|| Scratch::new(room * row))[offset * row..][..depth * row]
+                    .as_mut_ptr();
                 if !is_packed {
                     let source = b.wrapping_add(first_packed * column_stride);
                     let job = Pack { depth, width: width - first_packed, source, rows: b_depth, column_stride, target };
@@ -109,7 +118,10 @@ impl<'a, T: Factor> Worker<'a, T> {
                 (panel.width, panel.c) = (columns.len(), c.wrapping_add(columns.start));
                 (panel.b, panel.b_stride) = match columns.start.checked_sub(first_packed) {
                     Some(skipped) => (target.wrapping_add(skipped * depth).cast_const(), vectors * kernels.lanes),
-                    None => (b.wrapping_add(columns.start * column_stride), if let Offsets::Even(stride) = b_depth { stride } else { 0 }),
+                    None => (
+                        b.wrapping_add(columns.start * column_stride),
+                        if let Offsets::Even(stride) = b_depth { stride } else { 0 },
+                    ),
                 };
                 let kernel = match plan.method {
                     Method::Outer => kernels.outer[vectors - 1],

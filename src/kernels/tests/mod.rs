@@ -1,9 +1,11 @@
 //! Seeded tests of the kernels against plain loops, and what those tests share.
 
+mod convolution;
 mod elementwise;
 mod indexing;
 mod linalg;
 mod pooling;
+mod product;
 mod reduce;
 mod rows;
 
@@ -11,7 +13,7 @@ use fastrand::Rng;
 
 use super::elementwise::convert;
 use super::scratch::temporary;
-use super::{Reduction, contiguous};
+use super::{Reduction, contiguous, simd};
 use crate::base::{Array, DType, Dims, Output, shape};
 
 const KINDS: [Reduction; 4] = [Reduction::Sum, Reduction::Prod, Reduction::Max, Reduction::Min];
@@ -81,6 +83,19 @@ fn run(dtype: DType, shape: &[usize], kernel: impl FnOnce(&mut Output)) -> Array
         *out = dirty(dtype, shape);
         kernel(out);
     })
+}
+
+/// The result on all threads, which each instruction set must also give on one.
+#[track_caller]
+fn same_at_every_level(compute: impl Fn() -> Array) -> Array {
+    let result = compute();
+    for level in simd::Level::ALL.iter().filter(|&&level| level < simd::level()) {
+        let other = simd::serially_at(*level, &compute);
+        if other.bytes() != result.bytes() {
+            assert_close(&other, &values(&result), 0.0);
+        }
+    }
+    result
 }
 
 fn coordinates(shape: &[usize], position: usize) -> Dims {

@@ -1,0 +1,85 @@
+//! Convolutions and their gradients, on every instruction set.
+
+use super::*;
+use crate::kernels::{Window, conv, conv_input_grad, conv_kernel_grad};
+
+/// Checks all three against one loop over the terms `y[position, output] += x[input] * kernel[tap, output]`.
+fn check(
+    rng: &mut Rng,
+    dtype: DType,
+    x_shape: &[usize],
+    outputs: usize,
+    groups: usize,
+    window: &Window,
+    high: &[usize],
+) {
+    let spatial = window.size.len();
+    let (channels, inputs) = (x_shape[spatial + 1], x_shape[spatial + 1] / groups);
+    let positions = |axis: usize| {
+        let span = (window.size[axis] - 1) * window.dilation[axis] + 1;
+        let room = (x_shape[axis + 1] + window.pad_low[axis] + high[axis]).checked_sub(span);
+        room.map_or(0, |room| room / window.stride[axis] + 1)
+    };
+    let y_shape = shape::join(&[&x_shape[..1], &(0..spatial).map(positions).collect::<Dims>(), &[outputs]]);
+    let kernel_shape = shape::join(&[&window.size, &[inputs, outputs]]);
+    let arrays =
+        [x_shape, &kernel_shape, &y_shape].map(|shape| some_array(rng, dtype, shape, |rng| rng.i8(-3..4).into()));
+    let [xs, weights, dys] = arrays.each_ref().map(values);
+    let [mut dx, mut dw, mut y] = arrays.each_ref().map(|array| vec![0.0; array.len()]);
+    for place in 0..y.len() / outputs {
+        for tap in 0..window.size.iter().product() {
+            let (mut at, taps) = (coordinates(&y_shape[..=spatial], place), coordinates(&window.size, tap));
+            for (axis, at) in at[1..].iter_mut().enumerate() {
+                *at =
+                    (*at * window.stride[axis] + taps[axis] * window.dilation[axis]).wrapping_sub(window.pad_low[axis]);
+            }
+            if at.iter().zip(x_shape).any(|(at, size)| at >= size) {
+                continue;
+            }
+            let pixel = position(&x_shape[..=spatial], &at) * channels;
+            for term in 0..inputs * outputs {
+                let (input, output) = (term / outputs, term % outputs);
+                let from = pixel + output / (outputs / groups) * inputs + input;
+                let (weight, to) = (tap * inputs * outputs + term, place * outputs + output);
+                y[to] += xs[from] * weights[weight];
+                dx[from] += dys[to] * weights[weight];
+                dw[weight] += xs[from] * dys[to];
+            }
+        }
+    }
+    let [x, kernel, dy] = &arrays;
+    let compare = |shape: &[usize], expected: &[f64], kernel: &dyn Fn(&mut Output)| {
+        assert_close(&same_at_every_level(|| run(dtype, shape, kernel)), expected, 0.0);
+    };
+    compare(&y_shape, &y, &|out| conv(x, kernel, window, groups, out));
+    compare(x_shape, &dx, &|out| conv_input_grad(dy, kernel, window, groups, out));
+    compare(&kernel_shape, &dw, &|out| conv_kernel_grad(x, dy, window, groups, out));
+}
+
+#[test]
+fn convolutions_with_any_window_match_plain_loops() {
+    for_seeds(150, |rng| {
+        let spatial = rng.usize(1..=3);
+        let mut each_axis = |options: &[usize]| (0..spatial).map(|_| pick(rng, options)).collect::<Dims>();
+        let (size, stride, dilation) = (each_axis(&[1, 2, 3]), each_axis(&[1, 1, 2, 3, 4]), each_axis(&[1, 1, 2, 3]));
+        let window = Window { size, stride, dilation, pad_low: each_axis(&[0, 1, 3]) };
+        let (high, sizes) = (each_axis(&[0, 1, 2]), each_axis(&[1, 3, 4, 12 / spatial]));
+        let (groups, inputs, outputs) =
+            pick(rng, &[(1, 1, 5), (1, 3, 17), (1, 9, 2), (2, 2, 3), (3, 1, 2), (19, 1, 1)]);
+        let dtype = pick(rng, &[DType::F32, DType::F32, DType::F64, DType::BF16, DType::I64]);
+        let x_shape = shape::join(&[&[rng.usize(1..3)], &sizes, &[groups * inputs]]);
+        check(rng, dtype, &x_shape, groups * outputs, groups, &window, &high);
+    });
+}
+
+#[test]
+fn convolutions_that_are_cut_into_blocks_match_plain_loops() {
+    let both = |value| Dims::from_elem(value, 2);
+    let window = Window { size: both(3), stride: both(1), dilation: both(1), pad_low: both(1) };
+    for_seeds(1, |rng| {
+        check(rng, DType::F32, &[7, 20, 20, 1], 8, 1, &window, &[1, 1]);
+        check(rng, DType::F32, &[1, 4, 5, 35], 70, 1, &window, &[1, 1]);
+        check(rng, DType::F32, &[2, 11, 10, 130], 2, 1, &window, &[1, 1]);
+        check(rng, DType::F32, &[3, 14, 14, 70], 70, 70, &window, &[1, 1]);
+    });
+}

@@ -1,0 +1,104 @@
+//! Matrix products of every layout, on every instruction set.
+
+use super::*;
+use crate::kernels::{matmul, matmul_permuted};
+
+fn reference(a: &Array, b: &Array) -> Vec<f64> {
+    let (&[.., m, k], &[.., n]) = (a.shape(), b.shape()) else { unreachable!() };
+    let batches: usize = a.shape()[..a.rank() - 2].iter().product();
+    let (a, b) = (values(a), values(b));
+    let mut c = vec![0.0; batches * m * n];
+    for (line, c) in c.chunks_mut(n.max(1)).enumerate() {
+        for (step, left) in a[line * k..][..k].iter().enumerate() {
+            let right = &b[(line / m * k + step) * n..][..n];
+            let mut column = 0;
+            while column < n {
+                c[column] += left * right[column];
+                column += 1;
+            }
+        }
+    }
+    c
+}
+
+fn check(a: &Array, b: &Array) {
+    let shape = shape::resized(a.shape(), a.rank() - 1, b.shape()[b.rank() - 1]);
+    let result = same_at_every_level(|| run(a.dtype(), &shape, |out| matmul(a, b, out)));
+    assert_close(&result, &reference(a, b), 0.0);
+}
+
+/// A matrix of small whole numbers, row-major or column-major.
+fn matrix(rng: &mut Rng, [rows, columns]: [usize; 2], transposed: bool) -> Array {
+    let values: Vec<f32> = (0..rows * columns).map(|_| rng.i8(-3..4).into()).collect();
+    if transposed {
+        return Array::from_slice(&values, &[columns, rows]).permute(&[1, 0]);
+    }
+    Array::from_slice(&values, &[rows, columns])
+}
+
+#[test]
+fn products_of_any_type_and_strides_match_plain_loops() {
+    for_seeds(400, |rng| {
+        let dtype = pick(rng, &[DType::F32, DType::F32, DType::F32, DType::F64, DType::BF16, DType::I8, DType::I64]);
+        let rank = rng.usize(3..6);
+        let sizes = some_shape(rng, rank);
+        let (batch, &[m, k, n]) = sizes.split_last_chunk().unwrap();
+        let a = whole_numbers(rng, dtype, &shape::join(&[batch, &[m, k]]));
+        check(&a, &whole_numbers(rng, dtype, &shape::join(&[batch, &[k, n]])));
+    });
+}
+
+#[test]
+fn products_that_are_cut_into_blocks_match_plain_loops() {
+    let thin = [[1, 300, 530], [5, 520, 70], [530, 300, 1], [300, 70, 3], [1, 5000, 1], [300, 1, 70]];
+    let deep = [[3, 9000, 5], [17, 2100, 18], [200, 1100, 9], [14, 1100, 130]];
+    for [m, k, n] in thin.into_iter().chain(deep).chain([[210, 40, 135], [45, 270, 150]]) {
+        for_seeds(1, |rng| {
+            for (flip_a, flip_b) in [(false, false), (false, true), (true, false)] {
+                check(&matrix(rng, [m, k], flip_a), &matrix(rng, [k, n], flip_b));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_product_too_wide_to_keep_packed_is_cut_by_columns() {
+    // Repeating one row makes the reference cheap.
+    for_seeds(1, |rng| {
+        let (row, b) = (matrix(rng, [1, 1000], false), matrix(rng, [1000, 150], false));
+        let result = run(DType::F32, &[200, 150], |out| matmul(&row.broadcast(&[200, 1000], &[0, 1]), &b, out));
+        assert_close(&result, &reference(&row, &b).repeat(200), 0.0);
+    });
+}
+
+#[test]
+fn a_product_can_be_written_with_its_axes_permuted() {
+    for_seeds(30, |rng| {
+        let [batch, heads, m, k, n] = [2, 3, 9, 20, 18].map(|most| rng.usize(1..=most));
+        let a = whole_numbers(rng, DType::F32, &[batch, heads, m, k]);
+        let b = whole_numbers(rng, DType::F32, &[batch, heads, k, n]);
+        let mut permutation = [0, 1, 2, 3];
+        rng.shuffle(&mut permutation[..3]);
+        let expected = array(DType::F32, &[batch, heads, m, n], &reference(&a, &b)).permute(&permutation);
+        let result = run(DType::F32, expected.shape(), |out| matmul_permuted(&a, &b, &permutation, out));
+        assert_close(&result, &values(&expected), 0.0);
+    });
+}
+
+#[test]
+fn rounding_does_not_depend_on_the_threads() {
+    for_seeds(1, |rng| {
+        for [m, k, n] in [[1, 700, 900], [20, 3000, 20], [100, 300, 70], [250, 1100, 20]] {
+            let [a, b] = [[m, k], [k, n]].map(|shape| some_array(rng, DType::F32, &shape, |rng| rng.f64() - 0.5));
+            let product = || run(DType::F32, &[m, n], |out| matmul(&a, &b, out));
+            assert_eq!(product().bytes(), simd::serially_at(simd::level(), product).bytes());
+        }
+    });
+}
+
+#[test]
+fn a_long_sum_keeps_its_precision() {
+    let tenths = Array::from_slice(&[0.1f32], &[]);
+    let (a, b) = (tenths.broadcast(&[2, 200_000], &[]), tenths.broadcast(&[200_000, 2], &[]));
+    assert_close(&run(DType::F32, &[2, 2], |out| matmul(&a, &b, out)), &[2000.0; 4], 1e-5);
+}
