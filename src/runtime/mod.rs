@@ -6,6 +6,8 @@ mod executable;
 mod host_calls;
 mod module;
 mod shards;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use backend::{device_kinds, host_is_device, identity};
 pub(crate) use data::Data;
