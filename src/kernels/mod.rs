@@ -6,6 +6,7 @@
 mod convolution;
 pub(crate) mod elementwise;
 mod fold;
+mod fused;
 mod indexing;
 mod lanes;
 mod layout;
@@ -30,6 +31,7 @@ mod window;
 pub(crate) use convolution::{conv, conv_input_grad, conv_kernel_grad};
 pub(crate) use elementwise::{Kernel, convert_kernel, kernel, map, select_kernel};
 pub use fold::Reduction;
+pub(crate) use fused::{Arithmetic, Extent, RowBuilder, RowProgram, Value as RowValue};
 pub(crate) use indexing::{gather, scatter};
 pub(crate) use linalg::{cholesky, lu, triangular_solve};
 pub(crate) use movement::{concat, contiguous, copy, copy_to_block, iota, pad, reverse, update_slice};

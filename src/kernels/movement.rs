@@ -51,7 +51,12 @@ pub(crate) fn concat(parts: &[&Array], axis: usize, out: &mut Output) {
 /// Joins `entries` along a new first axis.
 pub(crate) fn stack(entries: &[Array], out: &mut Output) {
     for (index, entry) in entries.iter().enumerate() {
-        place_along(&entry.broadcast(&shape::resized(out.shape(), 0, 1), &shape::others(entry.rank() + 1, &[0])), 0, index, out);
+        place_along(
+            &entry.broadcast(&shape::resized(out.shape(), 0, 1), &shape::others(entry.rank() + 1, &[0])),
+            0,
+            index,
+            out,
+        );
     }
 }
 

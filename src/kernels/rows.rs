@@ -1,6 +1,6 @@
 //! Softmax and normalisation over the last axis, and their derivatives, in `f32` and `f64`.
 
-use super::fold::{Max, Sum};
+use super::fold::{Max, Reduction, Sum, with_fold};
 use super::lanes::{fold, fold_pairs, update};
 use super::movement::contiguous;
 use super::number::{Float, Number, with_float};
@@ -16,19 +16,16 @@ const BLOCK: usize = 2048;
 const COST: usize = 3;
 
 pub(crate) fn softmax(x: &Array, out: &mut Output) {
-    with_float!(x.dtype(), T => exponentiate::<T, false>(x, out));
+    with_float!(x.dtype(), T => in_runs::<T>(x, x, out, 2 * COST, &|_, x, _, len, out| softmax_rows(x, len, out)));
 }
 
 pub(crate) fn log_softmax(x: &Array, out: &mut Output) {
-    with_float!(x.dtype(), T => exponentiate::<T, true>(x, out));
+    with_float!(x.dtype(), T => in_runs::<T>(x, x, out, 2 * COST, &|_, x, _, len, out| log_softmax_rows(x, len, out)));
 }
 
 /// `y * (t - sum(y * t))`
 pub(crate) fn softmax_tangent(y: &Array, t: &Array, out: &mut Output) {
-    with_float!(y.dtype(), T => for_each_row_of_pair::<T>(y, t, out, #[inline(always)] |_, y, t, out| {
-        let along = fold_pairs::<Sum, T>(y, t, T::times);
-        update(out, y, t, #[inline(always)] |_, y, t| y * (t - along));
-    }));
+    with_float!(y.dtype(), T => in_runs::<T>(y, t, out, COST, &|_, y, t, len, out| softmax_tangent_rows(y, t, len, out)));
 }
 
 /// `(x - mean(x)) * scale`, where `scale`, which lacks the last axis, is `rsqrt(variance + eps)`.
@@ -40,7 +37,7 @@ pub(crate) fn normalize(x: &Array, eps: f64, out: &mut Output, scale: &mut Outpu
         }
         let x = x.data::<T>();
         parallel::for_each_row_pair((out.data_mut(), len), (scale.data_mut(), 1), COST * len, |first, out, scales| {
-            simd::wide(#[inline(always)] || normalize_rows(&x[first * len..], len, T::from_f64(eps), out, scales));
+            normalize_rows(&x[first * len..][..out.len()], len, eps, out, scales);
         });
     });
 }
@@ -49,13 +46,82 @@ pub(crate) fn normalize(x: &Array, eps: f64, out: &mut Output, scale: &mut Outpu
 pub(crate) fn normalize_tangent(y: &Array, scale: &Array, t: &Array, out: &mut Output) {
     let scales = contiguous(scale);
     with_float!(y.dtype(), T => {
-        let (scales, share) = (scales.data::<T>(), 1.0 / row_length(y) as T);
-        for_each_row_of_pair::<T>(y, t, out, #[inline(always)] |row, y, t, out| {
-            let (mean, along) = (fold::<Sum, T>(t) * share, fold_pairs::<Sum, T>(y, t, T::times) * share);
-            let scale = scales[row];
-            update(out, y, t, #[inline(always)] |_, y, t| scale * (t - mean - y * along));
-        });
+        let scales = scales.data::<T>();
+        in_runs::<T>(y, t, out, COST, &|first, y, t, len, out| normalize_tangent_rows(y, &scales[first..], t, len, out));
     });
+}
+
+/// Takes the number of a run's first row, that run of both operands, the length of a row, and the run of the result.
+type RunTask<'a, T> = dyn Fn(usize, &[T], &[T], usize, &mut [T]) + Sync + 'a;
+
+/// Shares runs of rows among the threads.
+fn in_runs<T: Float>(a: &Array, b: &Array, out: &mut Output, cost: usize, task: &RunTask<T>) {
+    let (len, dense_a) = (row_length(a), contiguous(a));
+    let dense_b = if std::ptr::eq(a, b) { dense_a.clone() } else { contiguous(b) };
+    let (a, b) = (dense_a.data::<T>(), dense_b.data::<T>());
+    parallel::for_each_rows(out.data_mut(), len, cost * len, |first, out| {
+        task(first, &a[first * len..][..out.len()], &b[first * len..][..out.len()], len, out);
+    });
+}
+
+pub(super) fn softmax_rows<T: Float>(x: &[T], len: usize, out: &mut [T]) {
+    exponentiate::<T, false>(x, len, out);
+}
+
+pub(super) fn log_softmax_rows<T: Float>(x: &[T], len: usize, out: &mut [T]) {
+    exponentiate::<T, true>(x, len, out);
+}
+
+pub(super) fn softmax_tangent_rows<T: Float>(y: &[T], t: &[T], len: usize, out: &mut [T]) {
+    simd::wide(
+        #[inline(always)]
+        || {
+            for ((out, y), t) in out.chunks_mut(len).zip(y.chunks(len)).zip(t.chunks(len)) {
+                let along = fold_pairs::<Sum, T>(y, t, T::times);
+                update(
+                    out,
+                    y,
+                    t,
+                    #[inline(always)]
+                    |_, y, t| y * (t - along),
+                );
+            }
+        },
+    );
+}
+
+pub(super) fn normalize_rows<T: Float>(x: &[T], len: usize, eps: f64, out: &mut [T], scales: &mut [T]) {
+    simd::wide(
+        #[inline(always)]
+        || normalize_blocks(x, len, T::from_f64(eps), out, scales),
+    );
+}
+
+pub(super) fn normalize_tangent_rows<T: Float>(y: &[T], scales: &[T], t: &[T], len: usize, out: &mut [T]) {
+    let share = T::from_f64(1.0 / len as f64);
+    simd::wide(
+        #[inline(always)]
+        || {
+            for (((out, y), t), &scale) in out.chunks_mut(len).zip(y.chunks(len)).zip(t.chunks(len)).zip(scales) {
+                let (mean, along) = (fold::<Sum, T>(t) * share, fold_pairs::<Sum, T>(y, t, T::times) * share);
+                update(
+                    out,
+                    y,
+                    t,
+                    #[inline(always)]
+                    |_, y, t| scale * (t - mean - y * along),
+                );
+            }
+        },
+    );
+}
+
+pub(super) fn reduce_rows<T: Float>(kind: Reduction, x: &[T], len: usize, out: &mut [T]) {
+    with_fold!(kind, T::DTYPE, F => simd::wide(#[inline(always)] || {
+        for (out, x) in out.iter_mut().zip(x.chunks(len)) {
+            *out = fold::<F, T>(x);
+        }
+    }));
 }
 
 fn row_length(x: &Array) -> usize {
@@ -66,18 +132,14 @@ fn rows_per_block(len: usize) -> usize {
     (BLOCK / len).clamp(1, BLOCK_ROWS)
 }
 
-fn exponentiate<T: Float, const LOG: bool>(x: &Array, out: &mut Output) {
-    let (len, x) = (row_length(x), contiguous(x));
-    let x = x.data::<T>();
-    parallel::for_each_rows(out.data_mut(), len, 2 * COST * len, |first, out| {
-        let block = rows_per_block(len) * len;
-        for (out, x) in out.chunks_mut(block).zip(x[first * len..].chunks(block)) {
-            simd::wide(
-                #[inline(always)]
-                || exponentiate_block::<T, LOG>(x, len, out),
-            );
-        }
-    });
+fn exponentiate<T: Float, const LOG: bool>(x: &[T], len: usize, out: &mut [T]) {
+    let block = rows_per_block(len) * len;
+    for (out, x) in out.chunks_mut(block).zip(x.chunks(block)) {
+        simd::wide(
+            #[inline(always)]
+            || exponentiate_block::<T, LOG>(x, len, out),
+        );
+    }
 }
 
 #[inline(always)]
@@ -122,7 +184,7 @@ fn exp_in_place<T: Float>(values: &mut [T]) {
 }
 
 #[inline(always)]
-fn normalize_rows<T: Float>(x: &[T], len: usize, eps: T, out: &mut [T], scales: &mut [T]) {
+fn normalize_blocks<T: Float>(x: &[T], len: usize, eps: T, out: &mut [T], scales: &mut [T]) {
     let (rows, count) = (rows_per_block(len), T::from_f64(len as f64));
     for ((out, x), scales) in out.chunks_mut(rows * len).zip(x.chunks(rows * len)).zip(scales.chunks_mut(rows)) {
         let mut means = [T::ZERO; BLOCK_ROWS];
@@ -139,25 +201,4 @@ fn normalize_rows<T: Float>(x: &[T], len: usize, eps: T, out: &mut [T], scales: 
             update(out, x, x, |_, x, _| (x - mean) * scale);
         }
     }
-}
-
-/// Calls `task`, which must be `#[inline(always)]`, with each row's number and that row of all three.
-fn for_each_row_of_pair<T: Float>(
-    a: &Array,
-    b: &Array,
-    out: &mut Output,
-    task: impl Fn(usize, &[T], &[T], &mut [T]) + Sync,
-) {
-    let (len, a, b) = (row_length(a), contiguous(a), contiguous(b));
-    let (a, b) = (a.data::<T>(), b.data::<T>());
-    parallel::for_each_rows(out.data_mut(), len, COST * len, |first, out| {
-        simd::wide(
-            #[inline(always)]
-            || {
-                for (out, row) in out.chunks_mut(len).zip(first..) {
-                    task(row, &a[row * len..][..len], &b[row * len..][..len], out);
-                }
-            },
-        );
-    });
 }

@@ -34,7 +34,7 @@ impl<T: Factor> Contraction<'_, T> {
     /// # Safety
     /// The layouts must stay inside `a`, `b` and `c`, and give each element of `c` a place of its own.
     pub unsafe fn run(&self, c: &mut [T]) {
-        let plan = Plan::new(self, false);
+        let plan = Plan::new(self, false, parallel::threads());
         if plan.parts == 1 {
             // SAFETY: the caller's promise.
             return unsafe { self.compute(&plan, c, false) };

@@ -2,8 +2,7 @@
 
 use super::pack::{Pack, copy, pack, panel_width};
 use crate::kernels::number::Number;
-use crate::kernels::simd::{self, Level};
-use crate::kernels::vector::{self, Portable, Vector, unrolled};
+use crate::kernels::vector::{Portable, Vector, unrolled, with_vector};
 
 /// Where the entries along one axis of a matrix lie, in elements. Offsets wrap.
 #[derive(Clone, Copy)]
@@ -104,27 +103,18 @@ pub(in crate::kernels) trait Factor: Number {
     fn kernels() -> &'static Kernels<Self>;
 }
 
-macro_rules! float_factor {
-    ($T:ident: $portable:literal, $avx2:ident, $avx512:ident, $neon:ident) => {
-        impl Factor for $T {
-            #[inline]
-            fn kernels() -> &'static Kernels<$T> {
-                match simd::level() {
-                    Level::Portable => const { &Kernels::of::<Portable<$T, $portable>>() },
-                    #[cfg(target_arch = "x86_64")]
-                    Level::Avx2 => const { &Kernels::of::<vector::$avx2>() },
-                    #[cfg(target_arch = "x86_64")]
-                    Level::Avx512 => const { &Kernels::of::<vector::$avx512>() },
-                    #[cfg(target_arch = "aarch64")]
-                    Level::Neon => const { &Kernels::of::<vector::$neon>() },
-                }
-            }
-        }
-    };
+impl Factor for f32 {
+    #[inline]
+    fn kernels() -> &'static Kernels<f32> {
+        with_vector!(f32, V => const { &Kernels::of::<V>() })
+    }
 }
 
-float_factor!(f32: 4, F32x8, F32x16, F32x4);
-float_factor!(f64: 2, F64x4, F64x8, F64x2);
+impl Factor for f64 {
+    fn kernels() -> &'static Kernels<f64> {
+        with_vector!(f64, V => const { &Kernels::of::<V>() })
+    }
+}
 
 impl Factor for i64 {
     fn kernels() -> &'static Kernels<i64> {
@@ -258,18 +248,9 @@ unsafe fn add_outer_product<V: Vector, const ROWS: usize, const VECTORS: usize>(
 }
 
 #[inline(always)]
-unsafe fn read<V: Vector>(from: *const V::Element, count: usize) -> V {
-    // SAFETY: the caller's promise of `count` elements.
-    unsafe { if count == V::LANES { V::load(from) } else { V::load_first(from, count) } }
-}
-
-#[inline(always)]
 unsafe fn write<V: Vector>(value: V, to: *mut V::Element, count: usize, accumulate: bool) {
     // SAFETY: the caller's promise of `count` elements.
-    unsafe {
-        let value = if accumulate { value.add(read(to, count)) } else { value };
-        if count == V::LANES { value.store(to) } else { value.store_first(to, count) }
-    }
+    unsafe { (if accumulate { value.add(V::read(to, count)) } else { value }).write(to, count) }
 }
 
 /// Evenly spaced runs of a panel's depth, and the stride of their results.
@@ -329,9 +310,9 @@ unsafe fn dots_tile<V: Vector, const MANY: usize, const FEW: usize>(
         macro_rules! step {
             ($count:expr) => {{
                 let mut others = [V::zero(); FEW];
-                unrolled!(j < FEW => others[j] = read(few.start.add((second + j) * few.stride + at), $count));
+                unrolled!(j < FEW => others[j] = V::read(few.start.add((second + j) * few.stride + at), $count));
                 unrolled!(i < MANY => {
-                    let line: V = read(lines[i].add(at), $count);
+                    let line: V = V::read(lines[i].add(at), $count);
                     unrolled!(j < FEW => sums[i][j] = line.mul_add(others[j], sums[i][j]));
                 });
             }};
@@ -384,10 +365,10 @@ unsafe fn columnwise_tile<V: Vector>(panel: &Panel<V::Element>, first: usize, co
         for step in 0..panel.depth {
             let (offset, right) = (
                 panel.a_depth.at(step),
-                read(panel.b.wrapping_add(step.wrapping_mul(panel.b_stride)).add(column), count),
+                V::read(panel.b.wrapping_add(step.wrapping_mul(panel.b_stride)).add(column), count),
             );
             unrolled!(row < COLUMNWISE_ROWS => {
-                sums[row] = read::<V>(a[row].wrapping_add(offset), count).mul_add(right, sums[row]);
+                sums[row] = V::read(a[row].wrapping_add(offset), count).mul_add(right, sums[row]);
             });
         }
         unrolled!(row < COLUMNWISE_ROWS => if first + row < panel.rows {

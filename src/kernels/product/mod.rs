@@ -1,5 +1,6 @@
 //! Matrix products. The left operand is read where it lies; the right one is packed only where that pays.
 
+mod blocks;
 mod contraction;
 mod micro;
 mod pack;
@@ -10,18 +11,18 @@ use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+pub(super) use blocks::Blocks;
 pub(super) use contraction::Contraction;
 pub(super) use micro::Factor;
 use micro::{Offsets, Panel};
 use pack::Pack;
-use plan::{PARALLEL_WORK, Plan, STEP, suits_dots};
-use worker::{Target, Worker, pieces};
+use plan::{PARALLEL_WORK, STEP, suits_dots};
+use worker::pieces;
 
 use super::elementwise::{convert, convert_kernel, map};
 use super::layout::{Axis, Layout};
 use super::movement::contiguous;
-use super::parallel::Tasks;
-use super::scratch::{Scratch, temporary};
+use super::scratch::temporary;
 use crate::base::{Array, DType, Output, shape};
 
 /// Evaluates `$body` with `$T` as the `Factor` of a dtype that `in_factors` gave.
@@ -75,10 +76,14 @@ pub(super) fn in_factors(a: &Array, b: &Array, out: &mut Output, fill: &dyn Fn(&
     }
 }
 
-fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usize]>, c: &mut [T]) {
+/// The product of a `Factor` type, written row-major or with the strides of a permutation of that.
+pub(super) fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usize]>, c: &mut [T]) {
     let (batches, [m, k, n]) = sizes(a, b);
     assert_eq!(c.len(), batches * m * n);
-    if batches == 1 && multiply_small([m, k, n], a, b, c) {
+    if k == 0 {
+        return c.fill(T::ZERO);
+    }
+    if batches == 1 && is_small::<T>([m, k, n]) && multiply_small([m, k, n], a, b, c) {
         return;
     }
     let last = a.rank() - 1;
@@ -95,7 +100,7 @@ fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usize]>, c: &mu
 
 /// The number of products, and their `[M, K, N]`.
 #[inline]
-fn sizes(a: &Array, b: &Array) -> (usize, [usize; 3]) {
+pub(super) fn sizes(a: &Array, b: &Array) -> (usize, [usize; 3]) {
     match (a.shape(), b.shape()) {
         ([batch @ .., m, k], [same @ .., depth, n]) if batch.iter().eq(same) && k == depth => {
             (batch.iter().product(), [*m, *k, *n])
@@ -138,10 +143,21 @@ fn contraction<'a, T: Factor>(a: &'a Array, b: &'a Array, c_strides: &[usize]) -
     }
 }
 
-/// Computes a single product without a plan, if it is so small that planning would show.
+/// The most elements of `b` that a small product packs at once.
+const ROOM: usize = 4096;
+
+/// Whether a product is so small that planning would show.
+#[inline]
+fn is_small<T: Factor>([m, k, n]: [usize; 3]) -> bool {
+    let kernels = T::kernels();
+    let vectors = kernels.vectors(n);
+    let fits = k <= STEP && k * kernels.width.min(vectors * kernels.lanes) <= ROOM && k * n <= 2 * ROOM;
+    fits && (m + 8) * vectors * (k + 4) < PARALLEL_WORK
+}
+
+/// Computes a single small product without a plan, unless it is better done as dot products.
 #[inline]
 fn multiply_small<T: Factor>([rows, depth, n]: [usize; 3], a: &Array, b: &Array, c: &mut [T]) -> bool {
-    const ROOM: usize = 4096;
     #[repr(align(64))]
     struct Packed<T>([MaybeUninit<T>; ROOM]);
 
@@ -149,11 +165,6 @@ fn multiply_small<T: Factor>([rows, depth, n]: [usize; 3], a: &Array, b: &Array,
     let (&[.., row_stride, a_stride], &[.., b_stride, column_stride]) = (a.strides(), b.strides()) else {
         return false;
     };
-    let vectors = kernels.vectors(n);
-    let fits = depth <= STEP && depth * kernels.width.min(vectors * kernels.lanes) <= ROOM && depth * n <= 2 * ROOM;
-    if !fits || (rows + 8) * vectors * (depth + 4) >= PARALLEL_WORK {
-        return false;
-    }
     if a_stride == 1 && b_stride == 1 && suits_dots([rows, depth, n], kernels.lanes) {
         return false;
     }

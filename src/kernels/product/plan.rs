@@ -79,7 +79,7 @@ pub(super) struct Block {
 
 pub(super) struct Plan {
     pub method: Method,
-    batches: Cut,
+    pub batches: Cut,
     pub rows: Cut,
     pub columns: Cut,
     /// The depth is cut into parts, whose results are computed side by side and then added; those into slabs, which
@@ -98,7 +98,7 @@ pub(super) struct Plan {
 
 impl Plan {
     /// With `whole_rows`, columns are cut only where the caches demand it.
-    pub fn new<T: Factor>(of: &Contraction<T>, whole_rows: bool) -> Self {
+    pub fn new<T: Factor>(of: &Contraction<T>, whole_rows: bool, threads: usize) -> Self {
         let kernels = T::kernels();
         let (batches, m, k, n) = (of.batch.len(), of.a_rows.len(), of.a_depth.len(), of.columns.size);
         let (a_rows, a_depth, b_depth) = (even_stride(&of.a_rows), even_stride(&of.a_depth), even_stride(&of.b_depth));
@@ -134,8 +134,8 @@ impl Plan {
             _ => Cut::counted(depth.size, depth.size.div_ceil(STEP), 4).size,
         };
 
-        let parallel = work >= PARALLEL_WORK && parallel::threads() > 1;
-        let wanted = if parallel { (2 * parallel::threads()).div_ceil(batches * depth.count) } else { 1 };
+        let parallel = work >= PARALLEL_WORK && threads > 1;
+        let wanted = if parallel { (2 * threads).div_ceil(batches * depth.count) } else { 1 };
         let by_columns = m <= ONE_BLOCK_ROWS && !whole_rows && n >= m.max(wanted * kernels.width / 2);
         let (row_count, column_count) = if by_columns { (1, wanted) } else { (wanted, 1) };
         let block_rows = (TASK_WORK * depth.count / row_work).clamp(2 * TILE_ROWS, ONE_BLOCK_ROWS);

@@ -2,6 +2,7 @@
 
 mod convolution;
 mod elementwise;
+mod fused;
 mod indexing;
 mod linalg;
 mod pooling;

@@ -74,6 +74,33 @@ pub(super) trait Vector: Copy {
         unsafe { to.copy_from_nonoverlapping((&raw const self).cast(), count) }
     }
 
+    /// `load` or `load_first`, as `count` needs.
+    #[inline(always)]
+    unsafe fn read(from: *const Self::Element, count: usize) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { if count == Self::LANES { Self::load(from) } else { Self::load_first(from, count) } }
+    }
+
+    /// `store` or `store_first`, as `count` needs.
+    #[inline(always)]
+    unsafe fn write(self, to: *mut Self::Element, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { if count == Self::LANES { self.store(to) } else { self.store_first(to, count) } }
+    }
+
+    /// `f` of each pair of lanes. The compiler makes vector instructions of it, if `f` has no branches or calls.
+    #[inline(always)]
+    unsafe fn zip(mut self, other: Self, f: impl Fn(Self::Element, Self::Element) -> Self::Element) -> Self {
+        let (mine, others, mut lane) =
+            ((&raw mut self).cast::<Self::Element>(), (&raw const other).cast::<Self::Element>(), 0);
+        while lane < Self::LANES {
+            // SAFETY: a vector is an array of its lanes.
+            unsafe { *mine.add(lane) = f(*mine.add(lane), *others.add(lane)) };
+            lane += 1;
+        }
+        self
+    }
+
     #[inline(always)]
     unsafe fn from_fn(lane: impl Fn(usize) -> Self::Element) -> Self {
         let mut lanes = [Self::Element::ZERO; MAX_LANES];
@@ -151,16 +178,26 @@ macro_rules! unrolled {
 }
 pub(super) use unrolled;
 
-/// Asks for a cache line that will soon be read. Any address will do.
-#[inline(always)]
-#[allow(unused_variables)]
-pub(super) fn prefetch<T>(address: *const T) {
-    // SAFETY: a prefetch never faults, and changes nothing that a program can see.
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
+/// Evaluates `$body` with `$V` as the widest vector of `f32` or `f64` that this CPU has.
+macro_rules! with_vector {
+    (f32, $V:ident => $body:expr) => {
+        $crate::kernels::vector::with_vector!([Portable<f32, 4>, F32x8, F32x16, F32x4] $V => $body)
+    };
+    (f64, $V:ident => $body:expr) => {
+        $crate::kernels::vector::with_vector!([Portable<f64, 2>, F64x4, F64x8, F64x2] $V => $body)
+    };
+    ([$portable:ty, $avx2:ty, $avx512:ty, $neon:ty] $V:ident => $body:expr) => {{
+        use $crate::kernels::simd::{Level, level};
+        use $crate::kernels::vector::*;
+        match level() {
+            Level::Portable => { type $V = $portable; $body }
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx2 => { type $V = $avx2; $body }
+            #[cfg(target_arch = "x86_64")]
+            Level::Avx512 => { type $V = $avx512; $body }
+            #[cfg(target_arch = "aarch64")]
+            Level::Neon => { type $V = $neon; $body }
+        }
+    }};
 }
+pub(super) use with_vector;
