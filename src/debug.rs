@@ -16,7 +16,9 @@ pub fn print(label: &str, value: &impl TensorGroup) {
     let label = label.to_owned();
     let print = move |value| match TensorGroup::named_tensors(&value).as_slice() {
         [] => println!("{label}"),
-        tensors => tensors.iter().for_each(|(path, tensor)| println!("{label}{}{path}: {tensor}", if path.is_empty() { "" } else { "." })),
+        tensors => tensors
+            .iter()
+            .for_each(|(path, tensor)| println!("{label}{}{path}: {tensor}", if path.is_empty() { "" } else { "." })),
     };
     host_call(print, value, &());
 }
@@ -30,7 +32,9 @@ pub fn host_call<X: TensorGroup, Y: TensorGroup>(f: impl Fn(X) -> Y + Send + Syn
     let (input, output, types) = (template(x), template(like), types_of(like));
     let call = HostCall::new(types.clone(), move |args: &[Array]| {
         let x = input.with_tensors(args.iter().cloned().map(Tensor::from_array));
-        let panicked = |payload: Box<_>| Error::new(ErrorKind::Execution, format!("host_call: the closure panicked: {}", panic_text(&*payload)));
+        let panicked = |payload: Box<_>| {
+            Error::new(ErrorKind::Execution, format!("host_call: the closure panicked: {}", panic_text(&*payload)))
+        };
         let y = catch_unwind(AssertUnwindSafe(|| isolated(|| f(x)))).map_err(panicked)?;
         check_like("host_call: the closure's result is not like `like`", &y, &output, &types)?;
         y.tensors().iter().map(Tensor::to_array).collect()

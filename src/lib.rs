@@ -1,9 +1,41 @@
 //! Tensors that run eagerly, lazily, or traced and compiled by XLA.
 
+extern crate self as tracewright;
+
+mod api;
 mod base;
 mod compile;
+pub mod debug;
+mod hlo;
+mod ir;
 mod kernels;
+mod lower;
+mod ops;
+mod passes;
+pub mod raw;
 mod runtime;
+mod tensor;
+mod transforms;
 
+pub use api::{
+    Objective, Pullback, barrier, checkpoint, cond, custom_vjp, grad, hessian, jacobian, jvp, lazy, scan,
+    value_and_grad, vjp, vmap, while_loop,
+};
 pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Result, catch};
 pub use compile::{Report, Stats, assert_no_compiles, report, stats};
+pub use half::{bf16, f16};
+pub use tensor::methods::{
+    At, Axes, Axis, Ellipsis, Keep, NewAxis, NewShape, Operand, PadMode, Shape, Step, Subscript, Subscripts,
+    TensorList, Unique, keep,
+};
+pub use tensor::{Lowered, Tensor, TensorGroup};
+pub use tracewright_macros::TensorGroup;
+
+/// What most programs need: `use tracewright::prelude::*`.
+pub mod prelude {
+    pub use crate::{
+        Axes, Axis, Config, DType, Element, Ellipsis, ErrorKind, NewAxis, NewShape, Operand, PadMode, Pullback, Shape,
+        Stats, Step, Tensor, TensorGroup, barrier, catch, checkpoint, cond, custom_vjp, grad, hessian, jacobian, jvp,
+        keep, lazy, scan, stats, value_and_grad, vjp, vmap, while_loop,
+    };
+}

@@ -127,7 +127,13 @@ pub fn gather(x: &Tensor, indices: &Tensor, batch_axes: usize) -> Tensor {
 
 /// `x` with `updates` combined into the places that [`gather`] would read, or written over them.
 #[track_caller]
-pub fn scatter(x: &Tensor, indices: &Tensor, updates: &Tensor, batch_axes: usize, combine: Option<Reduction>) -> Tensor {
+pub fn scatter(
+    x: &Tensor,
+    indices: &Tensor,
+    updates: &Tensor,
+    batch_axes: usize,
+    combine: Option<Reduction>,
+) -> Tensor {
     bind(&ops::Scatter { batch: batch_axes, combine }, &[x, indices, updates])
 }
 

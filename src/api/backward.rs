@@ -32,11 +32,18 @@ pub fn custom_vjp<X: TensorGroup, Y: TensorGroup, Saved: TensorGroup>(
         let (saved, dy) = given.with_tensors(tensors);
         dx.insert(backward(&saved, &dy)).tensors()
     });
-    check_like("custom_vjp: the backward rule's result is not like the argument", &dx.expect("the body ran"), x, &types_of(x)).or_raise();
+    check_like(
+        "custom_vjp: the backward rule's result is not like the argument",
+        &dx.expect("the body ran"),
+        x,
+        &types_of(x),
+    )
+    .or_raise();
     let (ys, xs, saved) = (y.tensors(), x.tensors(), saved.tensors());
     let mut inputs = graph.inputs().to_vec();
     inputs[saved.len()..].rotate_left(ys.len());
-    let op = Form::CustomVjp { outputs: ys.len(), inputs: xs.len() }.with([graph.extract_with_effects(&inputs, graph.outputs())]);
+    let op = Form::CustomVjp { outputs: ys.len(), inputs: xs.len() }
+        .with([graph.extract_with_effects(&inputs, graph.outputs())]);
     y.with_tensors(apply(&op, [ys, xs, saved].concat(), captures))
 }
 

@@ -18,7 +18,8 @@ pub fn cond<Y: TensorGroup>(predicate: &Tensor, if_true: impl FnOnce() -> Y, if_
         return if predicate.item().or_raise() { if_true() } else { if_false() };
     }
     let (mut first, mut second) = (None, None);
-    let branches = (record(&[], |_| first.insert(if_true()).tensors()), record(&[], |_| second.insert(if_false()).tensors()));
+    let branches =
+        (record(&[], |_| first.insert(if_true()).tensors()), record(&[], |_| second.insert(if_false()).tensors()));
     let (first, second) = first.zip(second).expect("both bodies ran");
     check_like("cond: the second branch is not like the first", &second, &first, &types_of(&first)).or_raise();
     let (bodies, captures) = branches.0.share_captures(branches.1).or_raise();
@@ -64,7 +65,11 @@ pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut s
 /// # Ok::<(), tracewright::Error>(())
 /// ```
 #[track_caller]
-pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(mut step: impl FnMut(C, &X) -> (C, Y), init: C, xs: &X) -> (C, Y) {
+pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
+    mut step: impl FnMut(C, &X) -> (C, Y),
+    init: C,
+    xs: &X,
+) -> (C, Y) {
     const CHANGED: &str = "scan: the carry changes";
     let ((length, entry_types), types) = (entries("scan", xs).or_raise(), types_of(&init));
     let like = crate::tensor::group::template(&init);
@@ -105,7 +110,10 @@ pub(super) fn apply(op: &Nested, args: Vec<Tensor>, captures: Vec<Tensor>) -> Ve
 fn check_predicate(name: &str, ty: &TensorType) {
     if ty.dtype != DType::Bool || ty.rank() != 0 {
         let error = misuse!("{name}: the condition is {ty}, but must be one bool");
-        raise(error.help("compare to get bools, and reduce them with `any` or `all`; `select` chooses element by element"));
+        raise(
+            error
+                .help("compare to get bools, and reduce them with `any` or `all`; `select` chooses element by element"),
+        );
     }
 }
 

@@ -129,8 +129,10 @@ impl<X: TensorGroup, Y: TensorGroup> Pullback<X, Y> {
     #[track_caller]
     fn gradient(self, cotangents: Vec<Tensor>) -> X {
         let Taped { linear, residuals, active } = self.taped;
-        let cotangents = cotangents.into_iter().zip(active).filter_map(|(cotangent, active)| active.then_some(cotangent));
-        let mut shares = transpose(&linear, &Level::innermost(), residuals, cotangents, Location::caller()).or_raise().into_iter();
+        let cotangents =
+            cotangents.into_iter().zip(active).filter_map(|(cotangent, active)| active.then_some(cotangent));
+        let mut shares =
+            transpose(&linear, &Level::innermost(), residuals, cotangents, Location::caller()).or_raise().into_iter();
         let mut gradients = Vec::new();
         for ty in &self.input_types {
             gradients.push(or_zeros(if ty.dtype.is_float() { shares.next().flatten() } else { None }, ty));
@@ -151,8 +153,11 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
     let (inputs, mut y) = (differentiable("jvp", x), None);
     let types: Vec<TensorType> = inputs.iter().map(|input| input.ty().clone()).collect();
     check_like("jvp: the tangent is not like the argument", dx, x, &types).or_raise();
-    let dual = |(primal, tangent): (Tensor, Tensor)| Dual { tangent: primal.dtype().is_float().then_some(tangent), primal };
-    let outputs = with_tangents(inputs.into_iter().zip(dx.tensors()).map(dual).collect(), |inputs| y.insert(f(&x.with_tensors(inputs))).tensors());
+    let dual =
+        |(primal, tangent): (Tensor, Tensor)| Dual { tangent: primal.dtype().is_float().then_some(tangent), primal };
+    let outputs = with_tangents(inputs.into_iter().zip(dx.tensors()).map(dual).collect(), |inputs| {
+        y.insert(f(&x.with_tensors(inputs))).tensors()
+    });
     let (y, mut primals, mut tangents) = (y.expect("the body ran"), Vec::new(), Vec::new());
     for Dual { primal, tangent } in outputs {
         tangents.push(or_zeros(tangent, primal.ty()));
@@ -169,7 +174,10 @@ pub fn jacobian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
         raise(misuse!("jacobian: the function gives {}, but must give floats", y.ty()));
     }
     let count = y.ty().len();
-    let rows = vmap(|dy| pullback.call(dy), &raw::reshape(&Tensor::eye(count, y.dtype()), &shape::join(&[&[count], y.shape()])));
+    let rows = vmap(
+        |dy| pullback.call(dy),
+        &raw::reshape(&Tensor::eye(count, y.dtype()), &shape::join(&[&[count], y.shape()])),
+    );
     rows.map_tensors(|rows| raw::reshape(rows, &shape::join(&[y.shape(), &rows.shape()[1..]])))
 }
 
@@ -193,7 +201,10 @@ pub fn hessian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
 fn differentiable(name: &str, x: &impl TensorGroup) -> Vec<Tensor> {
     let tensors = x.tensors();
     if let Some(first) = tensors.first().filter(|_| !tensors.iter().any(|tensor| tensor.dtype().is_float())) {
-        raise(misuse!("{name}: cannot differentiate with respect to {}", first.ty()).help("convert it to a float type with `cast`"));
+        raise(
+            misuse!("{name}: cannot differentiate with respect to {}", first.ty())
+                .help("convert it to a float type with `cast`"),
+        );
     }
     tensors
 }

@@ -23,6 +23,13 @@ pub fn vmap<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, xs: &X) -> 
     let ((size, types), mut y) = (entries("vmap", xs).or_raise(), None);
     let Recording { graph, captures } = record(&types, |entries| y.insert(f(&xs.with_tensors(entries))).tensors());
     let batched: Vec<bool> = (0..graph.inputs().len()).map(|input| input < types.len()).collect();
-    let ys = batch(&graph.pruned(), &Level::innermost(), [xs.tensors(), captures].concat(), &batched, size, Location::caller());
+    let ys = batch(
+        &graph.pruned(),
+        &Level::innermost(),
+        [xs.tensors(), captures].concat(),
+        &batched,
+        size,
+        Location::caller(),
+    );
     y.expect("the body ran").with_tensors(ys.or_raise())
 }

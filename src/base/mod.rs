@@ -11,8 +11,8 @@ mod storage;
 mod tensor_type;
 
 pub(crate) use array::{Array, Output};
-pub use config::{Config, LogLevel};
 pub(crate) use config::config;
+pub use config::{Config, LogLevel};
 pub use dtype::{DType, Element};
 pub(crate) use dtype::{Plain, with_element};
 pub use error::{Error, ErrorKind, Result, catch};

@@ -68,7 +68,9 @@ impl Placement {
         let mut placed = args.iter().map(|arg| &arg.placement).filter(|&placement| *placement != Self::Host);
         let Some(first) = placed.next() else { return Ok(()) };
         if let Some(other) = placed.find(|&other| other != first) {
-            return Err(misuse!("{op}: one operand is on {first} and another on {other}").help("move one with `to_device`"));
+            return Err(
+                misuse!("{op}: one operand is on {first} and another on {other}").help("move one with `to_device`")
+            );
         }
         results.iter_mut().for_each(|result| result.placement = first.clone());
         Ok(())

@@ -37,7 +37,8 @@ unsafe impl Sync for Storage {}
 impl Storage {
     /// `len` aligned bytes of unspecified value.
     pub fn allocate(len: usize) -> Result<Self> {
-        let out_of_memory = || Error::new(ErrorKind::OutOfMemory, format!("out of memory: cannot allocate {len} bytes"));
+        let out_of_memory =
+            || Error::new(ErrorKind::OutOfMemory, format!("out of memory: cannot allocate {len} bytes"));
         // Aligning by hand keeps to the allocator's fast path.
         let block = len.checked_add(ALIGNMENT).and_then(Block::obtain).ok_or_else(out_of_memory)?;
         // SAFETY: the block has `ALIGNMENT` spare bytes, and the offset is smaller than that.
@@ -88,7 +89,8 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         if let Owner::Heap(block) = &mut self.owner
-            && let Some(block) = block.take_if(|block| (RECYCLE_FROM..=RECYCLED_BYTES / 4).contains(&block.layout.size()))
+            && let Some(block) =
+                block.take_if(|block| (RECYCLE_FROM..=RECYCLED_BYTES / 4).contains(&block.layout.size()))
         {
             RECYCLED.lock().unwrap_or_else(PoisonError::into_inner).put(block);
         }

@@ -9,7 +9,12 @@ const REACH: usize = 16;
 /// For each input, the output that may overwrite it.
 pub(super) fn choose(graph: &Graph, spare: &[bool]) -> Vec<Option<usize>> {
     let mut free = vec![None; graph.value_count()];
-    graph.inputs().iter().enumerate().filter(|&(position, _)| spare[position]).for_each(|(position, input)| free[input.index()] = Some(position));
+    graph
+        .inputs()
+        .iter()
+        .enumerate()
+        .filter(|&(position, _)| spare[position])
+        .for_each(|(position, input)| free[input.index()] = Some(position));
     let (mut aliases, mut unmatched) = (vec![None; spare.len()], Vec::new());
     // An output that is an update of one input is made in place only in that input's memory.
     for (position, &output) in graph.outputs().iter().enumerate() {
@@ -19,7 +24,8 @@ pub(super) fn choose(graph: &Graph, spare: &[bool]) -> Vec<Option<usize>> {
         }
     }
     for position in unmatched {
-        let fits = |input: &&Id| free[input.index()].is_some() && graph.ty(**input) == graph.ty(graph.outputs()[position]);
+        let fits =
+            |input: &&Id| free[input.index()].is_some() && graph.ty(**input) == graph.ty(graph.outputs()[position]);
         if let Some(input) = graph.inputs().iter().find(fits).and_then(|input| free[input.index()].take()) {
             aliases[input] = Some(position);
         }
@@ -35,7 +41,9 @@ fn updated(graph: &Graph, output: Id, free: &[Option<usize>]) -> Option<Id> {
         if free[value.index()].is_some() {
             return Some(value);
         }
-        seen.extend(graph.producer(value).iter().flat_map(|node| &node.args).filter(|&&arg| graph.ty(arg) == graph.ty(output)));
+        seen.extend(
+            graph.producer(value).iter().flat_map(|node| &node.args).filter(|&&arg| graph.ty(arg) == graph.ty(output)),
+        );
     }
     None
 }

@@ -1,13 +1,17 @@
 //! The pipeline from a graph to an executable, its caches, and the counters and log that show them at work.
 
+mod aliases;
 mod disk;
 mod executables;
 pub(crate) mod guard;
+mod host_calls;
 pub(crate) mod log;
+mod program;
 mod stats;
 
 pub(crate) use executables::Compiled;
 pub use guard::assert_no_compiles;
 pub(crate) use log::log;
+pub(crate) use program::{Program, Source};
 pub(crate) use stats::{Counters, Event};
 pub use stats::{Report, Stats, report, stats};

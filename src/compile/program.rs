@@ -41,7 +41,8 @@ impl Program {
     pub fn cached(graph: &Graph, donatable: &[bool]) -> Result<Arc<Self>> {
         type Programs = IndexMap<([u8; 32], Vec<bool>), Arc<Program>>;
         static KEPT: LazyLock<Mutex<Programs>> = LazyLock::new(Mutex::default);
-        let (key, kept) = ((*graph.digest(), donatable.to_vec()), || KEPT.lock().unwrap_or_else(PoisonError::into_inner));
+        let (key, kept) =
+            ((*graph.digest(), donatable.to_vec()), || KEPT.lock().unwrap_or_else(PoisonError::into_inner));
         let mut programs = kept();
         if let Some(position) = programs.get_index_of(&key) {
             let last = programs.len() - 1;
@@ -51,7 +52,9 @@ impl Program {
         drop(programs);
         let (program, mut programs) = (Arc::new(Self::new(graph, donatable)?), kept());
         let mut evicted = Vec::new();
-        while programs.len() >= PROGRAMS || programs.values().map(|program| program.graph.op_count()).sum::<usize>() > OPS {
+        while programs.len() >= PROGRAMS
+            || programs.values().map(|program| program.graph.op_count()).sum::<usize>() > OPS
+        {
             evicted.extend(programs.shift_remove_index(0));
         }
         programs.insert(key, program.clone());
@@ -61,12 +64,15 @@ impl Program {
     }
 
     fn new(traced: &Graph, donatable: &[bool]) -> Result<Self> {
-        let on_host = traced.inputs().iter().chain(traced.outputs()).all(|&value| traced.ty(value).placement == Placement::Host);
+        let on_host =
+            traced.inputs().iter().chain(traced.outputs()).all(|&value| traced.ty(value).placement == Placement::Host);
         let native = config()?.native && on_host && runtime::host_is_device()?;
         let whole = passes::optimize(traced, if native { Target::Native } else { Target::Portable })?;
 
         let (mut results, positions) = (IndexSet::new(), IndexSet::<&Id>::from_iter(whole.inputs()));
-        let mut source = |output: &Id| positions.get_index_of(output).map_or_else(|| Source::Result(results.insert_full(*output).0), Source::Input);
+        let mut source = |output: &Id| {
+            positions.get_index_of(output).map_or_else(|| Source::Result(results.insert_full(*output).0), Source::Input)
+        };
         let sources: Vec<Source> = whole.outputs().iter().map(&mut source).collect();
         let results = Vec::from_iter(results);
         let needed = whole.needed(&[], &results, true);
@@ -74,12 +80,21 @@ impl Program {
         let reads: Vec<bool> = whole.inputs().iter().map(|input| needed[input.index()] || !on_host).collect();
         let returned = whole.marks(whole.outputs());
         let read = || whole.inputs().iter().enumerate().filter(|&(position, _)| reads[position]);
-        let spare: Vec<bool> = read().map(|(position, input)| donatable.get(position) == Some(&true) && !returned[input.index()]).collect();
+        let spare: Vec<bool> = read()
+            .map(|(position, input)| donatable.get(position) == Some(&true) && !returned[input.index()])
+            .collect();
         let graph = whole.extract_with_effects(&read().map(|(_, &input)| input).collect::<Vec<_>>(), &results);
 
         let sources = (sources.len() != results.len()).then_some(sources);
         if graph.nodes().len() == 0 {
-            return Ok(Self { graph, reads, sources, compiled: None, host_ops: Vec::new(), host_calls: OnceCell::new() });
+            return Ok(Self {
+                graph,
+                reads,
+                sources,
+                compiled: None,
+                host_ops: Vec::new(),
+                host_calls: OnceCell::new(),
+            });
         }
         let aliases = aliases::choose(&graph, &spare);
         Ok(Self { reads, sources, ..Self::lowered(graph, &aliases, on_host)? })
@@ -128,7 +143,7 @@ impl Program {
     }
 
     pub fn temporary_bytes(&self, counters: &Counters) -> Result<u64> {
-        self.executable(counters)?.map_or(Ok(0), |executable| Ok(executable.memory()?.temporaries as u64))
+        self.executable(counters)?.map_or(Ok(0), |executable| Ok(executable.memory()?.temporary))
     }
 
     #[inline]
@@ -146,6 +161,7 @@ impl Program {
         }
         let mut outputs = self.graph.outputs().iter();
         // A program with effects has one more result, which only orders them.
-        executable.run(&mut inputs, &mut |data| outputs.next().map_or((), |&output| each_result(self.graph.ty(output), data)))
+        executable
+            .run(&mut inputs, &mut |data| outputs.next().map_or((), |&output| each_result(self.graph.ty(output), data)))
     }
 }

@@ -50,7 +50,9 @@ pub(crate) fn dense(array: &Array) -> String {
 fn nested_booleans(values: &[u8], shape: &[usize]) -> String {
     match shape {
         [] => (values[0] != 0).to_string(),
-        [size, rest @ ..] => format!("[{}]", list(values.chunks(values.len() / size).map(|row| nested_booleans(row, rest)))),
+        [size, rest @ ..] => {
+            format!("[{}]", list(values.chunks(values.len() / size).map(|row| nested_booleans(row, rest))))
+        }
     }
 }
 

@@ -57,7 +57,8 @@ impl Writer {
         let values = self.values(results);
         let location = self.locations.insert_full(at).0;
         let assigned = if results.is_empty() { String::new() } else { names(values.clone()) + " = " };
-        let regions = if regions.is_empty() { String::new() } else { format!(" ({})", list(regions.iter().map(|r| &r.0))) };
+        let regions =
+            if regions.is_empty() { String::new() } else { format!(" ({})", list(regions.iter().map(|r| &r.0))) };
         let attributes = if attributes.is_empty() { String::new() } else { format!(" {{{attributes}}}") };
         let (from, to) = (self.types_of(args.iter().copied()), self.types_of(values.clone()));
         let (indent, args) = (self.indent(), names(args.iter().copied()));
@@ -91,7 +92,8 @@ impl Writer {
             [] => tensor_type(self.ty(*value)).to_string(),
             _ => format!("{} {{{}}}", tensor_type(self.ty(*value)), list(attributes)),
         };
-        let parameters = list(signature.parameters.iter().map(|parameter| format!("%{}: {}", parameter.0, typed(parameter))));
+        let parameters =
+            list(signature.parameters.iter().map(|parameter| format!("%{}: {}", parameter.0, typed(parameter))));
         let results = || signature.results.iter().map(|result| result.0);
         let mut text = format!(
             "module @tracewright attributes {{{}}} {{\n{}  func.func public @main({parameters}) -> ({}) {{\n{}    \

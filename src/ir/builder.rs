@@ -70,10 +70,14 @@ fn count(parts: &mut Parts, op: &Op) -> Result<()> {
         parts.op_count += body.op_count();
         parts.nesting = parts.nesting.max(body.parts().nesting + 1);
     }
-    let refuse = |what: String| Err(Error::new(ErrorKind::Trace, what).help("write long loops and recursion with `scan` or `while_loop`"));
+    let refuse = |what: String| {
+        Err(Error::new(ErrorKind::Trace, what).help("write long loops and recursion with `scan` or `while_loop`"))
+    };
     match parts {
         Parts { op_count: MAX_OPS.., .. } => refuse(format!("the trace has reached the limit of {MAX_OPS} ops")),
-        _ if parts.nesting > MAX_NESTING => refuse(format!("the trace nests deeper than the limit of {MAX_NESTING} levels")),
+        _ if parts.nesting > MAX_NESTING => {
+            refuse(format!("the trace nests deeper than the limit of {MAX_NESTING} levels"))
+        }
         _ => Ok(()),
     }
 }

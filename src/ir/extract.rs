@@ -79,5 +79,6 @@ impl Graph {
 }
 
 fn runs(node: &Node, given: &[bool], needed: &[bool], effects: bool) -> bool {
-    node.results().any(|result| needed[result.index()] && !given[result.index()]) || (effects && node.op.class() == Class::Effect)
+    node.results().any(|result| needed[result.index()] && !given[result.index()])
+        || (effects && node.op.class() == Class::Effect)
 }

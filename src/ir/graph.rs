@@ -204,9 +204,14 @@ impl Graph {
     }
 
     /// What `derive` makes of this graph for `key`, made once.
-    pub fn derived<T: Clone + Send + Sync + 'static>(&self, key: &[bool], derive: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn derived<T: Clone + Send + Sync + 'static>(
+        &self,
+        key: &[bool],
+        derive: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let kept = || self.0.derived.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(found) = kept().iter().filter(|entry| entry.0 == key).find_map(|entry| entry.1.downcast_ref::<T>()) {
+        if let Some(found) = kept().iter().filter(|entry| entry.0 == key).find_map(|entry| entry.1.downcast_ref::<T>())
+        {
             return Ok(found.clone());
         }
         derive().inspect(|made| kept().push((key.to_vec(), Box::new(made.clone()))))

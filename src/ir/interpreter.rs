@@ -22,7 +22,8 @@ impl Interpreter {
 
     fn holds_nan(&self, x: &Array, at: Location) -> bool {
         let any = |x: &Array| {
-            self.unchecked().compute(&[x], at, |_, x| x[0].ne(x[0]).reduce(Reduction::Max, &Vec::from_iter(0..x[0].rank())))
+            self.unchecked()
+                .compute(&[x], at, |_, x| x[0].ne(x[0]).reduce(Reduction::Max, &Vec::from_iter(0..x[0].rank())))
         };
         x.dtype().is_float() && is_true(&any(x))
     }

@@ -24,14 +24,21 @@ pub(crate) enum Form {
     /// Runs the first body on the other operands if the first operand is true, and otherwise the second.
     Cond,
     /// Replaces the first `carries` operands by the second body's results while the first body gives true.
-    While { carries: usize },
+    While {
+        carries: usize,
+    },
     Scan(Scan),
     /// Gives its first `outputs` operands. Their cotangents go to the next `inputs` operands, through a body that
     /// takes the remaining operands and then the cotangents.
-    CustomVjp { outputs: usize, inputs: usize },
+    CustomVjp {
+        outputs: usize,
+        inputs: usize,
+    },
     /// A linear map of the operands after the first `known`, given only by its transpose: a body that takes the known
     /// operands and then the results' cotangents. It is found only on tapes.
-    Pullback { known: usize },
+    Pullback {
+        known: usize,
+    },
 }
 
 /// The body takes the carries, one entry of each sequence, and the remaining operands. It gives the next carries, and

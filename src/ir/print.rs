@@ -17,7 +17,8 @@ impl Graph {
     fn print(&self, f: &mut fmt::Formatter<'_>, indent: usize) -> fmt::Result {
         writeln!(f, "{:indent$}({}) {{", "", self.declared(self.inputs().iter().copied()))?;
         for node in self.nodes() {
-            let assigned = if node.results().len() == 0 { String::new() } else { self.declared(node.results()) + " = " };
+            let assigned =
+                if node.results().len() == 0 { String::new() } else { self.declared(node.results()) + " = " };
             write!(f, "{:indent$}  {assigned}{}({})", "", label(node), names(&node.args))?;
             if f.alternate() {
                 write!(f, "  // {}", node.at)?;
@@ -40,13 +41,16 @@ impl Graph {
     }
 
     fn write_dot(&self, out: &mut String, prefix: &str) -> fmt::Result {
-        let source = |value: Id| self.source(value).map_or(format!("{prefix}_in{}", value.0), |node| format!("{prefix}_{node}"));
-        let quoted = |text: String| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
+        let source =
+            |value: Id| self.source(value).map_or(format!("{prefix}_in{}", value.0), |node| format!("{prefix}_{node}"));
+        let quoted =
+            |text: String| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
         for &input in self.inputs() {
             writeln!(out, "  {} [shape=ellipse label={}]", source(input), quoted(self.declared([input].into_iter())))?;
         }
         for (position, node) in self.nodes().enumerate() {
-            let (name, text) = (format!("{prefix}_{position}"), format!("{}\n{}", label(node), self.declared(node.results())));
+            let (name, text) =
+                (format!("{prefix}_{position}"), format!("{}\n{}", label(node), self.declared(node.results())));
             writeln!(out, "  {name} [label={} tooltip={}]", quoted(text), quoted(node.at.to_string()))?;
             node.args.iter().try_for_each(|&arg| writeln!(out, "  {} -> {name}", source(arg)))?;
             for (index, body) in node.op.nested().iter().flat_map(|op| &op.bodies).enumerate() {

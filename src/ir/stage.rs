@@ -28,7 +28,12 @@ pub(crate) trait Stage {
     }
 
     /// Computes one value from others with the methods that rules use.
-    fn compute(&self, args: &[&Self::Value], at: Location, rule: impl for<'e> FnOnce(&'e dyn Emit, &[Val<'e>]) -> Val<'e>) -> Self::Value
+    fn compute(
+        &self,
+        args: &[&Self::Value],
+        at: Location,
+        rule: impl for<'e> FnOnce(&'e dyn Emit, &[Val<'e>]) -> Val<'e>,
+    ) -> Self::Value
     where
         Self: Sized,
     {
@@ -58,14 +63,19 @@ pub(crate) fn refs<V>(values: &[V]) -> SmallVec<[&V; 4]> {
 }
 
 /// Applies each of a graph's ops in `stage`. A value is dropped after its last use.
-pub(crate) fn replay<S: Stage>(graph: &Graph, stage: &S, inputs: impl IntoIterator<Item = S::Value>) -> Result<Vec<S::Value>> {
+pub(crate) fn replay<S: Stage>(
+    graph: &Graph,
+    stage: &S,
+    inputs: impl IntoIterator<Item = S::Value>,
+) -> Result<Vec<S::Value>> {
     let mut uses = graph.use_counts();
     let mut values: Vec<Option<S::Value>> = vec![None; uses.len()];
     for (input, value) in graph.inputs().iter().zip(inputs) {
         values[input.index()] = Some(value);
     }
     for node in graph.nodes() {
-        let args: SmallVec<[_; 4]> = node.args.iter().map(|arg| values[arg.index()].as_ref().expect("made before use")).collect();
+        let args: SmallVec<[_; 4]> =
+            node.args.iter().map(|arg| values[arg.index()].as_ref().expect("made before use")).collect();
         let results = stage.apply(&node.op, &args, node.at).map_err(|error| error.at(node.at))?;
         drop(args);
         for arg in &node.args {
@@ -106,7 +116,11 @@ impl<S: Stage> Emit for Scope<'_, S> {
     fn emit(&self, op: &dyn Primitive, args: &[Id]) -> Ids {
         let results = {
             let values = self.values.borrow();
-            self.stage.primitive(op, &args.iter().map(|arg| &values[arg.index()]).collect::<SmallVec<[_; 4]>>(), self.at)
+            self.stage.primitive(
+                op,
+                &args.iter().map(|arg| &values[arg.index()]).collect::<SmallVec<[_; 4]>>(),
+                self.at,
+            )
         };
         results.unwrap_or_else(|error| raise(error.at(self.at))).into_iter().map(|result| self.val(result).id).collect()
     }

@@ -12,7 +12,11 @@ impl Graph {
         assert!(self.parts().dag.raw_edges().iter().all(runs_forward), "{maker} used a value before making it");
         for node in self.nodes() {
             let Some(op) = node.op.nested() else { continue };
-            assert!(op.fits(&self.types(&node.args)), "{maker} made a {} that does not fit its operands:\n{self}", op.form.name());
+            assert!(
+                op.fits(&self.types(&node.args)),
+                "{maker} made a {} that does not fit its operands:\n{self}",
+                op.form.name()
+            );
             op.bodies.iter().for_each(|body| body.verify(maker));
         }
     }
@@ -20,14 +24,19 @@ impl Graph {
 
 impl Nested {
     fn fits(&self, args: &[TensorType]) -> bool {
-        let same = |a: &[TensorType], b: &[TensorType]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.matches(b));
+        let same =
+            |a: &[TensorType], b: &[TensorType]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.matches(b));
         let all_take = |args: &[TensorType]| self.bodies.iter().all(|body| same(&body.input_types(), args));
         let (inputs, outputs) = (self.body().input_types(), self.body().output_types());
         let predicate = [TensorType::new(DType::Bool, &[])];
         match self.form {
             Form::Call | Form::Checkpoint | Form::Fusion => all_take(args),
-            Form::Cond => same(&args[..1], &predicate) && all_take(&args[1..]) && same(&outputs, &self.bodies[1].output_types()),
-            Form::While { carries } => all_take(args) && same(&outputs, &predicate) && same(&self.bodies[1].output_types(), &args[..carries]),
+            Form::Cond => {
+                same(&args[..1], &predicate) && all_take(&args[1..]) && same(&outputs, &self.bodies[1].output_types())
+            }
+            Form::While { carries } => {
+                all_take(args) && same(&outputs, &predicate) && same(&self.bodies[1].output_types(), &args[..carries])
+            }
             Form::Scan(scan) => {
                 let mut expected = inputs;
                 expected[scan.carries..scan.constants()].iter_mut().for_each(|entry| *entry = scan.stacked(entry));

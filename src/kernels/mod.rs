@@ -34,7 +34,9 @@ pub use fold::Reduction;
 pub(crate) use fused::{Arithmetic, Extent, RowBuilder, RowProgram, Value as RowValue};
 pub(crate) use indexing::{gather, scatter};
 pub(crate) use linalg::{cholesky, lu, triangular_solve};
-pub(crate) use movement::{concat, contiguous, copy, copy_to_block, iota, pad, reverse, update_slice};
+pub(crate) use movement::{
+    concat, contiguous, copy, copy_to_block, duplicate, iota, pad, reverse, stack, update_slice,
+};
 pub(crate) use order::{arg_reduce, argsort};
 pub(crate) use pooling::{max_pool, window_gather, window_scatter};
 pub(crate) use product::{matmul, matmul_permuted};

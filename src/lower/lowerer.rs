@@ -59,7 +59,9 @@ impl<'e> Stage for Lowerer<'e> {
         let (args, arg_types): (Vals, Vec<TensorType>) = args.iter().map(|arg| (**arg, arg.ty())).unzip();
         let types = op.infer(&refs(&arg_types))?;
         Ok(match self.handle {
-            Some(handle) if op.class() == Class::Effect => self.host_call(Op::Primitive(op.share()), handle, &args, types),
+            Some(handle) if op.class() == Class::Effect => {
+                self.host_call(Op::Primitive(op.share()), handle, &args, types)
+            }
             _ => op.lower(self.to, &args, &types),
         })
     }

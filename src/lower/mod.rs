@@ -28,7 +28,8 @@ pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], on_host: bool) ->
     let lowerer = Lowerer::new(&to, on_host.then_some(handle));
     let results = lowerer.graph(graph, &args)?;
 
-    let alias = |output: &Option<usize>| output.iter().map(|output| format!("tf.aliasing_output = {output} : i32")).collect();
+    let alias =
+        |output: &Option<usize>| output.iter().map(|output| format!("tf.aliasing_output = {output} : i32")).collect();
     let mut signature = Signature {
         parameters: args.iter().zip(aliases).map(|(arg, output)| (arg.id.0, alias(output))).collect(),
         results: results.iter().map(|result| (result.id.0, Vec::new())).collect(),

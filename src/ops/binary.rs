@@ -130,7 +130,9 @@ impl Primitive for Binary {
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
         match self.row().form {
             Op(name) => to.op(name, args, "", types),
-            BySign(signed, unsigned) => to.op(if types[0].dtype.is_signed_integer() { signed } else { unsigned }, args, "", types),
+            BySign(signed, unsigned) => {
+                to.op(if types[0].dtype.is_signed_integer() { signed } else { unsigned }, args, "", types)
+            }
             Compare(direction) => {
                 let attribute = format!("comparison_direction = #stablehlo<comparison_direction {direction}>");
                 to.op("stablehlo.compare", args, &attribute, types)

@@ -61,7 +61,10 @@ impl Primitive for Bitcast {
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let (x, dtype) = (args[0], self.0);
         ensure!(x.dtype.size() == dtype.size(), "bitcast: the elements of {x} are not the size of {dtype}");
-        ensure!(x.dtype != DType::Bool && dtype != DType::Bool, "bitcast: cannot turn {x} into {dtype}; for bool, use `cast`");
+        ensure!(
+            x.dtype != DType::Bool && dtype != DType::Bool,
+            "bitcast: cannot turn {x} into {dtype}; for bool, use `cast`"
+        );
         Ok(one(x.with_dtype(dtype)))
     }
 

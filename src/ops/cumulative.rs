@@ -75,7 +75,9 @@ impl Primitive for Cumulative {
         // The derivative of a scan by doubling, which needs no division.
         let (mut y, mut t, op) = (args[0], tangents[0], combining(self.kind));
         let (len, fill) = (y.shape()[self.axis], neutral(y.to, self.kind, y.dtype()));
-        for distance in std::iter::successors(Some(1), |distance| Some(distance * 2)).take_while(|&distance| distance < len) {
+        for distance in
+            std::iter::successors(Some(1), |distance| Some(distance * 2)).take_while(|&distance| distance < len)
+        {
             let earlier = self.shift(y, distance, fill);
             let next = y.binary(op, earlier);
             t = op.jvp(&[y, earlier], &[next], &[t, t.map(|t| self.shift(t, distance, fill.full(0.0)))])[0];

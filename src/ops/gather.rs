@@ -18,7 +18,8 @@ pub(super) fn position(index: Scalar, size: usize, last: usize) -> usize {
 /// `position` for a whole tensor of indices, as `i64`.
 pub(super) fn positions<'e>(indices: Val<'e>, sizes: Val<'e>, last: Val<'e>) -> Val<'e> {
     let signed = indices.dtype().is_signed_integer();
-    let wide = if signed { indices } else { indices.convert(DType::U64).min(i64::MAX as f64 / 2.0) }.convert(DType::I64);
+    let wide =
+        if signed { indices } else { indices.convert(DType::U64).min(i64::MAX as f64 / 2.0) }.convert(DType::I64);
     if signed { wide.lt(0.0).select(wide + sizes, wide).max(0.0) } else { wide }.min(last)
 }
 
@@ -33,11 +34,19 @@ impl Gather {
     fn result(&self, name: &str, x: &TensorType, indices: &TensorType) -> Result<TensorType> {
         let batch = self.batch;
         if !indices.dtype.is_integer() {
-            return Err(misuse!("{name}: the indices are {indices}, but must be integers").help("convert them with `cast`"));
+            return Err(
+                misuse!("{name}: the indices are {indices}, but must be integers").help("convert them with `cast`")
+            );
         }
-        ensure!(indices.rank() > batch, "{name}: the indices {indices} need {batch} batch axes and an axis of coordinates");
+        ensure!(
+            indices.rank() > batch,
+            "{name}: the indices {indices} need {batch} batch axes and an axis of coordinates"
+        );
         let (&count, outer) = indices.shape.split_last().expect("checked above");
-        ensure!(count > 0 && count <= x.rank().saturating_sub(batch), "{name}: {x} has too few axes for the indices {indices}");
+        ensure!(
+            count > 0 && count <= x.rank().saturating_sub(batch),
+            "{name}: {x} has too few axes for the indices {indices}"
+        );
         ensure!(x.shape[..batch] == outer[..batch], "{name}: the batch axes of {x} and {indices} differ");
         let ty = x.with_shape(&shape::join(&[outer, &x.shape[batch + count..]]));
         ty.check_limits(name)?;
@@ -55,7 +64,9 @@ impl Gather {
         let (sizes, unsigned) = (self.sizes(x.shape(), indices.shape()), !indices.dtype().is_signed_integer());
         let mut out = Output::new(DType::I64, indices.shape())?;
         kernels::map(kernels::convert_kernel(indices.dtype(), DType::I64), &[indices], &mut out);
-        for (index, &size) in out.data_mut::<i64>().iter_mut().zip(sizes.iter().cycle()).filter(|(index, _)| **index < 0) {
+        for (index, &size) in
+            out.data_mut::<i64>().iter_mut().zip(sizes.iter().cycle()).filter(|(index, _)| **index < 0)
+        {
             *index = if unsigned { i64::MAX } else { *index + size as i64 };
         }
         Ok(out.finish())
@@ -64,7 +75,8 @@ impl Gather {
     fn positions<'e>(&self, x: Val<'e>, indices: Val<'e>) -> Val<'e> {
         let shape = indices.shape();
         let sizes: Vec<i64> = self.sizes(&x.shape(), &shape).iter().map(|&size| size as i64).collect();
-        let sizes = Val::constant(x.to, Array::from_slice(&sizes, &[sizes.len()])).broadcast(&shape, &[shape.len() - 1]);
+        let sizes =
+            Val::constant(x.to, Array::from_slice(&sizes, &[sizes.len()])).broadcast(&shape, &[shape.len() - 1]);
         positions(indices, sizes, sizes - 1.0)
     }
 
@@ -167,7 +179,10 @@ impl Primitive for Scatter {
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let (x, indices, updates) = (args[0], args[1], args[2]);
         let expected = self.gather().result("scatter", x, indices)?;
-        ensure!(updates.matches(&expected), "scatter: the updates are {updates}, but {x} at {indices} takes {expected}");
+        ensure!(
+            updates.matches(&expected),
+            "scatter: the updates are {updates}, but {x} at {indices} takes {expected}"
+        );
         self.combine.map_or(Ok(()), |kind| reduce::check_dtype("scatter", kind, x))?;
         Ok(one(x.clone()))
     }

@@ -22,7 +22,10 @@ pub(crate) struct HostCall {
 }
 
 impl HostCall {
-    pub fn new(results: Vec<TensorType>, function: impl Fn(&[Array]) -> Result<Vec<Array>> + Send + Sync + 'static) -> Self {
+    pub fn new(
+        results: Vec<TensorType>,
+        function: impl Fn(&[Array]) -> Result<Vec<Array>> + Send + Sync + 'static,
+    ) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         Self { serial: NEXT.fetch_add(1, Ordering::Relaxed), function: Arc::new(function), results }
     }
@@ -83,13 +86,15 @@ impl Primitive for HostCall {
 
     /// Programs for the host reach their functions through a table that `lower` makes; no other program can.
     fn lower<'e>(&self, to: &'e Lowering, _: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        let error = Error::new(ErrorKind::Compile, "only a program that runs on the host can print or call a Rust closure");
+        let error =
+            Error::new(ErrorKind::Compile, "only a program that runs on the host can print or call a Rust closure");
         raise(error.at(to.location()).help("return the value from the traced function instead"))
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
         let tangents: Vals = tangents.iter().flatten().copied().collect();
-        let (why, remedy) = ("host_call: a Rust closure has no derivative", "give it one with `custom_vjp`, or use `stop_gradient`");
+        let (why, remedy) =
+            ("host_call: a Rust closure has no derivative", "give it one with `custom_vjp`, or use `stop_gradient`");
         results.iter().map(|y| Some(y.emit(&Underivable { ty: y.ty(), why, remedy }, &tangents)[0])).collect()
     }
 

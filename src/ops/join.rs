@@ -27,7 +27,9 @@ impl Primitive for Concat {
         let mut size = 0usize;
         for part in args {
             if part.dtype != first.dtype {
-                return Err(misuse!("concat: the dtypes of {first} and {part} differ").help("convert one of them with `cast`"));
+                return Err(
+                    misuse!("concat: the dtypes of {first} and {part} differ").help("convert one of them with `cast`")
+                );
             }
             ensure!(
                 part.rank() == first.rank() && shape::resized(&first.shape, axis, part.shape[axis]) == part.shape,
@@ -99,9 +101,17 @@ impl Primitive for Pad {
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let (x, fill, Self { low, high, interior }) = (args[0], args[1], self);
-        ensure!(fill.matches(&x.with_shape(&[])), "pad: cannot fill {x} with {fill}, which must be a scalar of its dtype");
-        ensure!([low, high, interior].iter().all(|list| list.len() == x.rank()), "pad: {x} needs a width for each axis");
-        let size = |axis: usize| Self::spread(x.shape[axis], interior[axis]).saturating_add(low[axis]).saturating_add(high[axis]);
+        ensure!(
+            fill.matches(&x.with_shape(&[])),
+            "pad: cannot fill {x} with {fill}, which must be a scalar of its dtype"
+        );
+        ensure!(
+            [low, high, interior].iter().all(|list| list.len() == x.rank()),
+            "pad: {x} needs a width for each axis"
+        );
+        let size = |axis: usize| {
+            Self::spread(x.shape[axis], interior[axis]).saturating_add(low[axis]).saturating_add(high[axis])
+        };
         let ty = x.with_shape(&(0..x.rank()).map(size).collect::<Dims>());
         ty.check_limits("pad")?;
         Ok(one(ty))
@@ -123,7 +133,8 @@ impl Primitive for Pad {
 
     fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
         let limits = cotangent.shape().iter().zip(&self.high).map(|(size, high)| size - high).collect();
-        let inside = Slice { starts: self.low.clone(), limits, steps: self.interior.iter().map(|gap| gap + 1).collect() };
+        let inside =
+            Slice { starts: self.low.clone(), limits, steps: self.interior.iter().map(|gap| gap + 1).collect() };
         let border = || {
             let inside = self.interior_mask(cotangent.to, &args[0].ty().shape);
             inside.select(cotangent.full(0.0), cotangent).sum(&shape::others(cotangent.rank(), &[]))
@@ -132,7 +143,8 @@ impl Primitive for Pad {
     }
 
     fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
-        let pad = Self { low: prepend(0, &self.low), high: prepend(0, &self.high), interior: prepend(0, &self.interior) };
+        let pad =
+            Self { low: prepend(0, &self.low), high: prepend(0, &self.high), interior: prepend(0, &self.interior) };
         let (x, fill) = (args.get(0), args.values[1]);
         if !args.batched[1] {
             return one(x.apply(&pad, &[fill]));

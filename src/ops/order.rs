@@ -85,7 +85,13 @@ impl Primitive for ArgSort {
             smallvec![a.lt(b) | (a.eq(a) & b.ne(b))]
         });
         let attributes = format!("dimension = {axis} : i64, is_stable = true");
-        let sorted = to.op_with_regions("stablehlo.sort", &[x, positions], &attributes, &[comes_first], &[x.ty(), positions.ty()]);
+        let sorted = to.op_with_regions(
+            "stablehlo.sort",
+            &[x, positions],
+            &attributes,
+            &[comes_first],
+            &[x.ty(), positions.ty()],
+        );
         one(sorted[1].narrow(axis, 0, self.count))
     }
 

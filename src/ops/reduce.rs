@@ -78,7 +78,8 @@ impl Primitive for Reduce {
         if dtype.is_half() {
             return one(x.convert(DType::F32).apply(self, &[]).convert(dtype));
         }
-        let (operands, axes) = ([x, neutral(to, self.kind, dtype)], format!("dimensions = {}", hlo::integers(&self.axes)));
+        let (operands, axes) =
+            ([x, neutral(to, self.kind, dtype)], format!("dimensions = {}", hlo::integers(&self.axes)));
         let combine = to.combiner(dtype, |a, b| a.binary(combining(self.kind), b));
         to.op_with_regions("stablehlo.reduce", &operands, &axes, &[combine], types)
     }

@@ -23,7 +23,9 @@ impl Primitive for Select {
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let (mask, a, b) = (args[0], args[1], args[2]);
         if mask.dtype != DType::Bool {
-            return Err(misuse!("select: the mask is {mask}, but must be bool").help("make it with a comparison such as `gt`"));
+            return Err(
+                misuse!("select: the mask is {mask}, but must be bool").help("make it with a comparison such as `gt`")
+            );
         }
         if a.dtype != b.dtype {
             return Err(misuse!("select: the dtypes of {a} and {b} differ").help("convert one of them with `cast`"));
@@ -46,7 +48,11 @@ impl Primitive for Select {
 
     fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
         let (mask, zeros) = (args[0].known(), cotangent.full(0.0));
-        smallvec![None, args[1].wants(|| mask.select(cotangent, zeros)), args[2].wants(|| mask.select(zeros, cotangent))]
+        smallvec![
+            None,
+            args[1].wants(|| mask.select(cotangent, zeros)),
+            args[2].wants(|| mask.select(zeros, cotangent))
+        ]
     }
 
     fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {

@@ -117,7 +117,11 @@ impl<'e> Val<'e> {
 
     /// Repeats to `shape`; axis `k` becomes axis `axes[k]`.
     pub fn broadcast(self, shape: &[usize], axes: &[usize]) -> Self {
-        if *self.shape() == *shape { self } else { self.apply(&Broadcast { shape: shape.into(), axes: axes.into() }, &[]) }
+        if *self.shape() == *shape {
+            self
+        } else {
+            self.apply(&Broadcast { shape: shape.into(), axes: axes.into() }, &[])
+        }
     }
 
     /// Puts back the `axes` that a reduction took from `shape`.

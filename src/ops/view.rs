@@ -51,7 +51,12 @@ impl Primitive for Broadcast {
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
-        to.op("stablehlo.broadcast_in_dim", args, &format!("broadcast_dimensions = {}", hlo::integers(&self.axes)), types)
+        to.op(
+            "stablehlo.broadcast_in_dim",
+            args,
+            &format!("broadcast_dimensions = {}", hlo::integers(&self.axes)),
+            types,
+        )
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
@@ -61,7 +66,8 @@ impl Primitive for Broadcast {
     fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
         let from = args[0].ty().shape;
         let kept: Dims = self.axes.iter().zip(&from).filter(|&(_, &size)| size != 1).map(|(&axis, _)| axis).collect();
-        let repeated: Dims = shape::others(self.shape.len(), &kept).into_iter().filter(|&axis| self.shape[axis] != 1).collect();
+        let repeated: Dims =
+            shape::others(self.shape.len(), &kept).into_iter().filter(|&axis| self.shape[axis] != 1).collect();
         one(cotangent.sum(&repeated).reshape(&from))
     }
 
@@ -180,7 +186,9 @@ impl Primitive for Slice {
             [starts, limits, steps].iter().all(|list| list.len() == x.rank()) && (0..x.rank()).all(in_range),
             "slice: cannot take {starts:?} to {limits:?} in steps of {steps:?} from {x}"
         );
-        Ok(one(x.with_shape(&(0..x.rank()).map(|axis| (limits[axis] - starts[axis]).div_ceil(steps[axis])).collect::<Dims>())))
+        Ok(one(x.with_shape(
+            &(0..x.rank()).map(|axis| (limits[axis] - starts[axis]).div_ceil(steps[axis])).collect::<Dims>(),
+        )))
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
@@ -192,7 +200,12 @@ impl Primitive for Slice {
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
         let [starts, limits, steps] = [&self.starts, &self.limits, &self.short_steps()].map(|list| hlo::integers(list));
-        to.op("stablehlo.slice", args, &format!("start_indices = {starts}, limit_indices = {limits}, strides = {steps}"), types)
+        to.op(
+            "stablehlo.slice",
+            args,
+            &format!("start_indices = {starts}, limit_indices = {limits}, strides = {steps}"),
+            types,
+        )
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

@@ -57,7 +57,8 @@ pub(super) fn should_cut(signature: u64, ops: usize) -> bool {
 }
 
 pub(super) fn tensors() -> Vec<Tensor> {
-    BACKLOG.with_borrow(|backlog| backlog.tensors.iter().filter_map(|(tensor, _)| tensor.upgrade().map(Tensor)).collect())
+    BACKLOG
+        .with_borrow(|backlog| backlog.tensors.iter().filter_map(|(tensor, _)| tensor.upgrade().map(Tensor)).collect())
 }
 
 pub(super) fn forget_computed() {

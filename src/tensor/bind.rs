@@ -120,7 +120,8 @@ fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
     }
     pending::compute(args)?;
     let on_host = args.iter().all(|arg| arg.ty().placement == Placement::Host);
-    let compiled = op.nested().is_some_and(|op| op.form == Form::Call) || !(on_host || matches!(op, Op::Primitive(_) if op.class() == Class::Effect));
+    let compiled = op.nested().is_some_and(|op| op.form == Form::Call)
+        || !(on_host || matches!(op, Op::Primitive(_) if op.class() == Class::Effect));
     if compiled {
         return execute::op(op, args, at);
     }

@@ -47,7 +47,8 @@ impl Callable {
         if mode.depth > 0 || mode.lazy {
             let Recording { graph, captures } = if mode.recording || mode.lazy { &this.open } else { &this.closed };
             let call = Form::Call.with([graph.clone()]);
-            let results = Level::innermost().nested(&call, &operands(args, captures), std::panic::Location::caller())?;
+            let results =
+                Level::innermost().nested(&call, &operands(args, captures), std::panic::Location::caller())?;
             return Ok(results.into_iter().collect());
         }
         let Recording { graph, captures } = &this.closed;

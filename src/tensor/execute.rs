@@ -31,7 +31,12 @@ impl Argument<'_> {
 
 /// Runs `program` on `args` and then `captures`.
 #[inline]
-pub(super) fn program(program: &Program, args: &mut [Argument], captures: &[Tensor], counters: &Counters) -> Result<Tensors> {
+pub(super) fn program(
+    program: &Program,
+    args: &mut [Argument],
+    captures: &[Tensor],
+    counters: &Counters,
+) -> Result<Tensors> {
     let mut inputs = SmallVec::<[Input; 16]>::new();
     let (reads, reads_captures) = program.reads().split_at(args.len());
     for (arg, _) in args.iter_mut().zip(reads).filter(|(_, read)| **read) {
@@ -81,7 +86,8 @@ pub(super) fn graph(graph: &Graph, args: &[Tensor], counters: &Counters) -> Resu
 
 /// Runs one op as a program: an op on a device, or a traced function that a transform has changed.
 pub(super) fn op(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
-    static COUNTERS: LazyLock<Arc<Counters>> = LazyLock::new(|| Counters::named("ops on devices and transformed functions"));
+    static COUNTERS: LazyLock<Arc<Counters>> =
+        LazyLock::new(|| Counters::named("ops on devices and transformed functions"));
     let types = || args.iter().map(|arg| arg.ty().clone());
     let whole = match op.nested() {
         Some(call) if call.form == Form::Call && types().eq(call.body().input_types()) => call.body().clone(),

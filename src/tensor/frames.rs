@@ -45,8 +45,12 @@ impl Tracer {
         if mode::frame(self.depth).is_some_and(|frame| frame.serial == self.frame) {
             return Ok(());
         }
-        let message = format!("a traced {ty} was used after its trace ended, or on another thread; it was made at {}", self.made_at);
-        Err(Error::new(ErrorKind::Trace, message).help("return it from the traced function instead of storing it elsewhere"))
+        let message = format!(
+            "a traced {ty} was used after its trace ended, or on another thread; it was made at {}",
+            self.made_at
+        );
+        Err(Error::new(ErrorKind::Trace, message)
+            .help("return it from the traced function instead of storing it elsewhere"))
     }
 
     /// The tensor that has this one's value.
@@ -70,7 +74,10 @@ impl Frame {
         static NEXT: AtomicU64 = AtomicU64::new(0);
         let depth = usize::from(Mode::current().depth);
         if depth >= MAX_NESTING {
-            let error = Error::new(ErrorKind::Trace, format!("traces and transforms nest deeper than the limit of {MAX_NESTING}"));
+            let error = Error::new(
+                ErrorKind::Trace,
+                format!("traces and transforms nest deeper than the limit of {MAX_NESTING}"),
+            );
             raise(error.help("write deep recursion with `scan` or `while_loop`"));
         }
         Rc::new(Self { serial: NEXT.fetch_add(1, Ordering::Relaxed), depth, kind })
@@ -128,7 +135,8 @@ pub(crate) fn with_tangents(
 ) -> Vec<Dual<Tensor, Tensor>> {
     let (frame, at) = (Frame::new(Kind::Forward), std::panic::Location::caller());
     let inputs = inputs.into_iter().map(|input| frame.forward_tensor(input, at)).collect();
-    let outputs: Vec<_> = mode::within(frame.clone(), false, || body(inputs)).iter().map(|y| frame.forward_dual(y)).collect();
+    let outputs: Vec<_> =
+        mode::within(frame.clone(), false, || body(inputs)).iter().map(|y| frame.forward_dual(y)).collect();
     outputs.iter().try_for_each(|output| output.primal.check_open()).or_raise();
     outputs
 }
@@ -147,10 +155,12 @@ pub(crate) struct Taped {
 pub(crate) fn with_tape(inputs: Vec<Tensor>, body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> (Vec<Tensor>, Taped) {
     let (frame, at) = (Frame::new(Kind::Reverse(Tape::new())), std::panic::Location::caller());
     let Kind::Reverse(tape) = &frame.kind else { unreachable!("made above") };
-    let seeded = |primal: Tensor| Dual { tangent: primal.dtype().is_float().then(|| tape.seed(primal.ty().clone())), primal };
+    let seeded =
+        |primal: Tensor| Dual { tangent: primal.dtype().is_float().then(|| tape.seed(primal.ty().clone())), primal };
     let inputs = inputs.into_iter().map(|input| frame.reverse_tensor(seeded(input), at)).collect();
     let outputs = mode::within(frame.clone(), false, || body(inputs));
-    let (primals, tangents): (Vec<_>, Vec<_>) = outputs.iter().map(|y| frame.reverse_dual(y)).map(|y| (y.primal, y.tangent)).unzip();
+    let (primals, tangents): (Vec<_>, Vec<_>) =
+        outputs.iter().map(|y| frame.reverse_dual(y)).map(|y| (y.primal, y.tangent)).unzip();
     primals.iter().try_for_each(Tensor::check_open).or_raise();
     let (linear, residuals) = tape.finish(tangents.iter().flatten().copied().collect());
     (primals, Taped { linear, residuals, active: tangents.iter().map(Option::is_some).collect() })

@@ -51,7 +51,8 @@ impl Tensor {
 
     #[track_caller]
     pub(crate) fn filled(value: Scalar, dtype: DType, shape: &[usize]) -> Self {
-        let repeated = super::bind(&Broadcast { shape: shape.into(), axes: Default::default() }, &[&Self::literal(value, dtype)]);
+        let repeated =
+            super::bind(&Broadcast { shape: shape.into(), axes: Default::default() }, &[&Self::literal(value, dtype)]);
         // With memory of its own, a tensor that is too large fails here rather than where it is first used.
         match repeated.as_host() {
             Some(view) if view.len() > 1 => Self::from_array(kernels::duplicate(view).or_raise()),
@@ -152,7 +153,9 @@ impl Tensor {
         let at = Location::caller();
         match self.ty().len() {
             1 => self.read("item").map(|values| values[0]).map_err(|error| error.at(at)),
-            len => Err(misuse!("item: {} has {len} elements, not one", self.ty()).at(at).help("use `to_vec`, or reduce it first")),
+            len => Err(misuse!("item: {} has {len} elements, not one", self.ty())
+                .at(at)
+                .help("use `to_vec`, or reduce it first")),
         }
     }
 
@@ -162,7 +165,9 @@ impl Tensor {
             return Err(error.help(format_args!("ask for {}, or convert it first with `cast`", self.dtype())));
         }
         let (mut array, mut values) = (self.to_array().map_err(|error| error.context(name))?, Vec::new());
-        values.try_reserve_exact(array.len()).map_err(|error| Error::new(ErrorKind::OutOfMemory, error).context(name))?;
+        values
+            .try_reserve_exact(array.len())
+            .map_err(|error| Error::new(ErrorKind::OutOfMemory, error).context(name))?;
         if !array.is_contiguous() {
             array = kernels::duplicate(&array)?;
         }

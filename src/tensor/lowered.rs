@@ -23,7 +23,13 @@ pub struct Lowered {
 impl Lowered {
     pub(super) fn new(Recording { graph, captures }: &Recording, options: &CallOptions) -> Result<Self> {
         let (portable, donatable) = (catch(|| Program::portable(graph))??, options.donatable.clone());
-        Ok(Self { traced: graph.clone(), captures: captures.clone(), portable, donatable, counters: options.counters.clone() })
+        Ok(Self {
+            traced: graph.clone(),
+            captures: captures.clone(),
+            portable,
+            donatable,
+            counters: options.counters.clone(),
+        })
     }
 
     /// The graph as it was traced, with each op's source line.

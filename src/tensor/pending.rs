@@ -72,7 +72,8 @@ pub(super) fn defer(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Ten
     }
     let waiting = |ty| Tensor::new(ty, State::Pending(Pending(Mutex::new(None)), OnceLock::new()));
     let tensors: Values<Tensor> = types.into_iter().map(waiting).collect();
-    let (serial, results) = (NEXT.fetch_add(1, Ordering::Relaxed), tensors.iter().map(|tensor| Arc::downgrade(&tensor.0)).collect());
+    let (serial, results) =
+        (NEXT.fetch_add(1, Ordering::Relaxed), tensors.iter().map(|tensor| Arc::downgrade(&tensor.0)).collect());
     let step = Arc::new(Step { serial, op, args: args.iter().copied().cloned().collect(), results, at });
     for tensor in &tensors {
         let State::Pending(pending, _) = &tensor.0.state else { unreachable!("made above") };

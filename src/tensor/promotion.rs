@@ -33,13 +33,17 @@ impl Promotions {
         for (now, before) in constants.iter_mut().zip(earlier.iter().flat_map(|seen| &seen.constants)) {
             now.take_if(|now| before.as_ref() != Some(now));
         }
-        let seen = earlier.filter(|seen| seen.constants == constants).unwrap_or_else(|| match write_in(graph, &constants) {
-            Ok(closed) => Seen { constants, closed },
-            // A graph just under the limit on ops has no room for constants.
-            Err(_) => Seen { constants: vec![None; captures.len()], closed: graph.clone() },
-        });
+        let seen =
+            earlier.filter(|seen| seen.constants == constants).unwrap_or_else(|| match write_in(graph, &constants) {
+                Ok(closed) => Seen { constants, closed },
+                // A graph just under the limit on ops has no room for constants.
+                Err(_) => Seen { constants: vec![None; captures.len()], closed: graph.clone() },
+            });
         let parameters = captures.iter().zip(&seen.constants).filter(|(_, constant)| constant.is_none());
-        let closed = Recording { graph: seen.closed.clone(), captures: parameters.map(|(capture, _)| capture.clone()).collect() };
+        let closed = Recording {
+            graph: seen.closed.clone(),
+            captures: parameters.map(|(capture, _)| capture.clone()).collect(),
+        };
         while self.0.len() >= GRAPHS || self.0.values().map(|seen| seen.closed.op_count()).sum::<usize>() > OPS {
             self.0.shift_remove_index(0);
         }

@@ -30,7 +30,8 @@ pub(super) struct Recorder {
 pub(crate) fn record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Recording {
     let (frame, at) = (Frame::new(Kind::Record(Recorder::default())), std::panic::Location::caller());
     let Kind::Record(recorder) = &frame.kind else { unreachable!("made above") };
-    let inputs = inputs.iter().map(|ty| frame.tensor(ty.clone(), Role::Node(recorder.builder.input(ty.clone())), at)).collect();
+    let inputs =
+        inputs.iter().map(|ty| frame.tensor(ty.clone(), Role::Node(recorder.builder.input(ty.clone())), at)).collect();
     let outputs = mode::within(frame.clone(), true, || body(inputs));
     let outputs = outputs.iter().map(|output| recorder.value(&frame, output)).collect::<Result<Vec<_>>>().or_raise();
     let captures = recorder.captures.take().into_values().map(|(tensor, _)| tensor).collect();
@@ -63,13 +64,15 @@ impl Recording {
     /// Two graphs that both take the captures of both.
     pub fn share_captures(self, other: Self) -> Result<([Graph; 2], Vec<Tensor>)> {
         let mut captures = self.captures.clone();
-        captures.extend(other.captures.iter().filter(|capture| !self.captures.iter().any(|own| own.is(capture))).cloned());
+        captures
+            .extend(other.captures.iter().filter(|capture| !self.captures.iter().any(|own| own.is(capture))).cloned());
         let widen = |Self { graph, captures: own }: Self| {
             let mut types = graph.input_types();
             types.splice(types.len() - own.len().., captures.iter().map(|capture| capture.ty().clone()));
             Graph::build(types, |builder, inputs| {
                 let (args, shared) = inputs.split_at(inputs.len() - captures.len());
-                let own = own.iter().filter_map(|own| Some(shared[captures.iter().position(|capture| capture.is(own))?]));
+                let own =
+                    own.iter().filter_map(|own| Some(shared[captures.iter().position(|capture| capture.is(own))?]));
                 replay(&graph, builder, args.iter().copied().chain(own))
             })
         };

@@ -30,17 +30,31 @@ impl Adjoint {
         let (linear, uses) = tape.finish(tangents.iter().flatten().copied().collect());
 
         let residuals: IndexSet<Id> = uses.iter().copied().collect();
-        let types = residuals.iter().map(|residual| builder.ty(residual)).chain(chosen(&graph.output_types(), active_outputs));
+        let types =
+            residuals.iter().map(|residual| builder.ty(residual)).chain(chosen(&graph.output_types(), active_outputs));
         let backward = Graph::build(types, |backward, inputs| {
-            let known = uses.iter().map(|residual| inputs[residuals.get_index_of(residual).expect("collected above")]).collect();
-            let cotangents = inputs[residuals.len()..].iter().zip(&tangents).filter_map(|(&input, tangent)| tangent.and(Some(input)));
-            let shares = transpose(&linear, backward, known, cotangents, at)?.into_iter().zip(chosen(&input_types, active_inputs));
+            let known = uses
+                .iter()
+                .map(|residual| inputs[residuals.get_index_of(residual).expect("collected above")])
+                .collect();
+            let cotangents = inputs[residuals.len()..]
+                .iter()
+                .zip(&tangents)
+                .filter_map(|(&input, tangent)| tangent.and(Some(input)));
+            let shares = transpose(&linear, backward, known, cotangents, at)?
+                .into_iter()
+                .zip(chosen(&input_types, active_inputs));
             Ok(shares.map(|(share, ty)| share.unwrap_or_else(|| backward.zeros(&ty, at))).collect())
         })?;
 
         // Only the residuals that the backward pass reads are worth keeping.
         let needed = backward.needed(&[], backward.outputs(), true);
-        let kept: Vec<bool> = backward.inputs().iter().enumerate().map(|(k, input)| k >= residuals.len() || needed[input.index()]).collect();
+        let kept: Vec<bool> = backward
+            .inputs()
+            .iter()
+            .enumerate()
+            .map(|(k, input)| k >= residuals.len() || needed[input.index()])
+            .collect();
         let results = outputs.iter().map(|output| output.primal).chain(chosen(&Vec::from_iter(residuals), &kept));
         Ok(Self {
             forward: builder.finish(results.collect::<Vec<_>>()).pruned(),
@@ -51,12 +65,13 @@ impl Adjoint {
 
     /// For `op` on operands of these types.
     pub fn of_op(op: &Nested, types: &[TensorType], active: &[bool], at: Location) -> Result<Self> {
-        let of_body = || {
-            op.body().derived(active, || Self::of(op.body(), active, &Mark::Tangent.outputs(op.body(), active), at))
-        };
+        let of_body =
+            || op.body().derived(active, || Self::of(op.body(), active, &Mark::Tangent.outputs(op.body(), active), at));
         match op.form {
             Form::Call | Form::Fusion => {
-                let (inner, call) = (of_body()?, |body: &Graph| Graph::of(Form::Call.with([body.clone()]).share(), body.input_types(), at));
+                let (inner, call) = (of_body()?, |body: &Graph| {
+                    Graph::of(Form::Call.with([body.clone()]).share(), body.input_types(), at)
+                });
                 Ok(Self { forward: call(&inner.forward)?, backward: call(&inner.backward)?, ..inner })
             }
             Form::Checkpoint => of_body()?.recomputing(op, types, at),
@@ -90,13 +105,24 @@ impl Adjoint {
     }
 
     /// The rule sends cotangents to the operands at `xs` alone.
-    fn of_custom(op: &Nested, types: &[TensorType], active: &[bool], xs: std::ops::Range<usize>, at: Location) -> Result<Self> {
+    fn of_custom(
+        op: &Nested,
+        types: &[TensorType],
+        active: &[bool],
+        xs: std::ops::Range<usize>,
+        at: Location,
+    ) -> Result<Self> {
         let (ys, saved) = (&types[..xs.start], &types[xs.end..]);
         let active_outputs: Vec<bool> = ys.iter().map(|ty| ty.dtype.is_float()).collect();
         let backward = Graph::build([saved, &chosen(ys, &active_outputs)].concat(), |builder, inputs| {
             let mut given = inputs[saved.len()..].iter().copied();
-            let cotangent = |ty: &TensorType| if ty.dtype.is_float() { given.next() } else { Some(builder.zeros(ty, at)) };
-            let shares = replay(op.body(), builder, inputs[..saved.len()].iter().copied().chain(ys.iter().filter_map(cotangent)))?;
+            let cotangent =
+                |ty: &TensorType| if ty.dtype.is_float() { given.next() } else { Some(builder.zeros(ty, at)) };
+            let shares = replay(
+                op.body(),
+                builder,
+                inputs[..saved.len()].iter().copied().chain(ys.iter().filter_map(cotangent)),
+            )?;
             let share = |k: usize| if xs.contains(&k) { shares[k - xs.start] } else { builder.zeros(&types[k], at) };
             Ok((0..types.len()).filter(|&k| active[k]).map(share).collect())
         })?;
@@ -133,7 +159,8 @@ impl Adjoint {
             })
         };
         let forward = Graph::build(types.to_vec(), |builder, inputs| {
-            let mut results = builder.nested(&Form::Cond.with([forward_branch(0)?, forward_branch(1)?]), &refs(inputs), at)?;
+            let mut results =
+                builder.nested(&Form::Cond.with([forward_branch(0)?, forward_branch(1)?]), &refs(inputs), at)?;
             results.insert(active_outputs.len(), inputs[0]);
             Ok(results.into_vec())
         })?;
@@ -144,5 +171,7 @@ impl Adjoint {
 
 /// A forward pass that is `op` itself, with the operands from `first` on as its residuals.
 fn keeping_operands(op: &Nested, types: &[TensorType], first: usize, at: Location) -> Result<Graph> {
-    Graph::build(types.to_vec(), |builder, inputs| Ok([&builder.nested(op, &refs(inputs), at)?, &inputs[first..]].concat()))
+    Graph::build(types.to_vec(), |builder, inputs| {
+        Ok([&builder.nested(op, &refs(inputs), at)?, &inputs[first..]].concat())
+    })
 }

@@ -40,9 +40,15 @@ impl<S: Stage> Stage for Batch<'_, S> {
     }
 
     fn primitive(&self, op: &dyn Primitive, args: &[&Self::Value], at: Location) -> Result<Values<Self::Value>> {
-        let (values, batched): (SmallVec<[_; 4]>, SmallVec<[bool; 4]>) = args.iter().map(|arg| (&arg.value, arg.batched)).unzip();
+        let (values, batched): (SmallVec<[_; 4]>, SmallVec<[bool; 4]>) =
+            args.iter().map(|arg| (&arg.value, arg.batched)).unzip();
         if !batched.contains(&true) {
-            return Ok(self.base.primitive(op, &values, at)?.into_iter().map(|value| Lane { value, batched: false }).collect());
+            return Ok(self
+                .base
+                .primitive(op, &values, at)?
+                .into_iter()
+                .map(|value| Lane { value, batched: false })
+                .collect());
         }
         let scope = Scope::new(self.base, at);
         let values: Vals = values.into_iter().map(|value| scope.val(value.clone())).collect();
@@ -59,13 +65,15 @@ impl<S: Stage> Stage for Batch<'_, S> {
             Form::CustomVjp { outputs, inputs } => {
                 let (every, mut marks) = (vec![true; outputs + inputs], given);
                 marks[..every.len()].fill(true);
-                let rule = self.graph(op.body(), &[&marks[every.len()..], &every[..outputs]].concat(), &every[outputs..], at)?;
+                let rule =
+                    self.graph(op.body(), &[&marks[every.len()..], &every[..outputs]].concat(), &every[outputs..], at)?;
                 (op.form.with([rule]), marks, every)
             }
             form => {
                 let (inputs, outputs) = Mark::Batch.through(op, given);
                 let operands = &inputs[usize::from(form == Form::Cond)..];
-                let bodies: Result<Vec<_>> = op.bodies.iter().map(|body| self.graph(body, operands, &outputs, at)).collect();
+                let bodies: Result<Vec<_>> =
+                    op.bodies.iter().map(|body| self.graph(body, operands, &outputs, at)).collect();
                 (form.with(bodies?), inputs, outputs)
             }
         };
@@ -74,7 +82,9 @@ impl<S: Stage> Stage for Batch<'_, S> {
             Form::Scan(scan) => (scan.carries..scan.constants(), scan.carries..outputs.len()),
             _ => (0..0, 0..0),
         };
-        let swap = |value: S::Value, swap: bool| if swap { self.base.compute(&[&value], at, |_, x| x[0].move_axis(0, 1)) } else { value };
+        let swap = |value: S::Value, swap: bool| {
+            if swap { self.base.compute(&[&value], at, |_, x| x[0].move_axis(0, 1)) } else { value }
+        };
         let operand = |k: usize| swap(self.value(args[k], inputs[k], at), inputs[k] && sequences.contains(&k));
         let results = self.base.nested(&op, &refs(&Vec::from_iter((0..args.len()).map(operand))), at)?;
         let lane = |(k, value)| {
@@ -94,8 +104,16 @@ impl<S: Stage> Batch<'_, S> {
         }
     }
 
-    fn run(&self, graph: &Graph, values: Vec<S::Value>, inputs: &[bool], outputs: &[bool], at: Location) -> Result<Vec<S::Value>> {
-        let results = replay(graph, self, values.into_iter().zip(inputs).map(|(value, &batched)| Lane { value, batched }))?;
+    fn run(
+        &self,
+        graph: &Graph,
+        values: Vec<S::Value>,
+        inputs: &[bool],
+        outputs: &[bool],
+        at: Location,
+    ) -> Result<Vec<S::Value>> {
+        let results =
+            replay(graph, self, values.into_iter().zip(inputs).map(|(value, &batched)| Lane { value, batched }))?;
         Ok(results.iter().zip(outputs).map(|(result, &batched)| self.value(result, batched, at)).collect())
     }
 
@@ -128,7 +146,13 @@ impl<S: Stage> Batch<'_, S> {
     }
 
     /// If elements may stop at different steps, the loop runs while any goes on, and the others stay as they are.
-    fn while_loop(&self, op: &Nested, carries: usize, given: Vec<bool>, at: Location) -> Result<(Nested, Vec<bool>, Vec<bool>)> {
+    fn while_loop(
+        &self,
+        op: &Nested,
+        carries: usize,
+        given: Vec<bool>,
+        at: Location,
+    ) -> Result<(Nested, Vec<bool>, Vec<bool>)> {
         let (mut inputs, mut outputs) = Mark::Batch.through(op, given);
         let uneven = Mark::Batch.outputs(&op.bodies[0], &inputs)[0];
         if uneven {
@@ -141,7 +165,9 @@ impl<S: Stage> Batch<'_, S> {
             step = Graph::build(step.input_types(), |builder, state| {
                 let going = replay(&test.extract(test.inputs(), test.outputs()), builder, state.to_vec())?[0];
                 let pairs = replay(&step, builder, state.to_vec())?.into_iter().zip(state);
-                Ok(pairs.map(|(new, old)| builder.compute(&[&going, &new, old], at, |_, x| choose(x[0], x[1], x[2]))).collect())
+                Ok(pairs
+                    .map(|(new, old)| builder.compute(&[&going, &new, old], at, |_, x| choose(x[0], x[1], x[2])))
+                    .collect())
             })?;
             test = Graph::build(test.input_types(), |builder, state| {
                 let going = replay(&test, builder, state.to_vec())?[0];

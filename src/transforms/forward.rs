@@ -30,7 +30,10 @@ impl<V, T> Dual<V, T> {
     }
 
     /// Pairs results with tangents, of which trailing zeros may be missing.
-    pub(super) fn zip(primals: impl IntoIterator<Item = V>, tangents: impl IntoIterator<Item = Option<T>>) -> Values<Self> {
+    pub(super) fn zip(
+        primals: impl IntoIterator<Item = V>,
+        tangents: impl IntoIterator<Item = Option<T>>,
+    ) -> Values<Self> {
         let mut tangents = tangents.into_iter();
         primals.into_iter().map(|primal| Self { primal, tangent: tangents.next().flatten() }).collect()
     }
@@ -45,7 +48,8 @@ pub(super) fn tangents<S: Stage>(
     at: Location,
 ) -> Values<Option<S::Value>> {
     let scope = Scope::new(stage, at);
-    let (args, tangents): (Vals, Tangents) = args.map(|arg| (scope.val(arg.primal), arg.tangent.map(|t| scope.val(t)))).unzip();
+    let (args, tangents): (Vals, Tangents) =
+        args.map(|arg| (scope.val(arg.primal), arg.tangent.map(|t| scope.val(t)))).unzip();
     let results: Vals = results.map(|result| scope.val(result)).collect();
     if tangents.iter().all(Option::is_none) || !results.iter().any(|result| result.dtype().is_float()) {
         return Values::new();
@@ -97,14 +101,22 @@ impl<S: Stage> Forward<'_, S> {
     }
 
     /// Forward mode for a rule given only backwards: the transpose of that rule, taken where its cotangents are zero.
-    fn custom_tangents(&self, rule: &Graph, args: &[&Pair<S>], inputs: usize, at: Location) -> Result<Vec<Option<S::Value>>> {
+    fn custom_tangents(
+        &self,
+        rule: &Graph,
+        args: &[&Pair<S>],
+        inputs: usize,
+        at: Location,
+    ) -> Result<Vec<Option<S::Value>>> {
         let (xs, saved, types) = (&args[..inputs], &args[inputs..], rule.input_types());
-        let cotangents: Vec<bool> = types.iter().enumerate().map(|(index, ty)| index >= saved.len() && ty.dtype.is_float()).collect();
+        let cotangents: Vec<bool> =
+            types.iter().enumerate().map(|(index, ty)| index >= saved.len() && ty.dtype.is_float()).collect();
         let adjoint = Adjoint::of(rule, &cotangents, &Dual::activity(xs), at)?;
         let zeros = types[saved.len()..].iter().map(|ty| self.0.zeros(ty, at));
         let residuals = replay(&adjoint.forward, self.0, saved.iter().map(|value| value.primal.clone()).chain(zeros))?;
         let seeds = xs.iter().filter_map(|x| x.tangent.clone());
-        let mut tangents = replay(&adjoint.backward, self.0, residuals.into_iter().skip(inputs).chain(seeds))?.into_iter();
+        let mut tangents =
+            replay(&adjoint.backward, self.0, residuals.into_iter().skip(inputs).chain(seeds))?.into_iter();
         Ok(cotangents[saved.len()..].iter().map(|&active| if active { tangents.next() } else { None }).collect())
     }
 }

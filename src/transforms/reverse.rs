@@ -51,7 +51,9 @@ impl<S: Stage> Stage for Reverse<'_, S> {
 
     fn primitive(&self, op: &dyn Primitive, args: &[&Taped<S>], at: Location) -> Result<Values<Taped<S>>> {
         let results = self.base.primitive(op, &Dual::primals(args), at)?;
-        let args = args.iter().map(|arg| Dual { primal: Slot::Known(arg.primal.clone()), tangent: arg.tangent.map(Slot::Linear) });
+        let args = args
+            .iter()
+            .map(|arg| Dual { primal: Slot::Known(arg.primal.clone()), tangent: arg.tangent.map(Slot::Linear) });
         let tangents = tangents(&Split(self), op, args, results.iter().cloned().map(Slot::Known), at);
         // A tangent that depends on no other is zero.
         Ok(Dual::zip(results, tangents.into_iter().map(|tangent| tangent.and_then(Slot::linear))))
@@ -65,12 +67,14 @@ impl<S: Stage> Stage for Reverse<'_, S> {
         }
         if let Form::While { .. } = op.form {
             let results = self.base.nested(op, &primals, at)?;
-            let (why, remedy) = ("while_loop: cannot be differentiated in reverse mode", "use `scan`, whose length is known, or `jvp`");
+            let (why, remedy) =
+                ("while_loop: cannot be differentiated in reverse mode", "use `scan`, whose length is known, or `jvp`");
             let refusal = |(result, active): (&S::Value, bool)| {
                 let op = Underivable { ty: self.base.ty(result), why, remedy };
                 active.then(|| Ok(self.tape.linear.primitive(&op, &refs(&tangents), at)?[0])).transpose()
             };
-            let refusals: Result<Vec<_>> = results.iter().zip(Mark::Tangent.through(op, active).1).map(refusal).collect();
+            let refusals: Result<Vec<_>> =
+                results.iter().zip(Mark::Tangent.through(op, active).1).map(refusal).collect();
             return Ok(Dual::zip(results, refusals?));
         }
         let types: Vec<TensorType> = args.iter().map(|arg| self.ty(arg)).collect();

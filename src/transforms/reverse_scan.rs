@@ -24,7 +24,8 @@ pub(super) fn adjoint(op: &Nested, scan: Scan, types: &[TensorType], given: &[bo
         let zeros: Vec<Id> = totals.iter().map(|ty| builder.zeros(ty, at)).collect();
         let args = [&cotangents[..carries], &zeros, per_step, &cotangents[carries..], fixed].concat();
         let carried = carries + totals.len();
-        let reversed = Scan { carries: carried, sequences: args.len() - carried - fixed.len(), reverse: !scan.reverse, ..scan };
+        let reversed =
+            Scan { carries: carried, sequences: args.len() - carried - fixed.len(), reverse: !scan.reverse, ..scan };
         let mut shares = builder.nested(&Form::Scan(reversed).with([body]), &refs(&args), at)?;
         shares[carries..].rotate_right(sequences);
         // A carry may be active only from the second step on.
@@ -65,24 +66,40 @@ fn forward(step: &Adjoint, scan: Scan, residuals: &Residuals, types: &[TensorTyp
     let fixed = graph.extract(&graph.inputs()[scan.constants()..], &residuals.fixed);
     Graph::build(types.to_vec(), |builder, args| {
         let mut results = builder.nested(&Form::Scan(scan).with([body]), &refs(args), at)?.into_vec();
-        results.extend(residuals.entries.iter().filter_map(|entry| Some(args[graph.inputs().iter().position(|input| input == entry)?])));
+        results.extend(
+            residuals
+                .entries
+                .iter()
+                .filter_map(|entry| Some(args[graph.inputs().iter().position(|input| input == entry)?])),
+        );
         results.extend(replay(&fixed, builder, args[scan.constants()..].to_vec())?);
         Ok(results)
     })
 }
 
 /// The backward scan's body. It carries the carries' cotangents and the constants' `totals`, and gives the sequences'.
-fn backward_step(step: &Adjoint, residuals: &Residuals, carries: usize, totals: &[TensorType], at: Location) -> Result<Graph> {
+fn backward_step(
+    step: &Adjoint,
+    residuals: &Residuals,
+    carries: usize,
+    totals: &[TensorType],
+    at: Location,
+) -> Result<Graph> {
     let (cotangents, per_step) = (step.cotangent_types(), [&residuals.stacked[..], &residuals.entries].concat());
     let types = |values: &[Id]| step.forward.types(values);
-    let inputs = [&cotangents[..carries], totals, &types(&per_step), &cotangents[carries..], &types(&residuals.fixed)].concat();
+    let inputs =
+        [&cotangents[..carries], totals, &types(&per_step), &cotangents[carries..], &types(&residuals.fixed)].concat();
     Graph::build(inputs, |builder, inputs| {
         let (carried, rest) = inputs.split_at(carries);
         let (sums, rest) = rest.split_at(totals.len());
         let (varying, rest) = rest.split_at(per_step.len());
         let (arriving, fixed) = rest.split_at(cotangents.len() - carries);
         let named: Vec<(&Id, &Id)> = per_step.iter().zip(varying).chain(residuals.fixed.iter().zip(fixed)).collect();
-        let known = step.residuals().iter().filter_map(|residual| named.iter().find(|pair| pair.0 == residual)).map(|pair| pair.1);
+        let known = step
+            .residuals()
+            .iter()
+            .filter_map(|residual| named.iter().find(|pair| pair.0 == residual))
+            .map(|pair| pair.1);
         let mut shares = replay(&step.backward, builder, known.chain(carried).chain(arriving).copied())?;
         shares[carries..].rotate_right(totals.len());
         for (share, sum) in shares[carries..].iter_mut().zip(sums) {

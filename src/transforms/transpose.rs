@@ -31,7 +31,8 @@ pub(crate) fn transpose<S: Stage>(
             Op::Primitive(op) => {
                 let scope = Scope::new(stage, node.at);
                 let operand = |(value, &id): (Option<S::Value>, &Id)| {
-                    value.map_or_else(|| Linear::Unknown(linear.ty(id).clone()), |value| Linear::Known(scope.val(value)))
+                    value
+                        .map_or_else(|| Linear::Unknown(linear.ty(id).clone()), |value| Linear::Known(scope.val(value)))
                 };
                 let args: SmallVec<[Linear; 3]> = args.into_iter().zip(&node.args).map(operand).collect();
                 let cotangent = scope.val(arriving[0].take().expect("a linear primitive has one result"));
@@ -41,7 +42,8 @@ pub(crate) fn transpose<S: Stage>(
             }
             Op::Nested(op) => {
                 let Form::Pullback { known } = op.form else { unreachable!("tapes hold no other subgraphs") };
-                let or_zeros = |(value, id): (Option<S::Value>, Id)| value.unwrap_or_else(|| stage.zeros(linear.ty(id), node.at));
+                let or_zeros =
+                    |(value, id): (Option<S::Value>, Id)| value.unwrap_or_else(|| stage.zeros(linear.ty(id), node.at));
                 let inputs = args.into_iter().flatten().chain(arriving.into_iter().zip(node.results()).map(or_zeros));
                 for (&arg, share) in node.args[known..].iter().zip(replay(op.body(), stage, inputs)?) {
                     sums.add(arg, share, node.at)?;

@@ -3,5 +3,6 @@
 use std::path::PathBuf;
 
 fn test_data(path: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("TRACEWRIGHT_TEST_DATA").expect("set TRACEWRIGHT_TEST_DATA to the data folder")).join(path)
+    PathBuf::from(std::env::var_os("TRACEWRIGHT_TEST_DATA").expect("set TRACEWRIGHT_TEST_DATA to the data folder"))
+        .join(path)
 }

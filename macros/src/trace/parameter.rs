@@ -5,8 +5,8 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{
-    Error, FnArg, GenericArgument, Generics, Ident, Pat, PathArguments, PredicateType, Result, Type, TypeParamBound, TypeReference,
-    WherePredicate, parse_quote,
+    Error, FnArg, GenericArgument, Generics, Ident, Pat, PathArguments, PredicateType, Result, Type, TypeParamBound,
+    TypeReference, WherePredicate, parse_quote,
 };
 
 use super::receiver;

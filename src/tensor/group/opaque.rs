@@ -44,8 +44,7 @@ impl<'a> Opaque<'a> {
     pub(crate) fn same(self, other: Opaque<'_>) -> bool {
         let same = |a: Opaque<'_>, b: Opaque<'_>| (self.same)(a.value, b.value);
         // A value that holds a NaN differs from itself; its text then decides.
-        same(self, other)
-            || (!same(self, self) && self.show.is_some_and(|show| show(self.value) == other.to_string()))
+        same(self, other) || (!same(self, self) && self.show.is_some_and(|show| show(self.value) == other.to_string()))
     }
 
     pub(crate) fn keep(self) -> Kept {

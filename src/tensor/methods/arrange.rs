@@ -206,7 +206,9 @@ fn infer_shape(size: usize, wanted: &[i128]) -> Result<Dims, String> {
     match unknown {
         0 if known != size => Err(format!("the sizes must multiply to {size}, not {known}")),
         1 if known == 0 => Err("-1 cannot be inferred beside a size of 0; give the size itself".into()),
-        1 if !size.is_multiple_of(known) => Err(format!("the other sizes multiply to {known}, which must divide {size}")),
+        1 if !size.is_multiple_of(known) => {
+            Err(format!("the other sizes multiply to {known}, which must divide {size}"))
+        }
         _ => Ok(wanted.iter().map(|&wanted| if wanted == -1 { size / known } else { wanted as usize }).collect()),
     }
 }

@@ -125,7 +125,9 @@ fn single(value: Scalar, dtype: DType, precision: Option<usize>) -> String {
 /// The values as text of one width, with their decimal points in line.
 fn cells(values: &[Scalar], dtype: DType, precision: Option<usize>) -> Vec<String> {
     let texts: Vec<_> = match precision {
-        None if dtype.is_float() => floats(&values.iter().map(|value| shortest(value.to_f64(), dtype)).collect::<Vec<_>>()),
+        None if dtype.is_float() => {
+            floats(&values.iter().map(|value| shortest(value.to_f64(), dtype)).collect::<Vec<_>>())
+        }
         _ => values.iter().map(|&value| single(value, dtype, precision)).collect(),
     };
     let width = texts.iter().map(String::len).max().unwrap_or(0);
@@ -135,7 +137,8 @@ fn cells(values: &[Scalar], dtype: DType, precision: Option<usize>) -> Vec<Strin
 /// Positional notation, or scientific when the magnitudes are extreme or far apart, with no more digits than needed.
 fn floats(values: &[f64]) -> Vec<String> {
     let magnitudes = values.iter().map(|value| value.abs()).filter(|&value| value.is_finite() && value != 0.0);
-    let (least, most) = magnitudes.fold((f64::INFINITY, 0f64), |(least, most), value| (least.min(value), most.max(value)));
+    let (least, most) =
+        magnitudes.fold((f64::INFINITY, 0f64), |(least, most), value| (least.min(value), most.max(value)));
     let scientific = most >= 1e8 || least < 1e-4 || most / least > 1e3;
     let parts = |value: f64| {
         let (exact, rounded) = if scientific {

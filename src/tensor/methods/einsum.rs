@@ -56,7 +56,8 @@ struct Equation {
 impl Equation {
     fn parse(equation: &str, operands: &[&Tensor]) -> Result<Self, String> {
         let equation: String = equation.split_whitespace().collect();
-        let (left, right) = equation.split_once("->").map_or((&equation[..], None), |(left, right)| (left, Some(right)));
+        let (left, right) =
+            equation.split_once("->").map_or((&equation[..], None), |(left, right)| (left, Some(right)));
         if left.split(',').count() != operands.len() {
             return Err(format!("it describes {} operands", left.split(',').count()));
         }
@@ -80,7 +81,9 @@ impl Equation {
         let broadcast = (ELLIPSIS..sizes.len()).filter(|&label| uses(label) > 0).count();
         let output = match right {
             Some(term) => labels(term, broadcast)?,
-            None => labels("...", broadcast)?.into_iter().chain((0..ELLIPSIS).filter(|&label| uses(label) == 1)).collect(),
+            None => {
+                labels("...", broadcast)?.into_iter().chain((0..ELLIPSIS).filter(|&label| uses(label) == 1)).collect()
+            }
         };
         for (position, &label) in output.iter().enumerate() {
             if uses(label) == 0 || output[..position].contains(&label) {
@@ -99,8 +102,10 @@ impl Equation {
     fn cheapest_pair(&self, terms: &[Term]) -> Option<(usize, usize)> {
         let pairs = (0..terms.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
         pairs.min_by_key(|&(first, second)| {
-            let (a, b, needed) = (&terms[first].labels, &terms[second].labels, self.needed_beyond(terms, first, second));
-            let left = a.iter().chain(b.iter().filter(|label| !a.contains(label))).filter(|label| needed.contains(label));
+            let (a, b, needed) =
+                (&terms[first].labels, &terms[second].labels, self.needed_beyond(terms, first, second));
+            let left =
+                a.iter().chain(b.iter().filter(|label| !a.contains(label))).filter(|label| needed.contains(label));
             left.fold(1usize, |size, &label| size.saturating_mul(self.sizes[label]))
         })
     }
@@ -108,7 +113,8 @@ impl Equation {
 
 /// The labels of one term, in which `...` stands for `broadcast` axes.
 fn labels(term: &str, broadcast: usize) -> Result<Dims, String> {
-    let (before, broadcast, after) = term.split_once("...").map_or((term, 0, ""), |(before, after)| (before, broadcast, after));
+    let (before, broadcast, after) =
+        term.split_once("...").map_or((term, 0, ""), |(before, after)| (before, broadcast, after));
     if let Some(stray) = before.chars().chain(after.chars()).find(|letter| !letter.is_ascii_alphabetic()) {
         return Err(format!("{stray:?} in {term:?} is neither a letter nor part of a single \"...\""));
     }
@@ -159,13 +165,17 @@ impl Term {
         let (shared, rows): (Dims, Dims) = a.labels.iter().copied().partition(|label| b.labels.contains(label));
         let (batch, summed): (Dims, Dims) = shared.iter().copied().partition(|label| needed.contains(label));
         let columns: Dims = b.labels.iter().copied().filter(|label| !shared.contains(label)).collect();
-        let tensor =
-            contract("einsum", (&a.tensor, &a.axes(&batch), &a.axes(&summed)), (&b.tensor, &b.axes(&batch), &b.axes(&summed)));
+        let tensor = contract(
+            "einsum",
+            (&a.tensor, &a.axes(&batch), &a.axes(&summed)),
+            (&b.tensor, &b.axes(&batch), &b.axes(&summed)),
+        );
         Self { tensor, labels: shape::join(&[&batch, &rows, &columns]) }
     }
 }
 
 /// Two axes that have the same label.
 fn repeated(labels: &[usize]) -> Option<[usize; 2]> {
-    (0..labels.len()).find_map(|second| Some([labels[..second].iter().position(|&label| label == labels[second])?, second]))
+    (0..labels.len())
+        .find_map(|second| Some([labels[..second].iter().position(|&label| label == labels[second])?, second]))
 }

@@ -154,7 +154,11 @@ impl Tensor {
     /// Whether each element is neither infinite nor NaN.
     #[track_caller]
     pub fn isfinite(&self) -> Tensor {
-        if self.dtype().is_float() { raw::unary(Unary::IsFinite, self) } else { Tensor::ones(self.shape(), DType::Bool) }
+        if self.dtype().is_float() {
+            raw::unary(Unary::IsFinite, self)
+        } else {
+            Tensor::ones(self.shape(), DType::Bool)
+        }
     }
 
     /// Whether each element is positive or negative infinity.

@@ -135,8 +135,10 @@ impl Tensor {
         };
         Kind::Integer.expect("repeat", counts);
         let counts = stretch("repeat", counts, &[self.shape()[axis]]).cast(DType::I64);
-        let counts: Vec<i64> = read_for_shape("repeat", &counts, "give one Rust integer, or `take` a fixed number of indices");
-        let Some(total) = counts.iter().try_fold(0usize, |total, &n| Some(total.saturating_add(n.try_into().ok()?))) else {
+        let counts: Vec<i64> =
+            read_for_shape("repeat", &counts, "give one Rust integer, or `take` a fixed number of indices");
+        let Some(total) = counts.iter().try_fold(0usize, |total, &n| Some(total.saturating_add(n.try_into().ok()?)))
+        else {
             refuse!("repeat: a count for axis {axis} of {} is negative", self.ty(); "give counts of 0 or more");
         };
         check::limits("repeat", self.dtype(), &shape::resized(self.shape(), axis, total));

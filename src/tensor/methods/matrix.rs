@@ -47,7 +47,11 @@ impl Tensor {
     #[track_caller]
     pub fn diag(&self) -> Tensor {
         require!(matches!(self.rank(), 1 | 2), "diag: needs a vector or a matrix, not {}", self.ty(); "use `diagonal` or `vmap`");
-        if self.rank() == 2 { self.diagonal(0) } else { diagonal_numbers("diag", self.size(), self.size()).eq(0).select(self, 0) }
+        if self.rank() == 2 {
+            self.diagonal(0)
+        } else {
+            diagonal_numbers("diag", self.size(), self.size()).eq(0).select(self, 0)
+        }
     }
 
     #[track_caller]

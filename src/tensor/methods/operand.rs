@@ -141,7 +141,11 @@ pub(super) fn common_shape(op: &str, values: &[Value]) -> Dims {
 pub(super) fn common_dtype(op: &str, kind: Kind, a: Value, b: Value) -> DType {
     match (a, b) {
         (Value::Scalar(_, a), Value::Scalar(_, b)) => {
-            if b.is_float() || a == DType::Bool { b } else { a }
+            if b.is_float() || a == DType::Bool {
+                b
+            } else {
+                a
+            }
         }
         (Value::Tensor(x), other) | (other, Value::Tensor(x)) => {
             if let Value::Tensor(other) = other {

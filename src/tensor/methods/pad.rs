@@ -54,7 +54,8 @@ impl Tensor {
             "give a (before, after) pair for each axis, or one for all"
         );
         let widths = widths.iter().cycle().take(self.rank());
-        let padded = widths.clone().zip(self.shape()).map(|(&(low, high), size)| size.saturating_add(low).saturating_add(high));
+        let padded =
+            widths.clone().zip(self.shape()).map(|(&(low, high), size)| size.saturating_add(low).saturating_add(high));
         check::limits(op, self.dtype(), &padded.collect::<Dims>());
         widths.copied().unzip()
     }

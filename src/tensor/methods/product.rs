@@ -102,7 +102,8 @@ pub(super) fn contract(op: &str, (a, a_batch, a_summed): Factor, (b, b_batch, b_
     let result = shape::join(&[&batch, &rows, &columns]);
     check::limits(op, a.dtype(), &result);
 
-    let matrices = |rows: &Dims, columns: &Dims| shape::join(&[&batch, &[rows.iter().product(), columns.iter().product()]]);
+    let matrices =
+        |rows: &Dims, columns: &Dims| shape::join(&[&batch, &[rows.iter().product(), columns.iter().product()]]);
     let a = a.permuted(&shape::join(&[a_batch, &a_free, a_summed])).reshaped(&matrices(&rows, &inner));
     let b = b.permuted(&shape::join(&[b_batch, b_summed, &b_free])).reshaped(&matrices(&inner, &columns));
     if a_summed.is_empty() { a * b } else { raw::matmul(&a, &b) }.reshaped(&result)

@@ -86,7 +86,9 @@ pub(super) fn read_for_shape<T: Element>(op: &str, x: &Tensor, alternative: &str
         Ok(values) => values,
         Err(error) if error.kind() == ErrorKind::Trace => {
             let message = format!("{op}: the result's shape depends on the values of {}, which is traced", x.ty());
-            raise(Error::new(ErrorKind::Trace, message).help(format_args!("{alternative}; or call it outside the trace")))
+            raise(
+                Error::new(ErrorKind::Trace, message).help(format_args!("{alternative}; or call it outside the trace")),
+            )
         }
         Err(error) => raise(error.context(op)),
     }

@@ -164,7 +164,8 @@ impl Picks {
         if columns.iter().any(|column| column.dtype() != columns[0].dtype()) {
             for column in &mut columns {
                 // The greatest `U64`s would turn negative.
-                *column = if column.dtype() == DType::U64 { column.minimum(i64::MAX) } else { column.clone() }.cast(DType::I64);
+                *column = if column.dtype() == DType::U64 { column.minimum(i64::MAX) } else { column.clone() }
+                    .cast(DType::I64);
             }
         }
         let axes: Dims = picked.iter().map(|&(_, axis, _)| axis).collect();

@@ -1,0 +1,14 @@
+//! What takes a user's closure: jit, lazy mode, transforms and control flow.
+
+mod backward;
+mod control;
+mod grad;
+mod lazy;
+pub(crate) mod like;
+mod vmap;
+
+pub use backward::{checkpoint, custom_vjp};
+pub use control::{cond, scan, while_loop};
+pub use grad::{Objective, Pullback, grad, hessian, jacobian, jvp, value_and_grad, vjp};
+pub use lazy::{barrier, lazy};
+pub use vmap::vmap;
