@@ -29,8 +29,9 @@ const FOLDING_COUNTER: u64 = u64::MAX;
 /// let kept = dropout.bernoulli(0.9, [3, 4]).select(&w / 0.9, 0);
 /// assert_eq!(kept.shape(), [3, 4]);
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, crate::TensorGroup)]
 pub struct Key {
+    #[group(transparent)]
     state: Tensor,
 }
 

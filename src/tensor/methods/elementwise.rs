@@ -104,7 +104,7 @@ impl Tensor {
     #[track_caller]
     pub fn exp2(&self) -> Tensor {
         Kind::Float.expect("exp2", self);
-        raw::binary(Binary::Pow, &self.full_like(2), self)
+        Tensor::full([], 2, self.dtype()).pow(self)
     }
 
     /// The base-2 logarithm.

@@ -95,7 +95,8 @@ impl<'a> Value<'a> {
                     value.fits(dtype), "{op}: the scalar {value} does not fit {}", TensorType::new(dtype, shape);
                     "a scalar takes the tensor's dtype; `cast` the tensor to one that holds it"
                 );
-                Cow::Owned(Tensor::filled(value, dtype, shape))
+                let scalar = Tensor::literal(value, dtype);
+                Cow::Owned(if shape.is_empty() { scalar } else { stretch(op, &scalar, shape).into_owned() })
             }
         }
     }

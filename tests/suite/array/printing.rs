@@ -31,7 +31,7 @@ fn large_tensors_show_their_edges() {
     let wide = Tensor::arange(2000, DType::I32).reshape([2, -1]);
     assert_eq!(wide.to_string(), "[[   0    1    2 ...  997  998  999]\n [1000 1001 1002 ... 1997 1998 1999]]");
     assert_eq!(wide.transpose().to_string().lines().nth(3), Some(" ..."));
-    assert!(Tensor::zeros([4; 16], DType::U8).to_string().len() < 100_000);
+    assert!(Tensor::from(0u8).broadcast_to([4; 16]).to_string().len() < 100_000);
 }
 
 #[test]
