@@ -17,6 +17,7 @@ mod runtime;
 mod tensor;
 mod transforms;
 
+pub use api::jit::{Jit, jit, trace};
 pub use api::{
     Objective, Pullback, barrier, checkpoint, cond, custom_vjp, grad, hessian, jacobian, jvp, lazy, scan,
     value_and_grad, vjp, vmap, while_loop,
@@ -34,8 +35,15 @@ pub use tracewright_macros::TensorGroup;
 /// What most programs need: `use tracewright::prelude::*`.
 pub mod prelude {
     pub use crate::{
-        Axes, Axis, Config, DType, Element, Ellipsis, ErrorKind, NewAxis, NewShape, Operand, PadMode, Pullback, Shape,
-        Stats, Step, Tensor, TensorGroup, barrier, catch, checkpoint, cond, custom_vjp, grad, hessian, jacobian, jvp,
-        keep, lazy, scan, stats, value_and_grad, vjp, vmap, while_loop,
+        Axes, Axis, Config, DType, Element, Ellipsis, ErrorKind, Jit, NewAxis, NewShape, Operand, PadMode, Pullback,
+        Shape, Stats, Step, Tensor, TensorGroup, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp,
+        grad, hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
     };
+}
+
+/// What the macros expand to. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::api::jit::{Exclusive, Named, Owned, Shared, Site};
+    pub use crate::tensor::group::{Opaque, Part, Path, Step, TensorGroup, Visit, VisitMut, probe};
 }

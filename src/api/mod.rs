@@ -3,6 +3,7 @@
 mod backward;
 mod control;
 mod grad;
+pub(crate) mod jit;
 mod lazy;
 pub(crate) mod like;
 mod vmap;

@@ -62,7 +62,7 @@ pub enum LogLevel {
     Warn,
     /// `info` or `1`: each trace with its reason, and each compile.
     Info,
-    /// `debug`: what the caches evict and skip.
+    /// `debug`: details, such as why a disk cache entry was skipped.
     Debug,
 }
 

@@ -42,8 +42,8 @@ pub(crate) fn note_compile(function: &str) {
 }
 
 /// Tells this thread's guard, if it has one, why a function was traced.
-pub(crate) fn note_trace(reason: impl FnOnce() -> String) {
-    watch(|watch| watch.traced.push(reason()));
+pub(crate) fn note_trace(reason: String) {
+    watch(|watch| watch.traced.push(reason));
 }
 
 fn watch(note: impl FnOnce(&mut Watch)) {
