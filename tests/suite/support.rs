@@ -2,6 +2,8 @@
 
 use std::process::{Command, Output};
 
+use tracewright::Tensor;
+
 const CHILD: &str = "TRACEWRIGHT_TEST_CHILD";
 
 /// The command that runs the current test alone in a new process, or `None` in that process.
@@ -26,4 +28,19 @@ pub fn in_own_process(env: &[(&str, &str)], body: impl FnOnce()) -> Option<Outpu
     let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && stdout.contains("1 passed"), "{}\n{stdout}\n{stderr}", output.status);
     Some(output)
+}
+
+pub fn scalar(value: f32) -> Tensor {
+    Tensor::from(value)
+}
+
+#[track_caller]
+pub fn value(scalar: &Tensor) -> f32 {
+    scalar.item().unwrap()
+}
+
+/// The text of the error that `misuse` raises.
+#[track_caller]
+pub fn message<R>(misuse: impl FnOnce() -> R) -> String {
+    tracewright::catch(misuse).err().expect("an error").to_string()
 }
