@@ -12,6 +12,7 @@ mod kernels;
 mod lower;
 mod ops;
 mod passes;
+pub mod random;
 pub mod raw;
 mod runtime;
 mod tensor;
@@ -25,6 +26,7 @@ pub use api::{
 pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Result, catch};
 pub use compile::{Report, Stats, assert_no_compiles, report, stats};
 pub use half::{bf16, f16};
+pub use random::Key;
 pub use tensor::methods::{
     At, Axes, Axis, Ellipsis, Keep, NewAxis, NewShape, Operand, PadMode, Shape, Step, Subscript, Subscripts,
     TensorList, Unique, keep,
@@ -34,6 +36,7 @@ pub use tracewright_macros::TensorGroup;
 
 /// What most programs need: `use tracewright::prelude::*`.
 pub mod prelude {
+    pub use crate::Key;
     pub use crate::{
         Axes, Axis, Config, DType, Element, Ellipsis, ErrorKind, Jit, NewAxis, NewShape, Operand, PadMode, Pullback,
         Shape, Stats, Step, Tensor, TensorGroup, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp,

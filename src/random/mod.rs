@@ -9,10 +9,10 @@ mod discrete;
 
 use crate::base::{DType, Scalar};
 use crate::raw::{self, Binary};
+use crate::tensor::Tensor;
 use crate::tensor::methods::check::{self, Kind, refuse, require};
 use crate::tensor::methods::operand::Value;
 use crate::tensor::methods::{Operand, Shape};
-use crate::tensor::Tensor;
 
 /// The counter that [`Key::fold_in`] starts from. No draw or split is long enough to reach it.
 const FOLDING_COUNTER: u64 = u64::MAX;
