@@ -5,6 +5,7 @@ extern crate self as tracewright;
 mod api;
 mod base;
 mod compile;
+pub mod data;
 pub mod debug;
 mod hlo;
 mod ir;
@@ -25,6 +26,7 @@ pub use api::{
 };
 pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Result, catch};
 pub use compile::{Report, Stats, assert_no_compiles, report, stats};
+pub use data::Dataset;
 pub use half::{bf16, f16};
 pub use random::Key;
 pub use tensor::methods::{
@@ -38,9 +40,10 @@ pub use tracewright_macros::TensorGroup;
 pub mod prelude {
     pub use crate::Key;
     pub use crate::{
-        Axes, Axis, Config, DType, Element, Ellipsis, ErrorKind, Jit, NewAxis, NewShape, Operand, PadMode, Pullback,
-        Shape, Stats, Step, Tensor, TensorGroup, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp,
-        grad, hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
+        Axes, Axis, Config, DType, Dataset, Element, Ellipsis, ErrorKind, Jit, NewAxis, NewShape, Operand, PadMode,
+        Pullback, Shape, Stats, Step, Tensor, TensorGroup, assert_no_compiles, barrier, catch, checkpoint, cond,
+        custom_vjp, grad, hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap,
+        while_loop,
     };
 }
 

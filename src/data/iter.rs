@@ -2,8 +2,8 @@
 
 use std::fmt;
 use std::iter::FusedIterator;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::pass::{Pass, Stop};
@@ -47,7 +47,10 @@ impl<T: Send + 'static> Dataset<T> {
         let mut iter = self.start(position.overtaken, position.lengths.clone());
         iter.delivered = isolated(|| iter.stream.skip(position.delivered, !position.overtaken))?;
         if iter.delivered < position.delivered {
-            return refuse(format!("{} elements had been read, but now there are {}", position.delivered, iter.delivered));
+            return refuse(format!(
+                "{} elements had been read, but now there are {}",
+                position.delivered, iter.delivered
+            ));
         }
         Ok(iter)
     }

@@ -1,7 +1,7 @@
 //! What a stage is told when a pass over it begins. It flows from the consumer towards the sources.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::position::PassLengths;
@@ -111,7 +111,9 @@ impl Stop {
     pub fn check(&self) -> Result<()> {
         match self.0.as_deref() {
             None => Ok(()),
-            Some((stopped, _)) if stopped.load(Relaxed) => Err(Error::new(ErrorKind::Execution, "the iterator was dropped")),
+            Some((stopped, _)) if stopped.load(Relaxed) => {
+                Err(Error::new(ErrorKind::Execution, "the iterator was dropped"))
+            }
             Some((_, parent)) => parent.check(),
         }
     }

@@ -105,13 +105,16 @@ pub(super) fn join<'a, T: TensorGroup>(pieces: impl IntoIterator<Item = &'a Piec
         let single = matches!(part, Cow::Borrowed(_));
         blocks.push(arrays::<T>(part)?.into_iter().map(|x| if single { as_row(&x) } else { x }).collect::<Vec<_>>());
     }
-    let columns = (0..blocks[0].len()).map(|column| concat(&blocks.iter().map(|block| &block[column]).collect::<Vec<_>>()));
+    let columns =
+        (0..blocks[0].len()).map(|column| concat(&blocks.iter().map(|block| &block[column]).collect::<Vec<_>>()));
     Ok(with_arrays(&*parts[0], columns.collect::<Result<Vec<_>>>()?))
 }
 
 pub(super) fn require_same_structure<T: TensorGroup>(a: &T, b: &T) -> Result<()> {
     same_structure(a, b).map_err(|error| {
-        error.context("cannot stack elements").help("only tensors may differ within a batch; `chunks` groups any values")
+        error
+            .context("cannot stack elements")
+            .help("only tensors may differ within a batch; `chunks` groups any values")
     })
 }
 
@@ -120,7 +123,8 @@ pub(super) fn concat(blocks: &[&Array]) -> Result<Array> {
     let row_type = |block: &Array| TensorType::new(block.dtype(), &block.shape()[1..]);
     let first = blocks[0];
     if let Some(other) = blocks.iter().find(|x| x.dtype() != first.dtype() || x.shape()[1..] != first.shape()[1..]) {
-        let help = if other.dtype() == first.dtype() { "use `padded_batch` or `bucket_by_length`" } else { "use `cast`" };
+        let help =
+            if other.dtype() == first.dtype() { "use `padded_batch` or `bucket_by_length`" } else { "use `cast`" };
         return Err(misuse!("cannot stack {} with {}", row_type(first), row_type(other)).help(help));
     }
     let shape = shape::resized(first.shape(), 0, blocks.iter().map(|block| block.shape()[0]).sum());

@@ -1,5 +1,7 @@
 //! Tests against outside files, in the folder that `TRACEWRIGHT_TEST_DATA` names.
 
+mod readers;
+
 use std::path::PathBuf;
 
 fn test_data(path: &str) -> PathBuf {

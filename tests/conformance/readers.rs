@@ -29,7 +29,8 @@ fn float(value: f64) -> Value {
 #[test]
 #[ignore = "needs TRACEWRIGHT_TEST_DATA"]
 fn csv_spectrum() {
-    let files: Vec<PathBuf> = test_data("csv-spectrum/csvs").read_dir().unwrap().map(|file| file.unwrap().path()).collect();
+    let files: Vec<PathBuf> =
+        test_data("csv-spectrum/csvs").read_dir().unwrap().map(|file| file.unwrap().path()).collect();
     assert_eq!(files.len(), 11);
     for path in files {
         let rows = data::csv(&path).map_host(|row| {
@@ -45,11 +46,16 @@ fn csv_spectrum() {
 #[ignore = "needs TRACEWRIGHT_TEST_DATA"]
 fn penguins() {
     let mut masses = Vec::new();
-    for (name, columns, missing, mass) in [("penguins", 8, 19, "body_mass_g"), ("penguins_raw", 17, 336, "Body Mass (g)")] {
+    for (name, columns, missing, mass) in
+        [("penguins", 8, 19, "body_mass_g"), ("penguins_raw", 17, 336, "Body Mass (g)")]
+    {
         let file = Csv::new(test_data(&format!("penguins/{name}.csv")));
         let rows = all(&file.records());
         let cells = rows.iter().flat_map(|row| (0..columns).map(|column| row.get::<String>(column).unwrap()));
-        assert_eq!((rows.len(), rows[0].columns().len(), cells.filter(Option::is_none).count()), (344, columns, missing));
+        assert_eq!(
+            (rows.len(), rows[0].columns().len(), cells.filter(Option::is_none).count()),
+            (344, columns, missing)
+        );
         masses.push(whole(&file.tensors([mass], DType::I64).skip_errors()).to_vec::<i64>().unwrap());
     }
     assert_eq!((masses[0].len(), masses[0].iter().sum::<i64>(), &masses[0]), (342, 1_437_000, &masses[1]));
@@ -60,7 +66,8 @@ fn penguins() {
 #[test]
 #[ignore = "needs TRACEWRIGHT_TEST_DATA"]
 fn optdigits_give_the_published_nearest_neighbour_accuracy() {
-    let read = |name| whole(&Csv::new(test_data(&format!("optdigits/{name}"))).header(false).tensors(0..65, DType::F32));
+    let read =
+        |name| whole(&Csv::new(test_data(&format!("optdigits/{name}"))).header(false).tensors(0..65, DType::F32));
     let [train, test, packed] = ["optdigits.tra", "optdigits.tes", "digits.csv.gz"].map(read);
     assert_eq!((train.shape(), test.shape()), (&[3823, 65][..], &[1797, 65][..]));
     assert_eq!(test.to_vec::<f32>().unwrap(), packed.to_vec::<f32>().unwrap());
@@ -77,7 +84,8 @@ fn optdigits_give_the_published_nearest_neighbour_accuracy() {
 fn mnist() {
     for (part, expected) in read_json("mnist/expected.json").as_object().unwrap() {
         let images = whole(&data::idx(test_data(&format!("mnist/{part}-images-idx3-ubyte.gz"))));
-        let labels = data::read_idx(test_data(&format!("mnist/{part}-labels-idx1-ubyte.gz"))).unwrap().to_vec::<u8>().unwrap();
+        let labels =
+            data::read_idx(test_data(&format!("mnist/{part}-labels-idx1-ubyte.gz"))).unwrap().to_vec::<u8>().unwrap();
         let found = json!({
             "shape": images.shape(),
             "pixel_sum": images.to_vec::<u8>().unwrap().into_iter().map(u64::from).sum::<u64>(),
@@ -100,7 +108,9 @@ fn shakespeare() {
 fn assert_array(name: &str, tensor: &Tensor, expected: &Value) {
     let dtype = tensor.dtype().to_string();
     let (dtype, data) = match dtype.split_at(1) {
-        ("f", bits) => (format!("float{bits}"), tensor.cast(DType::F64).to_vec().unwrap().into_iter().map(float).collect()),
+        ("f", bits) => {
+            (format!("float{bits}"), tensor.cast(DType::F64).to_vec().unwrap().into_iter().map(float).collect())
+        }
         ("i", bits) => (format!("int{bits}"), json!(tensor.cast(DType::I64).to_vec::<i64>().unwrap())),
         ("u", bits) => (format!("uint{bits}"), json!(tensor.cast(DType::U64).to_vec::<u64>().unwrap())),
         _ => (dtype.clone(), json!(tensor.to_vec::<bool>().unwrap())),
@@ -158,7 +168,8 @@ fn tfrecord_files() {
     for (name, about) in read_json("tfrecord/index.json").as_object().unwrap() {
         let path = test_data(&format!("tfrecord/{name}"));
         let records = data::tfrecord(&path).zip(&data::examples(&path));
-        let found = all(&records.map_host(|(bytes, example)| json!({ "length": bytes.len(), "features": features(&example) })));
+        let found =
+            all(&records.map_host(|(bytes, example)| json!({ "length": bytes.len(), "features": features(&example) })));
         let expected = data::lines(path.with_file_name(about["expected"].as_str().unwrap()));
         assert_eq!(found, all(&expected.map_host(|line| line.parse::<Value>().unwrap())), "{name}");
         assert_eq!(about["records"], found.len());

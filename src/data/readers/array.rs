@@ -44,7 +44,10 @@ impl<R: Read> ArrayReader<R> {
             && held != ty.bytes() as u64
         {
             let state = if held < ty.bytes() as u64 { "is truncated" } else { "is too long" };
-            return Err(bad_data(format!("the file {state}: its header claims {ty}, {} bytes, but {held} follow", ty.bytes())));
+            return Err(bad_data(format!(
+                "the file {state}: its header claims {ty}, {} bytes, but {held} follow",
+                ty.bytes()
+            )));
         }
         Ok(Self { reader, header, verified: size.is_some() })
     }
@@ -59,7 +62,8 @@ impl<R: Read> ArrayReader<R> {
         let Header { big_endian, reversed_axes, ty: TensorType { dtype, .. }, .. } = self.header;
         let axes: Dims = (0..reversed_axes).rev().chain(reversed_axes..shape.len()).collect();
         let shape = shape::pick(shape, &axes);
-        let unverified = (!self.verified).then(|| read_claimed(&mut self.reader, TensorType::new(dtype, &shape).bytes()));
+        let unverified =
+            (!self.verified).then(|| read_claimed(&mut self.reader, TensorType::new(dtype, &shape).bytes()));
         let (unverified, mut out) = (unverified.transpose()?, Output::new(dtype, &shape)?);
         match unverified {
             Some(bytes) => out.bytes_mut().copy_from_slice(&bytes),
@@ -78,7 +82,10 @@ impl<R: Read> ArrayReader<R> {
     fn finish(&mut self) -> Result<()> {
         match self.reader.read(&mut [0]).map_err(read_error)? {
             0 => Ok(()),
-            _ => Err(bad_data(format!("the file is too long: more follows the {} that its header claims", self.header.ty))),
+            _ => Err(bad_data(format!(
+                "the file is too long: more follows the {} that its header claims",
+                self.header.ty
+            ))),
         }
     }
 }
@@ -105,7 +112,8 @@ pub(super) fn rows(name: &str, path: &Path, format: Format) -> Dataset<Tensor> {
             let no_rows = || bad_data(format!("{ty} has no axis to slice")).context(path.display());
             let mut left = *ty.shape.first().ok_or_else(no_rows)?;
             // In column-major order, no row is complete before the end of the file.
-            let most = if array.header.reversed_axes > 1 { left } else { stack_len(pass.batch, ty.bytes() / left.max(1)) };
+            let most =
+                if array.header.reversed_axes > 1 { left } else { stack_len(pass.batch, ty.bytes() / left.max(1)) };
             Ok(move |_| {
                 in_file(&path, || {
                     let len = left.min(most);

@@ -23,7 +23,8 @@ use crate::data::Dataset;
 /// ```
 pub fn examples(path: impl AsRef<Path>) -> Dataset<Example> {
     records("examples", path.as_ref(), |bytes, path, number| {
-        let message = ExampleMessage::decode(&bytes[..]).map_err(|error| bad_data(format!("not a tf.Example: {error}")))?;
+        let message =
+            ExampleMessage::decode(&bytes[..]).map_err(|error| bad_data(format!("not a tf.Example: {error}")))?;
         Ok(Example { features: message.features.unwrap_or_default().by_name, path: path.clone(), number })
     })
 }

@@ -42,7 +42,9 @@ impl Input {
             return Err(read_error(io::ErrorKind::UnexpectedEof.into()));
         }
         let decoded: Box<dyn Read + Send> = match detect(start) {
-            Compression::None => return Ok(Self { reader: Box::new(file), size: metadata.is_file().then_some(metadata.len()) }),
+            Compression::None => {
+                return Ok(Self { reader: Box::new(file), size: metadata.is_file().then_some(metadata.len()) });
+            }
             Compression::Gzip => Box::new(MultiGzDecoder::new(file)),
             Compression::Zlib => Box::new(ZlibDecoder::new(file)),
         };

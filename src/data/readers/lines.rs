@@ -29,7 +29,8 @@ pub fn lines(path: impl AsRef<Path>) -> Dataset<String> {
             Ok(move |_| {
                 let mut line = Vec::new();
                 Ok(lines.read(&mut line)?.map(|_| {
-                    let invalid = |_| bad_data("the text is not UTF-8").context(lines.place()).help("save the file as UTF-8");
+                    let invalid =
+                        |_| bad_data("the text is not UTF-8").context(lines.place()).help("save the file as UTF-8");
                     Piece::from(String::from_utf8(line).map_err(invalid))
                 }))
             })

@@ -79,7 +79,9 @@ pub(super) fn header(reader: &mut dyn Read) -> Result<Header> {
         Some([1, _]) => 2,
         Some([2 | 3, _]) => 4,
         Some(version) => return Err(bad_data(format!("version {} of the .npy format is not known", version[0]))),
-        None if start.starts_with(b"PK") => return Err(bad_data("not a .npy file, but an archive").help("use `read_npz`")),
+        None if start.starts_with(b"PK") => {
+            return Err(bad_data("not a .npy file, but an archive").help("use `read_npz`"));
+        }
         None => return Err(bad_data("not a .npy file")),
     };
     let len = read_claimed(&mut *reader, len_bytes)?.iter().rfold(0, |len, &byte| len << 8 | usize::from(byte));
@@ -111,7 +113,8 @@ pub(super) fn header(reader: &mut dyn Read) -> Result<Header> {
 
 fn fields(text: &str) -> Option<(String, bool, Dims)> {
     let dict: Value = text.parse().ok()?;
-    let field = |name: &str| Some(&dict.as_dict()?.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name))?.1);
+    let field =
+        |name: &str| Some(&dict.as_dict()?.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name))?.1);
     let shape = field("shape")?.as_tuple()?.iter().map(|size| usize::try_from(size.as_integer()?).ok());
     Some((field("descr")?.as_string()?.clone(), field("fortran_order")?.as_boolean()?, shape.collect::<Option<_>>()?))
 }

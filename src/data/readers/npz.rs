@@ -38,7 +38,8 @@ pub fn read_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
 pub fn write_npz(path: impl AsRef<Path>, group: &impl TensorGroup) -> Result<()> {
     let path = path.as_ref();
     in_file(path, || {
-        let encode = |(name, tensor): (String, Tensor)| Ok((Encoded::new(&tensor).map_err(|error| error.context(&name))?, name));
+        let encode =
+            |(name, tensor): (String, Tensor)| Ok((Encoded::new(&tensor).map_err(|error| error.context(&name))?, name));
         let entries = group.named_tensors().into_iter().map(encode).collect::<Result<Vec<_>>>()?;
         let mut archive = ZipWriter::new(BufWriter::new(File::create(path)?));
         for (entry, name) in entries {

@@ -37,7 +37,8 @@ pub(super) fn records<T: Send + 'static>(
                 number += 1;
                 let locate = |error: Error| error.context(place(&path, "record", number));
                 let record = read_record(&mut input).map_err(locate)?;
-                Ok(record.map(|record| Piece::from(record.and_then(|bytes| decode(bytes, &path, number)).map_err(locate))))
+                Ok(record
+                    .map(|record| Piece::from(record.and_then(|bytes| decode(bytes, &path, number)).map_err(locate))))
             })
         })
     })
@@ -47,7 +48,9 @@ pub(super) fn records<T: Send + 'static>(
 fn compression(start: &[u8]) -> Compression {
     match start {
         _ if start.get(..HEADER_BYTES).and_then(checked).is_some() => Compression::None,
-        [method, flags, ..] if method & 0x0f == 8 && u16::from_be_bytes([*method, *flags]) % 31 == 0 => Compression::Zlib,
+        [method, flags, ..] if method & 0x0f == 8 && u16::from_be_bytes([*method, *flags]) % 31 == 0 => {
+            Compression::Zlib
+        }
         _ => Compression::of(start),
     }
 }

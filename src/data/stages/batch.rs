@@ -120,7 +120,11 @@ impl Runs {
     }
 
     fn count(self, len: usize) -> usize {
-        if self.keep_short { len.div_ceil(self.step) } else { len.checked_sub(self.size).map_or(0, |n| n / self.step + 1) }
+        if self.keep_short {
+            len.div_ceil(self.step)
+        } else {
+            len.checked_sub(self.size).map_or(0, |n| n / self.step + 1)
+        }
     }
 }
 

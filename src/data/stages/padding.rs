@@ -51,7 +51,9 @@ impl<T: TensorGroup> Dataset<T> {
             let mut buckets = vec![Vec::new(); lengths.len()];
             move |_| {
                 let ready = loop {
-                    let Some(element) = input.one()? else { break buckets.iter().position(|bucket| !bucket.is_empty()) };
+                    let Some(element) = input.one()? else {
+                        break buckets.iter().position(|bucket| !bucket.is_empty());
+                    };
                     match element.and_then(|element| Ok((bucket_of(&element, &lengths)?, element))) {
                         Ok((bucket, element)) => {
                             buckets[bucket].push(element);
@@ -72,8 +74,11 @@ impl<T: TensorGroup> Dataset<T> {
 fn bucket_of<T: TensorGroup>(element: &T, lengths: &[usize]) -> Result<usize> {
     let len = element.tensors().iter().filter_map(|tensor| tensor.shape().first().copied()).max().unwrap_or(0);
     lengths.iter().position(|&bucket| len <= bucket).ok_or_else(|| {
-        Error::new(ErrorKind::Data, format!("bucket_by_length: a sequence of {len} fits none of the lengths {lengths:?}"))
-            .help("add a longer bucket, or shorten or drop such elements first")
+        Error::new(
+            ErrorKind::Data,
+            format!("bucket_by_length: a sequence of {len} fits none of the lengths {lengths:?}"),
+        )
+        .help("add a longer bucket, or shorten or drop such elements first")
     })
 }
 
@@ -82,7 +87,8 @@ fn pad<T: TensorGroup>(elements: &[T], rows: usize, len: usize) -> Result<(T, T)
     let like = &elements[0];
     let tensors = elements.iter().map(|element| require_same_structure(like, element).and_then(|()| arrays(element)));
     let tensors = tensors.collect::<Result<Vec<_>>>()?;
-    let columns = (0..tensors[0].len()).map(|column| tensors.iter().map(|element| &element[column]).collect::<Vec<_>>());
+    let columns =
+        (0..tensors[0].len()).map(|column| tensors.iter().map(|element| &element[column]).collect::<Vec<_>>());
     let padded = columns.map(|column| pad_column(&column, rows, len)).collect::<Result<Vec<_>>>()?;
     let (values, masks): (Vec<_>, Vec<_>) = padded.into_iter().unzip();
     Ok((with_arrays(like, values), with_arrays(like, masks)))

@@ -26,7 +26,9 @@ impl<T: Send + 'static> Dataset<T> {
     #[track_caller]
     pub fn shard(&self, count: usize, index: usize) -> Self {
         if index >= count {
-            raise(misuse!("shard: there is no shard {index} of {count}").help("give the count first; indices start at 0"));
+            raise(
+                misuse!("shard: there is no shard {index} of {count}").help("give the count first; indices start at 0"),
+            );
         }
         self.stride(&format!("shard({count}, {index})"), index, count, ENDLESS)
     }
@@ -53,7 +55,9 @@ impl<T: Send + 'static> Dataset<T> {
                 let picks = pass.picks(len).strided(start, step);
                 input.open(pass.picking(picks))
             }),
-            None => self.stage(plan, move |input, pass| Stride { input: input.open(pass), gap: start, step, left: most }),
+            None => {
+                self.stage(plan, move |input, pass| Stride { input: input.open(pass), gap: start, step, left: most })
+            }
         }
     }
 }

@@ -54,7 +54,8 @@ impl<T: Send + 'static> Dataset<T> {
         require_positive("shuffle_buffer", "size", size);
         let plan = self.plan.then_streaming(&format!("shuffle_buffer({size}, {seed})"), self.plan.len);
         self.stage(plan, move |input, pass| {
-            let (mut random, mut input, mut buffer) = (Random::new(seed, pass.order_epoch), input.open(pass), Vec::new());
+            let (mut random, mut input, mut buffer) =
+                (Random::new(seed, pass.order_epoch), input.open(pass), Vec::new());
             move |_| {
                 while buffer.len() < size {
                     match input.one()? {

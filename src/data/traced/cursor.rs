@@ -134,7 +134,8 @@ impl Traced {
         let (mut start, mut index) = (0, self.pass.index(self.done) as i64);
         for segment in fused.program.steps().split_inclusive(|step| matches!(step, Step::Filter(_))) {
             let last = start + segment.len() - 1;
-            let response = fused.program.call(values, false, start..last + 1, self.randomness(|| Tensor::from(index)))?;
+            let response =
+                fused.program.call(values, false, start..last + 1, self.randomness(|| Tensor::from(index)))?;
             if let Some(mask) = &response.kept[last]
                 && !mask.item::<bool>()?
             {

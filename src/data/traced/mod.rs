@@ -12,7 +12,7 @@ use self::loose::Loose;
 use self::program::{Program, Step};
 use super::Dataset;
 use super::plan::Plan;
-use crate::api::jit;
+use crate::api::jit::jit;
 use crate::base::{DType, misuse, raise};
 use crate::random::Key;
 use crate::tensor::{Tensor, TensorGroup};

@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::loose::Loose;
-use crate::api::{Jit, jit, vmap};
+use crate::api::jit::{Jit, jit};
+use crate::api::vmap;
 use crate::base::{DType, Result};
 use crate::random::Key;
 use crate::tensor::{Tensor, TensorGroup};
@@ -82,7 +83,8 @@ fn run(steps: &[Step], request: Request) -> Response {
             Step::Random(_, f) => {
                 let Randomness { keys, indices, .. } = randomness.as_ref().expect("a random step is given keys");
                 let key = keys[number].as_ref().expect("a random step is given keys");
-                values = each(stacked, &(values, indices.clone()), |(x, index)| f.call((x.clone(), key.fold_in(index))));
+                values =
+                    each(stacked, &(values, indices.clone()), |(x, index)| f.call((x.clone(), key.fold_in(index))));
             }
             Step::Filter(keep) => {
                 let mask = each(stacked, &values, |x| keep.call(x.clone()));

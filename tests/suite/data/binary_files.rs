@@ -73,7 +73,8 @@ fn a_header_that_claims_too_much_is_refused_before_allocating() {
     }
     let shaped = |shape: &str| npy_bytes(&format!("{{'descr': '<f8', 'fortran_order': False, 'shape': {shape}}}"), &[]);
     let nested = "(".repeat(4000);
-    let shapes = ["(1099511627776,)", "(4294967296, 4294967296)", "(0, 1099511627776, 1099511627776)", "(-1,)", &nested];
+    let shapes =
+        ["(1099511627776,)", "(4294967296, 4294967296)", "(0, 1099511627776, 1099511627776)", "(-1,)", &nested];
     for contents in shapes.map(shaped).into_iter().chain([b"\x93NUMPY\x02\0\xff\xff\xff\xff".to_vec()]) {
         assert_eq!(read_npy(file("", contents).path()).unwrap_err().kind(), ErrorKind::Data);
     }
@@ -85,7 +86,8 @@ fn a_header_that_claims_too_much_is_refused_before_allocating() {
 fn an_array_file_streams_its_rows_and_knows_their_number() {
     let packed = file(".gz", gzip(IDX));
     assert_eq!((idx(packed.path()).len(), batches(&idx(packed.path()))), (Some(2), vec![vec![1, 256], vec![-1, 4]]));
-    let by_columns = file("", npy_bytes("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3)}", &[1, 4, 2, 5, 3, 6]));
+    let by_columns =
+        file("", npy_bytes("{'descr': '|u1', 'fortran_order': True, 'shape': (2, 3)}", &[1, 4, 2, 5, 3, 6]));
     assert_eq!(batches(&npy(by_columns.path())), [[1, 2, 3], [4, 5, 6]]);
     assert_mentions(read_idx(file("", [IDX, b"x"].concat()).path()).unwrap_err(), &["too long"]);
 }
@@ -94,7 +96,8 @@ fn an_array_file_streams_its_rows_and_knows_their_number() {
 fn written_arrays_read_back() {
     let file = file("", "");
     let grid = Tensor::arange(600, DType::I32).reshape([2, 300]).swapaxes(0, 1);
-    let tensors = [grid.clone(), grid.gt(9), grid.cast(DType::F16), Tensor::from(7u64), Tensor::zeros([0, 2], DType::F64)];
+    let tensors =
+        [grid.clone(), grid.gt(9), grid.cast(DType::F16), Tensor::from(7u64), Tensor::zeros([0, 2], DType::F64)];
     let contents = |x: &Tensor| (x.dtype(), x.shape().to_vec(), flat(x));
     for tensor in &tensors {
         write_npy(file.path(), tensor).unwrap();

@@ -81,7 +81,10 @@ fn quotes_keep_spaces_line_endings_and_quotes() {
     let file = file(".csv", "a,b\n\" x \",\"1\r\n\r\n\"\"2\"\"\"\n5\" tall,TRUE\n");
     let rows = all(&csv(file.path()));
     assert_eq!(rows[0].cells().collect::<Vec<_>>(), [" x ", "1\r\n\r\n\"2\""]);
-    assert_eq!((rows[1].line(), rows[1].get(0).unwrap(), rows[1].get("b").unwrap()), (5, Some("5\" tall".to_owned()), Some(true)));
+    assert_eq!(
+        (rows[1].line(), rows[1].get(0).unwrap(), rows[1].get("b").unwrap()),
+        (5, Some("5\" tall".to_owned()), Some(true))
+    );
 }
 
 #[test]
@@ -101,7 +104,10 @@ fn a_bad_row_names_its_place_and_the_next_rows_follow() {
         "line 10, column \"b\": cannot read \"2.5\" as u8",
     ];
     assert_eq!(errors.len(), causes.len());
-    errors.iter().zip(causes).for_each(|(error, cause)| assert_mentions(error, &[file.path().to_str().unwrap(), cause]));
+    errors
+        .iter()
+        .zip(causes)
+        .for_each(|(error, cause)| assert_mentions(error, &[file.path().to_str().unwrap(), cause]));
 }
 
 #[test]
@@ -116,7 +122,10 @@ fn columns_go_to_tensors_with_fills_and_ids() {
     assert_mentions(first_error(&partial), &["line 3", "\"y\" is not in the vocabulary"]);
 
     let bare = file(".csv", "9007199254740993,2\n3,4\n");
-    assert_eq!(batches(&Csv::new(bare.path()).header(false).tensors(0..2, DType::I64)), [[9007199254740993, 2], [3, 4]]);
+    assert_eq!(
+        batches(&Csv::new(bare.path()).header(false).tensors(0..2, DType::I64)),
+        [[9007199254740993, 2], [3, 4]]
+    );
 }
 
 #[test]
@@ -129,7 +138,9 @@ fn a_truncated_or_missing_file_is_never_a_short_dataset() {
     }
     assert_mentions(refusal("size,b\n1,\"open\n2,3\n"), &["line 2", "never closed"]);
     let items: Vec<_> = csv("absent.csv").repeat(usize::MAX).skip_errors().iter().collect();
-    assert!(matches!(&items[..], [Err(error)] if error.kind() == ErrorKind::Io && error.to_string().contains("absent.csv")));
+    assert!(
+        matches!(&items[..], [Err(error)] if error.kind() == ErrorKind::Io && error.to_string().contains("absent.csv"))
+    );
 }
 
 #[test]

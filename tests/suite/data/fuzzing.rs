@@ -15,8 +15,22 @@ fn mutate(rng: &mut Rng, sample: &[u8]) -> Vec<u8> {
     for _ in 0..rng.usize(1..5) {
         let at = rng.usize(..=bytes.len());
         let end = bytes.len().min(at + rng.usize(..3));
-        let telling: [&[u8]; 14] =
-            [b"\"", b",", b"\n", b"\r", b" ", b"\0", b"\xff", b"\xef\xbb\xbf", b"-", b"(", b"\\", b"99999999999", b"0", b""];
+        let telling: [&[u8]; 14] = [
+            b"\"",
+            b",",
+            b"\n",
+            b"\r",
+            b" ",
+            b"\0",
+            b"\xff",
+            b"\xef\xbb\xbf",
+            b"-",
+            b"(",
+            b"\\",
+            b"99999999999",
+            b"0",
+            b"",
+        ];
         let random = [rng.u8(..)];
         bytes.splice(at..end, if rng.bool() { &random } else { telling[rng.usize(..telling.len())] }.iter().copied());
     }
@@ -65,9 +79,13 @@ fn mutated_binary_files_are_read_or_refused() {
 #[test]
 fn random_cells_written_with_quotes_read_back() {
     for mut rng in cases() {
-        let mut cell = || (0..rng.usize(1..6)).map(|_| ["\"", ",", "\n", "\r", " ", "é", "x"][rng.usize(..7)]).collect();
+        let mut cell =
+            || (0..rng.usize(1..6)).map(|_| ["\"", ",", "\n", "\r", " ", "é", "x"][rng.usize(..7)]).collect();
         let rows: [[String; 3]; 3] = std::array::from_fn(|_| std::array::from_fn(|_| cell()));
-        let text = rows.clone().map(|row| row.map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).join(" , ")).join("\r\n");
+        let text = rows
+            .clone()
+            .map(|row| row.map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).join(" , "))
+            .join("\r\n");
         let read = all(&Csv::new(file("", &text).path()).header(false).records());
         assert_eq!(read.iter().map(|row| row.cells().collect::<Vec<_>>()).collect::<Vec<_>>(), rows, "{text:?}");
     }

@@ -106,7 +106,8 @@ fn apply(data: Dataset<Tensor>, stage: &Stage) -> Dataset<Tensor> {
 /// What `stages` should give after `range(len)`, within the nested `epochs`, innermost first. Random orders and draws
 /// come from one-stage pipelines.
 fn expected(len: usize, stages: &[Stage], epochs: &[usize]) -> Plain {
-    static DRAWS: LazyLock<Dataset<Tensor>> = LazyLock::new(|| Dataset::range(1 << 20).map_random(3, |_, key| draw(&key)));
+    static DRAWS: LazyLock<Dataset<Tensor>> =
+        LazyLock::new(|| Dataset::range(1 << 20).map_random(3, |_, key| draw(&key)));
     fn within<T: Send + 'static>(data: Dataset<T>, epochs: &[usize]) -> Dataset<T> {
         epochs.iter().fold(data, |data, &epoch| data.epoch(epoch))
     }
@@ -168,7 +169,8 @@ fn check(seeds: std::ops::Range<u64>, traced: bool) {
         let mut rng = Rng::with_seed(seed);
         let len = if traced { 300 } else { rng.usize(..150) };
         let stages: Vec<_> = (0..rng.usize(2..7)).map(|_| random_stage(&mut rng, traced)).collect();
-        let source = if rng.bool() { Dataset::range(len) } else { Dataset::from_slices(Tensor::arange(len, DType::I64)) };
+        let source =
+            if rng.bool() { Dataset::range(len) } else { Dataset::from_slices(Tensor::arange(len, DType::I64)) };
         let (data, expected) = (stages.iter().fold(source, apply), expected(len, &stages, &[]));
         let case = format!("seed {seed}: range({len}), {stages:?}");
         assert_eq!(data.iter().map(plain).collect::<Plain>(), expected, "{case}");

@@ -106,7 +106,9 @@ fn each_epoch_has_its_own_order_and_every_iterator_the_same() {
     for data in [Dataset::range(20).shuffle(1), Dataset::range(20).shuffle_buffer(8, 1)] {
         let epochs: Vec<_> = (0..3).map(|epoch| numbers(&data.epoch(epoch))).collect();
         assert_eq!((numbers(&data), numbers(&data.repeat(3))), (epochs[0].clone(), epochs.concat()));
-        assert!(epochs.iter().all(|order| !order.is_sorted() && BTreeSet::from_iter(order).into_iter().copied().eq(0..20)));
+        assert!(
+            epochs.iter().all(|order| !order.is_sorted() && BTreeSet::from_iter(order).into_iter().copied().eq(0..20))
+        );
         let nested = batches(&data.repeat(3).repeat(3).batch(20));
         assert_eq!(BTreeSet::from_iter(nested).len(), 9);
     }
@@ -169,7 +171,8 @@ fn each_bucket_has_one_shape() {
     let data = sequences(&[1, 4, 2, 9, 3, 1]).bucket_by_length(&[2, 4], 2);
     assert_mentions(first_error(&data), &["a sequence of 9", "[2, 4]"]);
     let buckets = all(&data.skip_errors());
-    let seen: Vec<_> = buckets.iter().map(|((x, y), (mask, rows))| (flat(x), flat(y), flat(mask), flat(rows))).collect();
+    let seen: Vec<_> =
+        buckets.iter().map(|((x, y), (mask, rows))| (flat(x), flat(y), flat(mask), flat(rows))).collect();
     assert_eq!(seen[0], (vec![1, 0, 1, 2], vec![1, 2], vec![1, 0, 1, 1], vec![1, 1]));
     assert_eq!(seen[1], (vec![1, 2, 3, 4, 1, 2, 3, 0], vec![4, 3], vec![1, 1, 1, 1, 1, 1, 1, 0], vec![1, 1]));
     assert_eq!(seen[2..], [(vec![1, 0, 0, 0], vec![1, 0], vec![1, 0, 0, 0], vec![1, 0])]);

@@ -43,7 +43,9 @@ fn dropping_an_iterator_ends_every_worker() {
     in_own_process(&[], || {
         let workers = || {
             let names = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("comm"));
-            names.filter(|name| std::fs::read_to_string(name).is_ok_and(|name| name.starts_with("tracewright-dat"))).count()
+            names
+                .filter(|name| std::fs::read_to_string(name).is_ok_and(|name| name.starts_with("tracewright-dat")))
+                .count()
         };
         // After the first element, the workers search without end for another.
         let endless = Dataset::from_iter(0u64..).map_host_parallel(1, |n| n).prefetch(2).filter_host(|&n| n == 0);

@@ -69,7 +69,8 @@ fn keys_differ_by_element_and_epoch_and_repeat_on_a_rerun() {
 fn a_split_keeps_its_members_but_not_their_keys() {
     let (train, _) = noise(&Dataset::range(6)).split(4);
     assert_eq!(BTreeSet::from_iter(batches(&train.repeat(2))).len(), 8);
-    let sampled = Dataset::range(40).map_random(0, |x, key| (x, key.bernoulli(0.5, []))).filter(|(_, keep)| keep.clone());
+    let sampled =
+        Dataset::range(40).map_random(0, |x, key| (x, key.bernoulli(0.5, []))).filter(|(_, keep)| keep.clone());
     let (train, test) = sampled.map_host(|(x, _)| number(&x)).split(8);
     assert!(BTreeSet::from_iter(all(&train.repeat(4))).is_disjoint(&BTreeSet::from_iter(all(&test.repeat(4)))));
 }

@@ -54,7 +54,9 @@ impl Splitter {
                 if let ReadFieldResult::Field { record_end } = result {
                     let raw = &raw[..read - 1];
                     let spaces = raw.iter().rev().take_while(|&&byte| self.is_space(byte)).count();
-                    if std::mem::take(&mut quoted) && !ends_at_closing_quote(&raw[usize::from(starts_here)..raw.len() - spaces]) {
+                    if std::mem::take(&mut quoted)
+                        && !ends_at_closing_quote(&raw[usize::from(starts_here)..raw.len() - spaces])
+                    {
                         self.misquoted.get_or_insert(self.ends.len());
                     }
                     written -= spaces;
@@ -73,7 +75,12 @@ impl Splitter {
             ending = match lines.read(line)? {
                 Some(ending) if written + line.len() <= MAX_LINE_BYTES => ending,
                 Some(_) => return refuse(lines, format!("the quote in column {column} is still open after 64 MiB")),
-                None => return refuse(lines, format!("the quote in column {column} is never closed, or the file is truncated")),
+                None => {
+                    return refuse(
+                        lines,
+                        format!("the quote in column {column} is never closed, or the file is truncated"),
+                    );
+                }
             };
         }
     }

@@ -119,7 +119,10 @@ impl Csv {
     #[track_caller]
     pub fn encoding(self, label: &str) -> Self {
         let Some(encoding) = Encoding::for_label_no_replacement(label.as_bytes()) else {
-            raise(misuse!("encoding: {label:?} is not known").help("use a label such as \"windows-1252\" or \"utf-16le\""));
+            raise(
+                misuse!("encoding: {label:?} is not known")
+                    .help("use a label such as \"windows-1252\" or \"utf-16le\""),
+            );
         };
         // UTF-8 is checked rather than decoded, since decoding would replace bad bytes silently.
         Self { encoding: Some(encoding).filter(|&encoding| encoding != encoding_rs::UTF_8), ..self }
@@ -150,7 +153,8 @@ impl Csv {
 
     /// The chosen columns of each row, as a vector of `dtype`. Columns are names or positions: `["a", "b"]`, `0..64`.
     pub fn tensors(&self, columns: impl IntoIterator<Item: Column>, dtype: DType) -> Dataset<Tensor> {
-        let (options, columns): (_, Vec<_>) = (self.clone(), columns.into_iter().map(|column| column.label().into_owned()).collect());
+        let (options, columns): (_, Vec<_>) =
+            (self.clone(), columns.into_iter().map(|column| column.label().into_owned()).collect());
         Dataset::new(self.plan(&format!("{} columns as {dtype}", columns.len())), move |pass| {
             let (options, columns) = (options.clone(), columns.clone());
             deferred(move || tensors::cursor(RowReader::open(options)?, &columns, dtype, pass.batch))
@@ -168,7 +172,8 @@ impl Csv {
 
     fn plan(&self, what: &str) -> Plan {
         let mut plan = file_plan("csv", &self.path, None);
-        plan.identity += &format!(" {what} from line {}", self.skip_lines.saturating_add(usize::from(self.header != Some(false))));
+        plan.identity +=
+            &format!(" {what} from line {}", self.skip_lines.saturating_add(usize::from(self.header != Some(false))));
         plan.annotate(what);
         plan
     }

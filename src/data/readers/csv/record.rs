@@ -80,7 +80,9 @@ impl Record {
         if !text.contains(|c: char| c.is_ascii_digit()) {
             error.help("if it marks a missing cell, list it in `Csv::missing`")
         } else if text.contains(foreign_mark) {
-            error.help(format!("if {option} is the decimal mark, set `Csv::decimal({option})`; thousands separators are not read"))
+            error.help(format!(
+                "if {option} is the decimal mark, set `Csv::decimal({option})`; thousands separators are not read"
+            ))
         } else {
             error
         }
@@ -131,7 +133,9 @@ impl Sheet {
     pub fn find(&self, column: &Label) -> Result<usize> {
         let error = match column {
             Label::Position(position) if *position < self.width => return Ok(*position),
-            Label::Position(position) => bad_data(format!("there is no column {position} (from 0) among {}", self.width)),
+            Label::Position(position) => {
+                bad_data(format!("there is no column {position} (from 0) among {}", self.width))
+            }
             Label::Name(name) => match self.positions.get(&**name) {
                 Some(Some(position)) => return Ok(*position),
                 Some(None) => bad_data(format!("several columns are named {name:?}")).help("give its position"),
@@ -152,11 +156,17 @@ impl Sheet {
     /// Reads a cell as Rust would, but with the file's decimal mark, and with `TRUE` and `FALSE` as spreadsheets write them.
     pub fn parse<T: FromStr>(&self, text: &str) -> Option<T> {
         // A type that takes any text, as `String` does, is given the cell as it is.
-        if self.options.decimal_comma && text.contains(['.', ',']) && "0.5".parse::<T>().is_ok() && "0,5".parse::<T>().is_err() {
+        if self.options.decimal_comma
+            && text.contains(['.', ','])
+            && "0.5".parse::<T>().is_ok()
+            && "0,5".parse::<T>().is_err()
+        {
             // Beside decimal commas, a point separates thousands.
             return if text.contains('.') { None } else { text.replace(',', ".").parse().ok() };
         }
-        text.parse().ok().or_else(|| ["true", "false"].iter().find(|word| word.eq_ignore_ascii_case(text))?.parse().ok())
+        text.parse()
+            .ok()
+            .or_else(|| ["true", "false"].iter().find(|word| word.eq_ignore_ascii_case(text))?.parse().ok())
     }
 }
 

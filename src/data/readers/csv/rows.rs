@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use super::Csv;
 use super::cells::Splitter;
 use super::record::{Record, Sheet, TITLE_HELP};
-use super::Csv;
 use crate::base::{Error, Result};
 use crate::data::readers::input::{bad_data, place};
 use crate::data::readers::lines::Lines;
@@ -39,7 +39,8 @@ impl RowReader {
             return Err(bad_data("the file is not UTF-8 text").context(lines.place()).help(help));
         }
         if let (None, Some(other)) = (stated, rival_delimiter(&line, delimiter)) {
-            let help = format!("set `Csv::delimiter({other:?})`, or `Csv::delimiter({:?})` if not", char::from(delimiter));
+            let help =
+                format!("set `Csv::delimiter({other:?})`, or `Csv::delimiter({:?})` if not", char::from(delimiter));
             let name = match other {
                 ';' => "semicolons",
                 '\t' => "tabs",
@@ -80,7 +81,9 @@ impl RowReader {
         let is_data = |name: &String| is_number(name) || options.missing.contains(name);
         if options.header.is_none() && names.iter().all(is_data) && names.iter().any(is_number) {
             let help = "set `Csv::header(false)`, or `Csv::header(true)` if they are the columns' names";
-            return Err(self.refuse("the first row holds only numbers, so the file seems to have no header").help(help));
+            return Err(self
+                .refuse("the first row holds only numbers, so the file seems to have no header")
+                .help(help));
         }
         // Spreadsheets write delimiters for columns that once held something.
         while !self.held && names.pop_if(|name| name.is_empty()).is_some() {}
@@ -160,7 +163,8 @@ fn next_filled(lines: &mut Lines, line: &mut Vec<u8>) -> Result<Option<&'static 
 /// Another common delimiter that the first row holds outside quotes. Commas prove nothing against semicolons or tabs,
 /// since they may be decimal marks.
 fn rival_delimiter(line: &[u8], delimiter: u8) -> Option<char> {
-    let holds = |wanted: u8| line.trim_ascii().split(|&byte| byte == b'"').step_by(2).any(|part| part.contains(&wanted));
+    let holds =
+        |wanted: u8| line.trim_ascii().split(|&byte| byte == b'"').step_by(2).any(|part| part.contains(&wanted));
     let rivals: &[u8] = match (holds(delimiter), delimiter) {
         (false, _) => b";\t|,",
         (true, b',') => b";\t",

@@ -10,7 +10,12 @@ use crate::data::stream::{Cursor, Pulled};
 use crate::data::table::Table;
 use crate::tensor::Tensor;
 
-pub(super) fn cursor(rows: RowReader, labels: &[Label], dtype: DType, batch: usize) -> Result<impl Cursor<Tensor> + use<>> {
+pub(super) fn cursor(
+    rows: RowReader,
+    labels: &[Label],
+    dtype: DType,
+    batch: usize,
+) -> Result<impl Cursor<Tensor> + use<>> {
     let sheet = rows.sheet();
     let fill = sheet.options.fill.map(Scalar::Float);
     if let Some(fill) = fill {
@@ -22,7 +27,10 @@ pub(super) fn cursor(rows: RowReader, labels: &[Label], dtype: DType, batch: usi
         columns = labels.iter().map(|label| Ok((sheet.find(label)?, None))).collect::<Result<_>>()?;
         for (label, vocabulary) in &sheet.options.ids {
             let position = sheet.find(label)?;
-            columns.iter_mut().filter(|column| column.0 == position).for_each(|column| column.1 = Some(vocabulary.clone()));
+            columns
+                .iter_mut()
+                .filter(|column| column.0 == position)
+                .for_each(|column| column.1 = Some(vocabulary.clone()));
         }
     }
     let len = stack_len(batch, columns.len() * dtype.size());
@@ -68,7 +76,12 @@ impl Tensors {
     }
 }
 
-fn value<T: Element>(record: &Record, column: usize, vocabulary: Option<&Vocabulary>, fill: Option<Scalar>) -> Result<T> {
+fn value<T: Element>(
+    record: &Record,
+    column: usize,
+    vocabulary: Option<&Vocabulary>,
+    fill: Option<Scalar>,
+) -> Result<T> {
     let Some(text) = record.present(column) else {
         let help = "give such cells a value with `Csv::fill_missing`, or drop their rows with `skip_errors`";
         return fill.map(T::from_scalar).ok_or_else(|| record.cell_error(column, "the cell is missing").help(help));
