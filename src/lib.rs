@@ -30,8 +30,8 @@ pub use data::Dataset;
 pub use half::{bf16, f16};
 pub use random::Key;
 pub use tensor::methods::{
-    At, Axes, Axis, Ellipsis, Keep, NewAxis, NewShape, Operand, PadMode, Shape, Step, Subscript, Subscripts,
-    TensorList, Unique, keep,
+    At, Axes, Axis, ConvOptions, Ellipsis, Keep, NewAxis, NewShape, Operand, PadMode, Padding, PerAxis, PoolOptions,
+    Shape, Step, Subscript, Subscripts, TensorList, Unique, keep,
 };
 pub use tensor::{Lowered, Tensor, TensorGroup};
 pub use tracewright_macros::TensorGroup;
@@ -40,10 +40,10 @@ pub use tracewright_macros::TensorGroup;
 pub mod prelude {
     pub use crate::Key;
     pub use crate::{
-        Axes, Axis, Config, DType, Dataset, Element, Ellipsis, ErrorKind, Jit, NewAxis, NewShape, Operand, PadMode,
-        Pullback, Shape, Stats, Step, Tensor, TensorGroup, assert_no_compiles, barrier, catch, checkpoint, cond,
-        custom_vjp, grad, hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap,
-        while_loop,
+        Axes, Axis, Config, ConvOptions, DType, Dataset, Element, Ellipsis, ErrorKind, Jit, NewAxis, NewShape, Operand,
+        PadMode, Padding, PoolOptions, Pullback, Shape, Stats, Step, Tensor, TensorGroup, assert_no_compiles, barrier,
+        catch, checkpoint, cond, custom_vjp, grad, hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace,
+        value_and_grad, vjp, vmap, while_loop,
     };
 }
 

@@ -12,11 +12,15 @@
 //! # Ok::<(), tracewright::Error>(())
 //! ```
 
+mod windows;
+
+pub use windows::{conv, conv_transpose, max_pool, sum_pool};
+
 use crate::base::DType;
 pub use crate::kernels::Reduction;
 use crate::ops;
 pub use crate::ops::{Binary, Unary};
-use crate::tensor::{Tensor, bind};
+use crate::tensor::{Tensor, bind, bind_all};
 
 /// Applies `op` to each element.
 #[inline]
@@ -191,4 +195,32 @@ pub fn normalize(x: &Tensor, epsilon: f64) -> Tensor {
 #[track_caller]
 fn by_rows(op: &dyn ops::Primitive, x: &Tensor) -> Tensor {
     if x.dtype().is_half() { convert(&bind(op, &[&convert(x, DType::F32)]), x.dtype()) } else { bind(op, &[x]) }
+}
+
+/// The lower Cholesky factors of `[B.., n, n]`, of which only the lower triangles are read. Where a matrix is not
+/// positive definite, that triangle is NaN.
+#[track_caller]
+pub fn cholesky(a: &Tensor) -> Tensor {
+    bind(&ops::Cholesky, &[a])
+}
+
+/// From `a` of `[B.., n, n]` and `b` of `[B.., n, k]`, the `x` with `a x = b`. It reads only the `lower` triangle of `a`
+/// or else the upper one, and with `unit_diagonal` takes the diagonal as 1.
+#[track_caller]
+pub fn triangular_solve(a: &Tensor, b: &Tensor, lower: bool, unit_diagonal: bool) -> Tensor {
+    bind(&ops::TriangularSolve { lower, unit_diagonal }, &[a, b])
+}
+
+/// Factors `[B.., n, n]` with partial pivoting. The first result holds the upper factor, and below it the lower one,
+/// whose diagonal is 1. The second, `I64`, says which row of `a` each row of their product is.
+#[track_caller]
+pub fn lu(a: &Tensor) -> (Tensor, Tensor) {
+    pair(&ops::Lu, a)
+}
+
+/// Applies an op with two results.
+#[track_caller]
+pub(crate) fn pair(op: &dyn ops::Primitive, x: &Tensor) -> (Tensor, Tensor) {
+    let mut results = bind_all(op, &[x]);
+    (results.swap_remove(0), results.swap_remove(0))
 }

@@ -46,7 +46,10 @@ impl Conv {
         }
         ensure!(a.rank() == last + 1 && b.rank() == last + 1, "they need the same number of axes");
         let (channels, inputs, outputs) = (a.shape[last], b.shape[last - 1], b.shape[last]);
-        ensure!(*groups > 0 && outputs.is_multiple_of(*groups), "{outputs} channels do not divide into {groups} groups");
+        ensure!(
+            *groups > 0 && outputs.is_multiple_of(*groups),
+            "{outputs} channels do not divide into {groups} groups"
+        );
         let all_inputs = inputs.saturating_mul(*groups);
         let image = |sizes, channels| shape::resized(&with_spatial(&a.shape, sizes), last, channels);
         let (shape, taken) = match self.gives {
@@ -74,7 +77,8 @@ impl Conv {
     fn turned<'e>(&self, kernel: Val<'e>) -> Val<'e> {
         let (shape, rank) = (kernel.shape(), self.sliding.rank());
         let (taps, inputs, outputs) = (&shape[..rank], shape[rank], shape[rank + 1] / self.groups);
-        let grouped = kernel.reshape(&[self.sliding.taps(), inputs, self.groups, outputs]).apply(&Reverse([0][..].into()), &[]);
+        let grouped =
+            kernel.reshape(&[self.sliding.taps(), inputs, self.groups, outputs]).apply(&Reverse([0][..].into()), &[]);
         grouped.transpose(&[0, 3, 2, 1]).reshape(&shape::join(&[taps, &[outputs, self.groups * inputs]]))
     }
 
@@ -138,7 +142,9 @@ impl Primitive for Conv {
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let (a, b) = (args[0], args[1]);
-        self.result(a, b).map(one).map_err(|why| why.context(format_args!("{}: cannot convolve {a} with {b}", self.name())))
+        self.result(a, b)
+            .map(one)
+            .map_err(|why| why.context(format_args!("{}: cannot convolve {a} with {b}", self.name())))
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
@@ -163,12 +169,16 @@ impl Primitive for Conv {
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
-        one(Val::total([tangents[0].map(|t| t.apply(self, &args[1..])), tangents[1].map(|t| args[0].apply(self, &[t]))]))
+        one(Val::total([
+            tangents[0].map(|t| t.apply(self, &args[1..])),
+            tangents[1].map(|t| args[0].apply(self, &[t])),
+        ]))
     }
 
     fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
         let of = |index: usize| {
-            args[index].wants(|| self.derive(self.gives.operands()[index], (self.gives, cotangent), args[1 - index].known()))
+            args[index]
+                .wants(|| self.derive(self.gives.operands()[index], (self.gives, cotangent), args[1 - index].known()))
         };
         smallvec![of(0), of(1)]
     }

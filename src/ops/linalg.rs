@@ -8,7 +8,10 @@ use crate::kernels::{self, Reduction};
 
 /// The side of a stack of square float matrices.
 pub(crate) fn side(name: &str, a: &TensorType) -> Result<usize> {
-    ensure!(matches!(a.shape[..], [.., rows, columns] if rows == columns), "{name}: {a} is not a square matrix, or a stack of them");
+    ensure!(
+        matches!(a.shape[..], [.., rows, columns] if rows == columns),
+        "{name}: {a} is not a square matrix, or a stack of them"
+    );
     if !a.dtype.is_float() {
         return Err(misuse!("{name}: cannot take {a}").help("convert it to a float type with `cast`"));
     }
@@ -58,7 +61,8 @@ impl Primitive for Cholesky {
         }
         let factor = to.op("stablehlo.cholesky", &[part(a, Binary::Ge)], "lower = true", types)[0];
         let axes = [ty.rank() - 2, ty.rank() - 1];
-        let definite = (factor.gt(0.0) | region(a, Binary::Ne)).reduce(Reduction::Min, &axes).unreduce(&ty.shape, &axes);
+        let definite =
+            (factor.gt(0.0) | region(a, Binary::Ne)).reduce(Reduction::Min, &axes).unreduce(&ty.shape, &axes);
         one(part(definite.select(factor, f64::NAN), Binary::Ge))
     }
 

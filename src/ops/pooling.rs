@@ -88,7 +88,8 @@ impl Primitive for SumPool {
         if ty.dtype.is_half() {
             return one(x.convert(DType::F32).apply(self, &args[1..]).convert(ty.dtype));
         }
-        let if_chosen = |tap: Tap<'e>, value| chosen.map_or(value, |chosen| chosen.eq(tap.like(chosen)).select(value, 0.0));
+        let if_chosen =
+            |tap: Tap<'e>, value| chosen.map_or(value, |chosen| chosen.eq(tap.like(chosen)).select(value, 0.0));
         let total = |ty: &TensorType, term: &dyn Fn(Tap<'e>) -> Val<'e>| {
             sliding.for_each_tap(to, &[Val::filled(to, 0.0, ty)], |tap, sum| one(sum[0] + term(tap)))[0]
         };

@@ -21,7 +21,10 @@ impl Sliding {
         let mut output = Dims::new();
         for (axis, size) in input.iter().enumerate() {
             let (padded, reach) = (size + window.pad_low[axis] + pad_high[axis], window.reach(axis));
-            ensure!(reach <= padded, "the window spans {reach} of spatial axis {axis}, which has {padded} with its padding");
+            ensure!(
+                reach <= padded,
+                "the window spans {reach} of spatial axis {axis}, which has {padded} with its padding"
+            );
             output.push((padded - reach) / window.stride[axis] + 1);
         }
         Ok(Self { window, input: input.into(), output })
@@ -35,7 +38,10 @@ impl Sliding {
         let mut sliding = Self { window, input: Dims::new(), output: output.into() };
         for (axis, extent) in sliding.extent().into_iter().enumerate() {
             let (whole, padding) = (extent.saturating_add(extra[axis]), sliding.window.pad_low[axis] + pad_high[axis]);
-            ensure!(padding < whole, "a padding of {padding} leaves nothing of the {whole} entries of spatial axis {axis}");
+            ensure!(
+                padding < whole,
+                "a padding of {padding} leaves nothing of the {whole} entries of spatial axis {axis}"
+            );
             sliding.input.push(whole - padding);
         }
         Ok(sliding)
@@ -70,9 +76,15 @@ pub(crate) fn check(window: &Window, rank: usize, amounts: &[usize]) -> Result<(
     let lists = [("window", &size[..], 1), ("stride", stride, 1), ("dilation", dilation, 1)];
     for (what, list, least) in lists.into_iter().chain([("padding", &pad_low[..], 0), ("padding", amounts, 0)]) {
         ensure!(list.len() == rank, "the {what} {list:?} needs one entry for each of {rank} spatial axes");
-        ensure!(list.iter().all(|entry| (least..=LIMIT).contains(entry)), "the {what} {list:?} must be from {least} to 2^31 - 1");
+        ensure!(
+            list.iter().all(|entry| (least..=LIMIT).contains(entry)),
+            "the {what} {list:?} must be from {least} to 2^31 - 1"
+        );
     }
-    ensure!(size.iter().fold(1, |taps, &size| size.saturating_mul(taps)) <= LIMIT, "the window {size:?} has 2^31 taps or more");
+    ensure!(
+        size.iter().fold(1, |taps, &size| size.saturating_mul(taps)) <= LIMIT,
+        "the window {size:?} has 2^31 taps or more"
+    );
     Ok(())
 }
 

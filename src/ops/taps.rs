@@ -105,10 +105,12 @@ impl Sliding {
                 let after = |axis: usize| extent[axis] - self.span(axis) - self.fixed_start(tap, axis);
                 spread(self.per_axis(0, |axis| self.fixed_start(tap, axis)), self.per_axis(0, after))
             }
-            Tap::Counted(tap) => (0..self.rank()).fold(spread(self.per_axis(0, |_| 0), self.per_axis(0, |_| 0)), |run, axis| {
-                let zeros = zero(run).broadcast(&shape::resized(&run.shape(), axis + 1, extent[axis]), &[]);
-                zeros.apply(&UpdateSlice { axis: axis + 1 }, &[run, self.counted_start(tap, axis)])
-            }),
+            Tap::Counted(tap) => {
+                (0..self.rank()).fold(spread(self.per_axis(0, |_| 0), self.per_axis(0, |_| 0)), |run, axis| {
+                    let zeros = zero(run).broadcast(&shape::resized(&run.shape(), axis + 1, extent[axis]), &[]);
+                    zeros.apply(&UpdateSlice { axis: axis + 1 }, &[run, self.counted_start(tap, axis)])
+                })
+            }
         }
     }
 
@@ -121,7 +123,8 @@ impl Sliding {
 
     /// Repeats each value over its window, or its chosen tap, as `[N, output, size, output, size.., C]`.
     pub(super) fn tile<'e>(&self, values: Val<'e>, chosen: Option<Val<'e>>) -> Val<'e> {
-        let pairs: Dims = self.output.iter().zip(&self.window.size).flat_map(|(&output, &size)| [output, size]).collect();
+        let pairs: Dims =
+            self.output.iter().zip(&self.window.size).flat_map(|(&output, &size)| [output, size]).collect();
         let tiles = with_spatial(&values.shape(), &pairs);
         let taps: Dims = (1..=self.rank()).map(|axis| 2 * axis).collect();
         let repeated = values.unreduce(&tiles, &taps);

@@ -5,9 +5,9 @@ use super::check::Kind;
 use super::window_options::{Amounts, ConvOptions, Padding, PoolOptions};
 use crate::base::{DType, Dims, OrRaise, Result, ensure, shape};
 use crate::kernels::Window;
-use crate::ops::{Conv, Role, Sliding, sliding};
+use crate::ops::{Conv, MaxPool, Role, Sliding, SumPool, sliding};
 use crate::raw;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, bind};
 
 impl Tensor {
     /// Convolves, without flipping the kernel, over one to three spatial axes. The layouts are:
@@ -42,7 +42,7 @@ impl Tensor {
     #[track_caller]
     pub fn max_pool(&self, options: &PoolOptions) -> Tensor {
         let (x, sliding, _) = self.pooling("max_pool", options);
-        raw::max_pool_over(&x, sliding).0.images_from_last(options.channels_last)
+        raw::pair(&MaxPool(sliding), &x).0.images_from_last(options.channels_last)
     }
 
     /// [`max_pool`](Self::max_pool), and as `I64` where each value came from: its row-major position among the spatial
@@ -50,14 +50,15 @@ impl Tensor {
     #[track_caller]
     pub fn max_pool_with_indices(&self, options: &PoolOptions) -> (Tensor, Tensor) {
         let (x, sliding, _) = self.pooling("max_pool_with_indices", options);
-        let (values, chosen) = raw::max_pool_over(&x, sliding.clone());
+        let (values, chosen) = raw::pair(&MaxPool(sliding.clone()), &x);
         let Sliding { window, input, .. } = sliding;
         let (taps, mut indices) = (chosen.cast(DType::I64), Tensor::zeros(chosen.shape(), DType::I64));
         for (axis, inner) in shape::row_major(&window.size).into_iter().enumerate() {
             let start = raw::iota(chosen.shape(), axis + 1, DType::I64) * window.stride[axis] - window.pad_low[axis];
             let at = start + &taps / inner % window.size[axis] * window.dilation[axis];
             // Padding is chosen only when all values are the least, and then the first real one is as good.
-            let inside = at.lt(0).select(at.remainder(window.dilation[axis]), &at).minimum(input[axis].saturating_sub(1));
+            let inside =
+                at.lt(0).select(at.remainder(window.dilation[axis]), &at).minimum(input[axis].saturating_sub(1));
             indices = indices * input[axis] + inside;
         }
         (values.images_from_last(options.channels_last), indices.images_from_last(options.channels_last))
@@ -69,7 +70,7 @@ impl Tensor {
         Kind::Float.expect("avg_pool", self);
         let (x, sliding, pad_high) = self.pooling("avg_pool", options);
         let wide = if x.dtype().is_half() { DType::F32 } else { x.dtype() };
-        let sums = raw::sum_pool_over(&x.cast(wide), sliding.clone());
+        let sums = bind(&SumPool { sliding: sliding.clone(), transposed: false }, &[&x.cast(wide)]);
         let mut divisor = Tensor::ones([1], wide);
         for axis in (0..sliding.rank()).rev() {
             let counts = counted_taps(&sliding, axis, options.count_include_pad.then_some(pad_high[axis]));
@@ -92,15 +93,17 @@ impl Tensor {
             _ => kernel.clone(),
         };
         let planned = plan_conv(gives, &x, &weights, options);
-        let conv = planned.map_err(|why| why.context(format_args!("{op}: cannot convolve {} with {}", self.ty(), kernel.ty())));
-        raw::convolve(&x, &weights, conv.or_raise()).images_from_last(options.channels_last)
+        let conv = planned
+            .map_err(|why| why.context(format_args!("{op}: cannot convolve {} with {}", self.ty(), kernel.ty())));
+        bind(&conv.or_raise(), &[&x, &weights]).images_from_last(options.channels_last)
     }
 
     /// This tensor with its channels last, the window's travel over it, and the padding after each axis.
     #[track_caller]
     fn pooling(&self, op: &str, options: &PoolOptions) -> (Tensor, Sliding, Dims) {
         let x = self.images_to_last(options.channels_last);
-        let planned = plan_pool(&x, options).map_err(|why| why.context(format_args!("{op}: cannot pool {}", self.ty())));
+        let planned =
+            plan_pool(&x, options).map_err(|why| why.context(format_args!("{op}: cannot pool {}", self.ty())));
         let (sliding, pad_high) = planned.or_raise();
         (x, sliding, pad_high)
     }
@@ -118,7 +121,8 @@ impl Tensor {
 
 /// A checked window with no padding yet.
 fn window(size: Dims, stride: &Amounts, dilation: &Amounts, rank: usize) -> Result<Window> {
-    let window = Window { size, stride: stride.on(rank), dilation: dilation.on(rank), pad_low: Dims::from_elem(0, rank) };
+    let window =
+        Window { size, stride: stride.on(rank), dilation: dilation.on(rank), pad_low: Dims::from_elem(0, rank) };
     sliding::check(&window, rank, &window.pad_low).map(|()| window)
 }
 
@@ -145,7 +149,8 @@ fn plan_conv(gives: Role, x: &Tensor, kernel: &Tensor, options: &ConvOptions) ->
         for axis in (0..sizes.len()).filter(|_| options.padding.is_same()) {
             extra[axis] = extra[axis].max(window.stride[axis].saturating_sub(window.reach(axis)));
         }
-        let pad_high = options.padding.apply(&mut window, |window, axis| window.reach(axis) + extra[axis] - window.stride[axis]);
+        let pad_high =
+            options.padding.apply(&mut window, |window, axis| window.reach(axis) + extra[axis] - window.stride[axis]);
         Sliding::onto(window, sizes, &pad_high, &extra)?
     };
     let conv = Conv { gives, sliding, groups: options.groups };
@@ -172,6 +177,7 @@ fn counted_taps(sliding: &Sliding, axis: usize, pad_high: Option<usize>) -> Vec<
     let Window { size, stride, dilation, pad_low } = &sliding.window;
     let end = pad_low[axis] + sliding.input[axis];
     let (from, to) = pad_high.map_or((pad_low[axis], end), |high| (0, end + high));
-    let before = |bound: usize, stop: usize| bound.saturating_sub(stop * stride[axis]).div_ceil(dilation[axis]).min(size[axis]);
+    let before =
+        |bound: usize, stop: usize| bound.saturating_sub(stop * stride[axis]).div_ceil(dilation[axis]).min(size[axis]);
     (0..sliding.output[axis]).map(|stop| (before(to, stop) - before(from, stop)) as f64).collect()
 }

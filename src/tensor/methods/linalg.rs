@@ -40,7 +40,12 @@ impl Tensor {
         let (factors, rows) = raw::lu(self);
         let (factors, rows) = (system.batched(&factors), system.batched(&rows.expand_dims(-1)));
         let permuted = raw::gather(&system.columns, &rows, rows.rank() - 2);
-        system.answer(raw::triangular_solve(&factors, &raw::triangular_solve(&factors, &permuted, true, true), false, false))
+        system.answer(raw::triangular_solve(
+            &factors,
+            &raw::triangular_solve(&factors, &permuted, true, true),
+            false,
+            false,
+        ))
     }
 }
 
@@ -65,7 +70,11 @@ impl System {
         let Some(batch) = shape::broadcast(&a.shape()[..a.rank() - 2], batch) else {
             refuse!("{op}: the batch axes of {} and {} do not broadcast", a.ty(), b.ty());
         };
-        Self { op, columns: stretch(op, &columns, &shape::join(&[&batch, matrix])).into_owned(), is_vector: b.rank() == 1 }
+        Self {
+            op,
+            columns: stretch(op, &columns, &shape::join(&[&batch, matrix])).into_owned(),
+            is_vector: b.rank() == 1,
+        }
     }
 
     /// Other matrices with the same batch axes.

@@ -160,7 +160,15 @@ impl PoolOptions {
     /// Windows of `size` that lie side by side, with no padding, channels first.
     pub fn new(size: impl PerAxis) -> Self {
         let (size, padding, dilation) = (size.amounts(), Padding::Valid, Amounts::All(1));
-        Self { stride: size.clone(), size, padding, dilation, ceil_mode: false, count_include_pad: true, channels_last: false }
+        Self {
+            stride: size.clone(),
+            size,
+            padding,
+            dilation,
+            ceil_mode: false,
+            count_include_pad: true,
+            channels_last: false,
+        }
     }
 
     setters! {

@@ -1,0 +1,241 @@
+//! The cases, by family. A new primitive needs at least one.
+
+use std::sync::Arc;
+
+use tracewright::prelude::*;
+use tracewright::raw::{self, Binary, Reduction, Unary};
+
+use super::{Case, Operand};
+
+const KINDS: [Reduction; 4] = [Reduction::Sum, Reduction::Prod, Reduction::Max, Reduction::Min];
+
+/// A case from its operands, which the expression sees by the names given. It may yield any group of tensors.
+macro_rules! case {
+    ($(with $($setting:ident),+;)? |$($name:ident = $operand:expr),* $(,)?| $body:expr) => {
+        Case {
+            name: format!("{} {:?}", stringify!($body), ($($($setting,)+)?)),
+            operands: vec![$($operand),*],
+            function: Arc::new(move |args| {
+                let [$($name),*] = args else { unreachable!() };
+                $body.tensors()
+            }),
+            smooth: true,
+            reversible: true,
+            total: true,
+        }
+    };
+}
+
+impl Case {
+    fn not_smooth(self) -> Self {
+        Self { smooth: false, ..self }
+    }
+
+    fn forward_only(self) -> Self {
+        Self { reversible: false, ..self }
+    }
+
+    fn finite_only(self) -> Self {
+        Self { total: false, ..self }
+    }
+}
+
+fn data(shape: &[usize]) -> Operand {
+    Operand::Data(shape.to_vec(), -2.0, 2.0)
+}
+
+/// Reaches past both ends of the axes that the cases index.
+fn index(shape: &[usize]) -> Operand {
+    Operand::Whole(shape.to_vec(), -6, 6, DType::I32)
+}
+
+fn mask(shape: &[usize]) -> Operand {
+    Operand::Whole(shape.to_vec(), 0, 1, DType::Bool)
+}
+
+pub fn elementwise() -> Vec<Case> {
+    use {Binary::*, Unary::*};
+    let unary: [(&[Unary], f64, f64); 4] = [
+        (
+            &[Neg, Abs, Sign, Not, Exp, Expm1, Cbrt, Sin, Cos, Atan, Sinh, Cosh, Tanh, Asinh, Logistic, Erf, Erfc],
+            -3.0,
+            3.0,
+        ),
+        (&[Floor, Ceil, Round, IsFinite, Relu, Gelu, GeluSlope], -3.0, 3.0),
+        (&[Log1p, Tan, Asin, Acos, Atanh, ErfInv], -0.9, 0.9),
+        (&[Log, Sqrt, Rsqrt, Acosh, Lgamma, Digamma], 1.1, 4.0),
+    ];
+    let binary: [(&[Binary], f64, f64); 3] = [
+        (&[Add, Sub, Mul, Div, Rem, Atan2, NextAfter, Max, Min, Eq, Ne, Lt, Le, Gt, Ge], -3.0, 3.0),
+        (&[And, Or, Xor, ShiftLeft, ShiftRight, Threefry], -3.0, 3.0),
+        (&[Pow], 0.5, 3.0),
+    ];
+    let mut cases = Vec::new();
+    for (ops, low, high) in unary {
+        let values = || Operand::Data(vec![3, 8], low, high);
+        cases.extend(ops.iter().map(|&op| case!(with op; |x = values()| raw::unary(op, x))));
+    }
+    for (ops, low, high) in binary {
+        let values = || Operand::Data(vec![8, 16], low, high);
+        cases.extend(ops.iter().map(|&op| case!(with op; |a = values(), b = values()| raw::binary(op, a, b))));
+    }
+    for dtype in [DType::Bool, DType::I8, DType::U32, DType::I64, DType::BF16, DType::F32, DType::F64] {
+        let convert = case!(with dtype; |x = data(&[24])| raw::convert(x, dtype));
+        cases.push(if dtype.size() < 8 { convert.not_smooth() } else { convert });
+    }
+    for shape in [&[][..], &[0, 2], &[5]] {
+        cases.extend([
+            case!(|x = data(shape)| raw::unary(Tanh, x)),
+            case!(|a = data(shape), b = data(shape)| raw::binary(Mul, a, b)),
+            case!(|m = mask(shape), a = data(shape), b = data(shape)| raw::select(m, a, b)),
+            case!(|x = data(shape)| raw::stop_gradient(x)).not_smooth(),
+            case!(|x = data(shape)| raw::bitcast(x, if x.dtype().size() == 8 { DType::U64 } else { DType::I32 })),
+        ]);
+    }
+    cases.push(
+        case!(|x = Operand::Data(vec![6], -2.9, -2.1)| (raw::unary(Lgamma, x), raw::unary(Digamma, x))).finite_only(),
+    );
+    cases
+}
+
+pub fn arranging() -> Vec<Case> {
+    let mut cases = vec![
+        case!(|x = data(&[])| raw::broadcast(x, &[2, 3], &[])),
+        case!(|x = data(&[1, 1])| raw::reshape(x, &[])),
+        case!(|x = data(&[])| raw::pad(&raw::reverse(&raw::slice(x, &[], &[], &[]), &[]), x, &[], &[], &[])),
+        case!(|x = data(&[2, 3])| raw::iota(&[2, 3], 1, x.dtype()) * x + 2),
+        case!(|x = data(&[5, 4])| raw::slice(x, &[2, 1], &[2, 4], &[3, usize::MAX])),
+    ];
+    for n in [0, 3] {
+        cases.extend([
+            case!(|x = data(&[2, 1])| raw::broadcast(x, &[2, 4, n, 1], &[0, 2])),
+            case!(|x = data(&[2, n, 2])| raw::reshape(x, &[n, 4])),
+            case!(|x = data(&[2, n, 4])| raw::transpose(x, &[2, 0, 1])),
+            case!(|x = data(&[n, 7])| raw::slice(x, &[0, 1], &[n, 7], &[2, 3])),
+            case!(|x = data(&[2, n, 4])| raw::reverse(x, &[1, 2])),
+            case!(|a = data(&[2, n]), b = data(&[2, 1]), c = data(&[2, 2])| raw::concat(&[a, b, c, a], 1)),
+            case!(|x = data(&[2, n]), fill = data(&[])| raw::pad(x, fill, &[1, 2], &[0, 1], &[2, 1])),
+            case!(|x = data(&[2])| (raw::iota(&[n, 2], 0, x.dtype()), raw::iota(&[2, n], 0, x.dtype()))),
+        ]);
+    }
+    cases
+}
+
+pub fn indexing() -> Vec<Case> {
+    let unsigned = |shape: &[usize]| Operand::Whole(shape.to_vec(), -1, 4, DType::U64);
+    let mut cases = vec![
+        case!(|x = data(&[4]), i = unsigned(&[1])| raw::gather(x, i, 0)),
+        case!(|x = data(&[3, 4]), i = index(&[2, 3, 2])| raw::gather(x, i, 0)),
+        case!(|x = data(&[2, 4]), i = unsigned(&[])| raw::dynamic_slice(x, i, 2, 1)),
+        case!(|x = data(&[4]), i = index(&[1]), u = data(&[])| raw::scatter(x, i, u, 0, None)),
+    ];
+    for n in [0, 3] {
+        cases.extend([
+            case!(|x = data(&[2, 4, 3]), i = index(&[2, n, 1])| raw::gather(x, i, 1)),
+            case!(|x = data(&[4, n]), i = index(&[5, 1])| raw::gather(x, i, 0)),
+            case!(|x = data(&[2, 5, 2]), i = index(&[])| raw::dynamic_slice(x, i, n, 1)),
+            case!(|x = data(&[2, 5]), u = data(&[2, n]), i = index(&[])| raw::dynamic_update_slice(x, u, i, 1)),
+        ]);
+    }
+    for (kind, n) in KINDS.map(Some).into_iter().chain([None]).flat_map(|kind| [(kind, 0), (kind, 5)]) {
+        cases.push(case!(with kind; |x = data(&[2, 3, 2]), i = index(&[2, n, 1]), u = data(&[2, n, 2])| {
+            raw::scatter(x, i, u, 1, kind)
+        }));
+    }
+    cases
+}
+
+pub fn reducing() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for kind in KINDS {
+        cases.extend([
+            case!(with kind; |x = data(&[])| raw::reduce(kind, x, &[])),
+            case!(with kind; |x = data(&[2, 3, 2])| (raw::reduce(kind, x, &[0, 2]), raw::reduce(kind, x, &[1]))),
+            case!(with kind; |x = data(&[0, 2])| (raw::reduce(kind, x, &[1]), raw::cumulative(kind, x, 0, false))),
+            case!(with kind; |x = data(&[0, 2])| raw::reduce(kind, x, &[0])).not_smooth(),
+            case!(with kind; |x = data(&[5, 2])| (raw::cumulative(kind, x, 0, false), raw::cumulative(kind, x, 1, true))),
+        ]);
+    }
+    for shape in [&[0, 3][..], &[1], &[6, 5]] {
+        let last = shape.len() - 1;
+        cases.extend([
+            case!(|x = data(shape)| [Reduction::Max, Reduction::Min].map(|kind| raw::arg_reduce(kind, x, last))),
+            case!(|x = data(shape)| (raw::argsort(x, false, shape[last]), raw::argsort(x, true, 1))),
+        ]);
+    }
+    for shape in [&[0, 3][..], &[3, 0], &[1], &[12, 3]] {
+        cases.extend([
+            case!(|x = data(shape)| raw::softmax(x)),
+            case!(|x = data(shape)| raw::log_softmax(x)),
+            case!(|x = data(shape)| raw::normalize(x, 0.01)),
+        ]);
+    }
+    cases
+}
+
+pub fn windows() -> Vec<Case> {
+    let mut cases = vec![
+        case!(|x = data(&[2, 7, 4]), k = data(&[3, 2, 6])| raw::conv(x, k, &[3], &[2], &[(5, 0)], 2)),
+        case!(|x = data(&[2, 5, 4, 2]), k = data(&[2, 3, 2, 3])| raw::conv(x, k, &[2, 1], &[1, 1], &[(0, 0), (1, 1)], 1)),
+        case!(|x = data(&[1, 3, 2, 3, 2]), k = data(&[2, 1, 2, 1, 2])| raw::conv(x, k, &[1; 3], &[1; 3], &[(0, 1); 3], 2)),
+        case!(|x = data(&[0, 4, 2]), k = data(&[2, 2, 3])| raw::conv(x, k, &[1], &[1], &[(0, 0)], 1)),
+        case!(|x = data(&[2, 4, 0]), k = data(&[2, 0, 3])| raw::conv(x, k, &[1], &[1], &[(0, 0)], 1)),
+        case!(|x = data(&[2, 0, 2]), k = data(&[2, 2, 3])| raw::conv(x, k, &[1], &[1], &[(1, 2)], 1)),
+        case!(|x = data(&[2, 3, 2, 4]), k = data(&[3, 2, 3, 4])| {
+            raw::conv_transpose(x, k, &[2, 3], &[1, 2], &[(3, 1), (0, 1)], &[1, 4], 2)
+        }),
+    ];
+    // Whether the padding's zeros meet an infinite weight depends on the algorithm.
+    cases = cases.into_iter().map(Case::finite_only).collect();
+    type Pool = (&'static [usize], &'static [usize], &'static [usize], &'static [usize], &'static [(usize, usize)]);
+    let pools: [Pool; 7] = [
+        (&[2, 5, 4, 3], &[2, 2], &[2, 2], &[1, 1], &[(0, 0), (1, 1)]),
+        (&[2, 5, 6, 1], &[3, 2], &[1, 3], &[1, 2], &[(1, 2), (0, 0)]),
+        (&[1, 3, 2, 3, 2], &[2, 1, 2], &[1, 1, 2], &[1, 1, 1], &[(0, 0), (0, 0), (1, 0)]),
+        (&[1, 9, 13, 2], &[6, 6], &[2, 1], &[1, 2], &[(1, 0), (0, 1)]),
+        (&[2, 40, 1], &[40], &[1], &[1], &[(0, 0)]),
+        (&[0, 4, 2], &[2], &[1], &[1], &[(0, 0)]),
+        (&[2, 4, 0], &[2], &[2], &[1], &[(0, 0)]),
+    ];
+    for (shape, size, stride, dilation, padding) in pools {
+        cases.push(case!(with size; |x = data(shape)| raw::max_pool(x, size, stride, dilation, padding)));
+        cases.push(case!(with size; |x = data(shape)| raw::sum_pool(x, size, stride, dilation, padding)));
+    }
+    cases
+}
+
+pub fn algebra() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (a, b) in [(&[2, 3][..], &[3, 4][..]), (&[2, 1, 3], &[2, 3, 2]), (&[2, 0], &[0, 3]), (&[0, 2, 3], &[0, 3, 1])] {
+        cases.push(case!(|a = data(a), b = data(b)| raw::matmul(a, b)));
+    }
+    let heavy = |a: &Tensor| a + Tensor::eye(a.dim(-1), a.dtype()) * 8;
+    for (a, b) in [(&[2, 4, 4][..], &[2, 4, 3][..]), (&[1, 1], &[1, 1]), (&[0, 0], &[0, 2]), (&[0, 2, 2], &[0, 2, 1])] {
+        cases.extend([
+            case!(|a = data(a)| raw::cholesky(&heavy(a))).finite_only(),
+            case!(|a = data(a)| raw::lu(a)).finite_only(),
+            case!(|a = data(a), b = data(b)| raw::triangular_solve(&heavy(a), b, true, false)).finite_only(),
+            case!(|a = data(a), b = data(b)| raw::triangular_solve(a, b, false, true)).finite_only(),
+        ]);
+    }
+    cases.push(case!(|a = data(&[3, 3])| raw::cholesky(&-heavy(a))).not_smooth().finite_only());
+    cases
+}
+
+pub fn control() -> Vec<Case> {
+    let mut cases = vec![
+        case!(|p = mask(&[]), a = data(&[3]), b = data(&[3])| cond(p, || (a * b, a.clone()), || (a + 1, b * b))),
+        case!(|n = Operand::Whole(vec![], 0, 3, DType::I32), a = data(&[2]), b = data(&[2])| {
+            while_loop(|(i, _): &(Tensor, Tensor)| i.lt(n), |(i, x)| (i + 1, x * b), (n.zeros_like(), a.clone()))
+        })
+        .forward_only(),
+        case!(|a = data(&[3]), b = data(&[3])| checkpoint(|a: &Tensor| a * a * b, a)),
+        case!(|a = data(&[3]), b = data(&[3])| jit(|(a, b): (Tensor, Tensor)| &a * b + a).call((a.clone(), b.clone()))),
+    ];
+    for steps in [0, 3] {
+        cases.push(case!(|start = data(&[2]), xs = data(&[steps, 2]), w = data(&[2])| {
+            scan(|c: Tensor, x: &Tensor| (&c * w + x, c * x), start.clone(), xs)
+        }));
+    }
+    cases
+}
