@@ -166,20 +166,19 @@ fn sizes_past_the_limits() {
 
 #[test]
 fn wrong_random_arguments() {
-    let key = || Key::new(0);
     refused! { Inputs { x, n, .. },
-        key().normal([2], DType::I32) => "normal:", "float";
-        key().bits([2], DType::F32) => "bits:";
-        key().uniform([usize::MAX], DType::F32) => "uniform:";
-        key().uniform_in(1, 1, [2], DType::F32) => "uniform_in:", "empty";
-        key().uniform_in(0, f64::INFINITY, [2], DType::F32) => "uniform_in:";
-        key().truncated_normal(x, 2, [2], DType::F32) => "truncated_normal:";
-        key().bernoulli(1.5, [2]) => "bernoulli:";
-        key().bernoulli(x, [2]) => "bernoulli:";
-        key().randint(0, 257, [2], DType::U8) => "randint:";
-        key().randint(3, 3, [2], DType::I32) => "randint:";
-        key().categorical(n, 0) => "categorical:";
-        key().fold_in(x) => "fold_in:";
-        key().split_n(2).normal([2], DType::F32) => "normal:", "vmap";
+        Key::new(0).normal([2], DType::I32) => "normal:", "float";
+        Key::new(0).bits([2], DType::F32) => "bits:";
+        Key::new(0).uniform([usize::MAX], DType::F32) => "uniform:";
+        Key::new(0).uniform_in(1, 1, [2], DType::F32) => "uniform_in:", "empty";
+        Key::new(0).uniform_in(0, f64::INFINITY, [2], DType::F32) => "uniform_in:";
+        Key::new(0).truncated_normal(x, 2, [2], DType::F32) => "truncated_normal:";
+        Key::new(0).bernoulli(1.5, [2]) => "bernoulli:";
+        Key::new(0).bernoulli(x, [2]) => "bernoulli:";
+        Key::new(0).randint(0, 257, [2], DType::U8) => "randint:";
+        Key::new(0).randint(3, 3, [2], DType::I32) => "randint:";
+        Key::new(0).categorical(n, 0) => "categorical:";
+        Key::new(0).fold_in(x) => "fold_in:";
+        Key::new(0).split_n(2).normal([2], DType::F32) => "normal:", "vmap";
     }
 }
