@@ -1,10 +1,11 @@
 //! Writing a fused program. Operands of different extents are broadcast to each other, and what no output needs is
 //! dropped.
 
-use super::instruction::{Instruction, Op, RowFunction, Total};
+use super::instruction::{Instruction, Op, Total};
 use super::source::{Origin, Source};
 use super::{Arithmetic, Extent, RowProgram, Value};
 use crate::base::{Array, DType, Scalar};
+use crate::kernels::rows::RowFunction;
 use crate::kernels::{Kernel, Reduction};
 
 pub(crate) struct RowBuilder {
@@ -65,7 +66,7 @@ impl RowBuilder {
     /// Combines each row. This and all that follow, up to `store`, take `f32` or `f64`.
     pub fn reduce(&mut self, kind: Reduction, x: Value) -> Value {
         let x = self.full_floats(x);
-        self.push(Op::Reduce(kind), &[x], self.dtype(x), Extent::PER_ROW)
+        self.push(Op::Rows(RowFunction::Reduce(kind)), &[x], self.dtype(x), Extent::PER_ROW)
     }
 
     pub fn softmax(&mut self, x: Value) -> Value {

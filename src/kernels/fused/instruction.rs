@@ -5,7 +5,8 @@ use smallvec::SmallVec;
 use super::Arithmetic;
 use super::source::Source;
 use crate::base::DType;
-use crate::kernels::{Kernel, Reduction};
+use crate::kernels::Kernel;
+use crate::kernels::rows::RowFunction;
 
 /// The result of an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,23 +54,12 @@ pub(super) enum Op {
     Map(Kernel),
     /// With operands of any extent.
     Arithmetic(Arithmetic),
-    Reduce(Reduction),
     Rows(RowFunction),
     /// Room for the second result of the instruction that has it as its last operand.
     Second,
     Store(usize),
     /// Adds to one of the program's `Total`s.
     Add(usize),
-}
-
-/// The functions of `kernels::rows`.
-#[derive(Clone, Copy)]
-pub(super) enum RowFunction {
-    Softmax,
-    LogSoftmax,
-    SoftmaxTangent,
-    Normalize(f64),
-    NormalizeTangent,
 }
 
 /// An output that is a sum over all rows. Each task has a subtotal, and those are added in order.
@@ -89,6 +79,7 @@ impl Op {
     pub fn cost(&self) -> usize {
         match self {
             Self::Map(_) => 4,
+            Self::Rows(RowFunction::Reduce(_)) => 1,
             Self::Rows(_) => 8,
             _ => 1,
         }

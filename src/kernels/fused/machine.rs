@@ -3,20 +3,21 @@
 use std::ops::Range;
 use std::{ptr, slice};
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice_mut;
 use smallvec::SmallVec;
 
 use super::arithmetic::{self, Operand};
-use super::instruction::{Instruction, Op, RowFunction};
+use super::instruction::{Instruction, Op};
 use super::program::Run;
 use super::schedule::Home;
 use super::{RowProgram, Value};
 use crate::base::DType;
+use crate::kernels::Reduction;
 use crate::kernels::number::{with_bits, with_float};
+use crate::kernels::rows::RowFunction;
 use crate::kernels::scratch::Scratch;
 use crate::kernels::transfer::copy_matrix;
 use crate::kernels::vector::{CACHE_LINE, with_vector};
-use crate::kernels::{Reduction, rows};
 
 /// Where the current tile of a value is: its first element, and the elements from one row to the next.
 #[derive(Clone, Copy)]
@@ -150,23 +151,20 @@ impl<'a> Machine<'a> {
                     let out = Operand { start: out.start.cast(), stride: out.stride, repeats: false };
                     arithmetic::compute(*op, [operand(args[0]), operand(args[1]), out], size);
                 }
-                Op::Reduce(kind) => with_float!(dtype, T => {
-                    let x = self.views[args[0].0].span::<T>([height, program.size[1]]);
-                    rows::reduce_rows(*kind, x, program.size[1], out.span_mut([height, 1]));
-                }),
-                Op::Rows(function) => with_float!(dtype, T => {
-                    let (x, out) = (self.views[args[0].0].span::<T>(size), out.span_mut(size));
-                    let (second, last) = (self.views[args[1.min(args.len() - 1)].0], self.views[args[args.len() - 1].0]);
-                    match *function {
-                        RowFunction::Softmax => rows::softmax_rows(x, width, out),
-                        RowFunction::LogSoftmax => rows::log_softmax_rows(x, width, out),
-                        RowFunction::SoftmaxTangent => rows::softmax_tangent_rows(x, second.span(size), width, out),
-                        RowFunction::Normalize(eps) => rows::normalize_rows(x, width, eps, out, last.span_mut([height, 1])),
-                        RowFunction::NormalizeTangent => {
-                            rows::normalize_tangent_rows(x, last.span([height, 1]), second.span(size), width, out);
+                Op::Rows(function) => {
+                    let bytes = |value: Value| {
+                        let [rows, columns] = program.instructions[value.0].extent.of([height, tile.columns.len()]);
+                        self.views[value.0].line(0, rows * columns, dtype)
+                    };
+                    let (mut blocks, mut scales): ([&[u8]; 3], &mut [u8]) = ([&[]; 3], &mut []);
+                    for (position, (block, &arg)) in blocks.iter_mut().zip(args).enumerate() {
+                        match function {
+                            RowFunction::Normalize(_) if position == 1 => scales = &mut *bytes(arg),
+                            _ => *block = &*bytes(arg),
                         }
                     }
-                }),
+                    function.apply(dtype, tile.columns.len(), blocks, &mut *bytes(Value(index)), scales);
+                }
                 Op::Add(total) if is_first(step, tile) => self.add(*total, self.views[args[0].0], tile, size),
                 Op::Add(_) => {}
             }
@@ -222,8 +220,8 @@ impl<'a> Machine<'a> {
             }
             let (lines, len) = if x.stride == width { (1, height * width) } else { (height, width) };
             with_float!(total.dtype, T => for line in 0..lines {
-                let mut sum = [0.0];
-                rows::reduce_rows::<T>(Reduction::Sum, cast_slice(&*x.line(line, len, total.dtype)), len, &mut sum);
+                let (mut sum, args): ([T; 1], [&[u8]; 3]) = ([0.0], [&*x.line(line, len, total.dtype), &[], &[]]);
+                RowFunction::Reduce(Reduction::Sum).apply(total.dtype, len, args, cast_slice_mut(&mut sum), &mut []);
                 *subtotals.cast::<T>().add(tile.task) += sum[0];
             });
         }

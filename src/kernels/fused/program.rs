@@ -55,14 +55,18 @@ impl RowProgram {
     pub(super) fn new(size: [usize; 2], instructions: Vec<Instruction>, totals: Vec<Total>) -> Self {
         let ([rows, columns], schedule) = (size, Schedule::new(&instructions));
         let body = || schedule.body.iter().map(|&index| &instructions[index]);
-        let whole_rows = body().any(|step| matches!(step.op, Op::Reduce(_) | Op::Rows(_)));
+        let whole_rows = body().any(|step| matches!(step.op, Op::Rows(_)));
         let element_size = instructions.iter().map(|step| step.dtype.size()).max().unwrap_or(1);
         let wide = instructions.iter().zip(&schedule.homes).filter(|(step, _)| step.extent.columns);
         let buffers = wide.filter_map(|(_, home)| home.buffer()).collect::<std::collections::BTreeSet<_>>().len();
         let tile = (TILE_BYTES / (element_size * buffers.max(1))).clamp(TILE.start, TILE.end);
         let tile = (1 << tile.ilog2()).max(if whole_rows { columns } else { 0 }).min(rows * columns);
 
-        let cost = body().filter(|step| step.extent.columns).map(|step| step.op.cost()).sum::<usize>() + 1;
+        let cost = body()
+            .filter(|step| step.extent.columns || matches!(step.op, Op::Rows(_)))
+            .map(|step| step.op.cost())
+            .sum::<usize>()
+            + 1;
         let work = (rows * columns).saturating_mul(cost);
         let elements = (work / MAX_TASKS).max(TASK_WORK).div_ceil(cost).clamp(tile, TASK_TILES * tile);
         let width = if rows * tile >= elements { tile } else { (elements / rows).next_multiple_of(tile) }.min(columns);

@@ -1,7 +1,8 @@
 //! Deciding when each instruction runs and where its result lives.
 
 use super::Extent;
-use super::instruction::{Instruction, Op, RowFunction};
+use super::instruction::{Instruction, Op};
+use crate::kernels::rows::RowFunction;
 
 /// Where an instruction puts its result.
 #[derive(Clone, Copy, PartialEq)]

@@ -13,8 +13,6 @@ use crate::base::DType;
 /// cancellation for negative `x`.
 const GELU_LINEAR: f64 = 1.595_769_121_605_730_8;
 const GELU_CUBIC: f64 = GELU_LINEAR * 0.044715;
-/// Beyond this the logistic factor is exactly 0 or 1, even in `f64`.
-const GELU_SATURATED: f64 = 30.0;
 
 macro_rules! by_precision {
     ($($name:ident($($x:ident),+): $single:expr, $double:expr;)*) => {$(
@@ -31,6 +29,9 @@ macro_rules! by_precision {
 
 by_precision! {
     exp(x): single::exp, libm::exp;
+    weight(x): single::weight, libm::exp;
+    gelu(x): single::gelu, double::gelu;
+    gelu_slope(x): single::gelu_slope, double::gelu_slope;
     expm1(x): single::expm1, libm::expm1;
     log(x): single::log, libm::log;
     log1p(x): single::log1p, libm::log1p;
@@ -90,22 +91,13 @@ pub(crate) fn logistic<T: Float>(x: T) -> T {
     (if x < T::ZERO { small } else { T::ONE }) / (T::ONE + small)
 }
 
-/// The tanh approximation of GELU. At the infinities it has its limits.
+/// The derivative of `gelu`, given the exponential of minus the magnitude of its logistic's argument.
 #[inline(always)]
-pub(crate) fn gelu<T: Float>(x: T) -> T {
-    let x = at_least(x, T::from_f64(-GELU_SATURATED));
-    x / (T::ONE + exp(x * (T::from_f64(-GELU_LINEAR) - T::from_f64(GELU_CUBIC) * x * x)))
-}
-
-/// The derivative of `gelu`.
-#[inline(always)]
-pub(crate) fn gelu_slope<T: Float>(x: T) -> T {
-    let x = at_most(at_least(x, T::from_f64(-GELU_SATURATED)), T::from_f64(GELU_SATURATED));
-    let (linear, square) = (T::from_f64(GELU_LINEAR), x * x);
-    let small = exp(-(x * (linear + T::from_f64(GELU_CUBIC) * square)).abs());
+fn gelu_slope_from<T: Float>(x: T, small: T) -> T {
     let upper = T::ONE / (T::ONE + small);
     let lower = small * upper;
-    (if x < T::ZERO { lower } else { upper }) + upper * lower * x * (linear + T::from_f64(3.0 * GELU_CUBIC) * square)
+    let growth = x * (T::from_f64(GELU_LINEAR) + T::from_f64(3.0 * GELU_CUBIC) * (x * x));
+    (if x < T::ZERO { lower } else { upper }) + upper * (lower * growth)
 }
 
 /// -1 or 1, but NaN and the zeros stay as they are.

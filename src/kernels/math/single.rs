@@ -5,7 +5,7 @@
 
 use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
-use super::{at_least, at_most};
+use super::{GELU_CUBIC, GELU_LINEAR, at_least, at_most, gelu_slope_from};
 
 /// ln 2 in two parts, the first so short that its product with an exponent is exact.
 const LN_2_HIGH: f32 = 0.693359375;
@@ -49,6 +49,52 @@ pub(super) fn exp(x: f32) -> f32 {
     let first = power_of_two(n >> 1);
     let result = q.mul_add(first, first) * power_of_two(n - (n >> 1));
     if x < -104.0 { 0.0 } else { result }
+}
+
+/// Adding this rounds like `ROUNDER`, and leaves the biased exponent of that power of two in the low bits.
+const EXPONENT_ROUNDER: f32 = ROUNDER + 127.0;
+
+/// `exp(x)` for `x <= 0`, to 2 ulp, but 0 instead of a subnormal. It is what softmax needs, in half the instructions.
+#[inline(always)]
+pub(super) fn weight(x: f32) -> f32 {
+    let x = at_least(x, -88.0);
+    let shifted = x.mul_add(LOG2_E, EXPONENT_ROUNDER);
+    let n = shifted - EXPONENT_ROUNDER;
+    let r = n.mul_add(-LN_2_LOW, n.mul_add(-LN_2_HIGH, x));
+    let fraction = polynomial(r, [8.290315e-3, 4.189793e-2, 0.16667636, 0.4999915, 0.9999997, 1.0]);
+    fraction * f32::from_bits(shifted.to_bits() << MANTISSA_BITS)
+}
+
+/// Two factors of `2^x`, for `x` that rounds to -127 (which gives 0) up to 128 (which gives infinity).
+#[inline(always)]
+fn split_exp2(x: f32) -> (f32, f32) {
+    let shifted = x + EXPONENT_ROUNDER;
+    let f = x - (shifted - EXPONENT_ROUNDER);
+    let fraction = polynomial(f, [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 0.24022242, 0.693147, 1.0]);
+    (fraction, f32::from_bits(shifted.to_bits() << MANTISSA_BITS))
+}
+
+/// The `t` with `gelu(x) = x / (1 + 2^t)`. It rounds to 128 at -10.06, and to 127 at -10.03.
+#[inline(always)]
+fn gelu_exponent(x: f32) -> f32 {
+    const SCALE: f64 = -std::f64::consts::LOG2_E;
+    x * (x * x).mul_add((SCALE * GELU_CUBIC) as f32, (SCALE * GELU_LINEAR) as f32)
+}
+
+/// The tanh approximation of GELU. At the infinities it has its limits.
+#[inline(always)]
+pub(super) fn gelu(x: f32) -> f32 {
+    let x = at_least(x, -10.06);
+    let (fraction, power) = split_exp2(at_least(gelu_exponent(x), -100.0));
+    x / fraction.mul_add(power, 1.0)
+}
+
+/// The derivative of `gelu`.
+#[inline(always)]
+pub(super) fn gelu_slope(x: f32) -> f32 {
+    let x = at_most(at_least(x, -10.03), 10.03);
+    let (fraction, power) = split_exp2(gelu_exponent(x.abs()));
+    gelu_slope_from(x, fraction * power)
 }
 
 #[inline(always)]

@@ -48,3 +48,20 @@ fn special_functions_have_their_known_values() {
         assert!((math::erfc(math::erf_inv(x)) / (1.0 - x) - 1.0).abs() < 1e-12, "{x}");
     }
 }
+
+#[test]
+fn single_precision_gelu_follows_double_precision() {
+    use crate::kernels::math::{gelu, gelu_slope};
+    for x in (-12_000..12_000).map(|step| step as f32 * 1e-3) {
+        // In the negative tail a change of one ulp in `x` changes the result by many.
+        let tolerance = f64::from(f32::EPSILON * (2.0 - 3.0 * x.min(0.0) - 0.15 * x.min(0.0).powi(3)));
+        let (value, slope) = (gelu(f64::from(x)), gelu_slope(f64::from(x)));
+        assert!((f64::from(gelu(x)) - value).abs() <= tolerance * value.abs() + 1e-36, "gelu({x})");
+        let scale = slope.abs().max(if x > -2.0 { 1.0 } else { 0.0 });
+        assert!((f64::from(gelu_slope(x)) - slope).abs() <= 2.0 * tolerance * scale + 1e-35, "slope at {x}");
+    }
+    let ends = [f32::NEG_INFINITY, -1e30, -0.0, 1e30, f32::INFINITY];
+    assert_eq!(ends.map(|x| gelu(x).to_bits()), [-0.0, -0.0, -0.0, 1e30, f32::INFINITY].map(f32::to_bits));
+    assert_eq!(ends.map(gelu_slope), [0.0, 0.0, 0.5, 1.0, 1.0]);
+    assert!(gelu(f32::NAN).is_nan() && gelu_slope(f32::NAN).is_nan());
+}

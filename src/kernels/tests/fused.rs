@@ -131,12 +131,6 @@ impl Case {
     }
 }
 
-/// Runs `case` on all threads, or on one with another instruction set.
-fn at_some_level(rng: &mut Rng, case: impl FnOnce(&mut Rng)) {
-    let level = pick(rng, simd::Level::ALL);
-    if level < simd::level() { simd::serially_at(level, || case(rng)) } else { case(rng) }
-}
-
 fn extend(case: &mut Case, rng: &mut Rng) {
     let with_rows = rng.bool();
     for _ in 0..rng.usize(1..10) {

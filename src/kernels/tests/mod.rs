@@ -99,6 +99,12 @@ fn same_at_every_level(compute: impl Fn() -> Array) -> Array {
     result
 }
 
+/// Runs `case` on all threads, or on one with another instruction set.
+fn at_some_level(rng: &mut Rng, case: impl FnOnce(&mut Rng)) {
+    let level = pick(rng, simd::Level::ALL);
+    if level < simd::level() { simd::serially_at(level, || case(rng)) } else { case(rng) }
+}
+
 fn coordinates(shape: &[usize], position: usize) -> Dims {
     shape.iter().zip(shape::row_major(shape)).map(|(size, stride)| position / stride % size).collect()
 }

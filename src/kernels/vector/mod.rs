@@ -88,6 +88,27 @@ pub(super) trait Vector: Copy {
         unsafe { if count == Self::LANES { self.store(to) } else { self.store_first(to, count) } }
     }
 
+    /// The first `count` lanes, and `fill` in the others.
+    #[inline(always)]
+    unsafe fn padded(self, count: usize, fill: Self::Element) -> Self {
+        // SAFETY: a vector is an array of its lanes.
+        unsafe { Self::from_fn(|lane| if lane < count { self.lane(lane) } else { fill }) }
+    }
+
+    /// The greatest lane, where a NaN may or may not count.
+    #[inline(always)]
+    unsafe fn greatest(self) -> Self::Element {
+        // SAFETY: these are the vector's lanes.
+        let lanes = (0..Self::LANES).map(|lane| unsafe { self.lane(lane) });
+        lanes.fold(Self::Element::LOWEST, |a, b| if a > b { a } else { b })
+    }
+
+    #[inline(always)]
+    unsafe fn lane(self, index: usize) -> Self::Element {
+        // SAFETY: a vector is an array of its lanes, and the caller asks for one of them.
+        unsafe { *(&raw const self).cast::<Self::Element>().add(index) }
+    }
+
     /// `f` of each pair of lanes. The compiler makes vector instructions of it, if `f` has no branches or calls.
     #[inline(always)]
     unsafe fn zip(mut self, other: Self, f: impl Fn(Self::Element, Self::Element) -> Self::Element) -> Self {

@@ -56,6 +56,13 @@ impl Vector for F32x8 {
             let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
             _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)))
         };
+        greatest(self) -> f32 = {
+            let four = _mm_max_ps(_mm256_castps256_ps128(self), _mm256_extractf128_ps::<1>(self));
+            let two = _mm_max_ps(four, _mm_movehl_ps(four, four));
+            _mm_cvtss_f32(_mm_max_ss(two, _mm_movehdup_ps(two)))
+        };
+        padded(self, count: usize, fill: f32) -> Self =
+            _mm256_blendv_ps(Self::splat(fill), self, _mm256_castsi256_ps(first_words(count)));
         load_first(from: *const f32, count: usize) -> Self = _mm256_maskload_ps(from, first_words(count));
         store_first(self, to: *mut f32, count: usize) -> () = _mm256_maskstore_ps(to, first_words(count), self);
         load_transposed(address: impl Fn(usize) -> *const f32) -> [Self; 4] = {
@@ -76,6 +83,8 @@ impl Vector for F32x16 {
         add(self, other: Self) -> Self = _mm512_add_ps(self, other);
         mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps(self, factor, addend);
         sum(self) -> f32 = _mm512_reduce_add_ps(self);
+        greatest(self) -> f32 = _mm512_reduce_max_ps(self);
+        padded(self, count: usize, fill: f32) -> Self = _mm512_mask_blend_ps(first_bits(count), Self::splat(fill), self);
         load_first(from: *const f32, count: usize) -> Self = _mm512_maskz_loadu_ps(first_bits(count), from);
         store_first(self, to: *mut f32, count: usize) -> () = _mm512_mask_storeu_ps(to, first_bits(count), self);
         load_transposed(address: impl Fn(usize) -> *const f32) -> [Self; 4] = {

@@ -1,0 +1,177 @@
+//! The row-wise functions on dense runs of rows, as both whole arrays and the tiles of fused programs use them.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use super::loops::{map, map_and_sum, peak, scale, sum};
+use crate::base::DType;
+use crate::kernels::fold::with_fold;
+use crate::kernels::number::Float;
+use crate::kernels::vector::{Vector, with_vector};
+use crate::kernels::{Reduction, lanes, math};
+
+/// Short rows are taken in blocks of up to this many rows and elements, and each pass runs over the whole block. The
+/// work on one row then overlaps with that on the next, and divisions and logarithms fill whole vectors.
+const BLOCK_ROWS: usize = 32;
+const BLOCK: usize = 2048;
+
+#[derive(Clone, Copy)]
+pub(in crate::kernels) enum RowFunction {
+    Softmax,
+    LogSoftmax,
+    /// Of the softmax and a tangent.
+    SoftmaxTangent,
+    /// Also gives each row's scale.
+    Normalize(f64),
+    /// Of the normalised rows, a tangent and the scales.
+    NormalizeTangent,
+    /// Gives one value for each row.
+    Reduce(Reduction),
+}
+
+impl RowFunction {
+    /// Fills `out`, and `scales` if the function gives them, from rows of `len > 0` elements of `f32` or `f64`.
+    pub fn apply(self, dtype: DType, len: usize, args: [&[u8]; 3], out: &mut [u8], scales: &mut [u8]) {
+        // SAFETY: `with_vector` checks the CPU.
+        unsafe {
+            match dtype {
+                DType::F32 => with_vector!(f32, V => self.apply_with::<V, f32>(len, args, out, scales)),
+                DType::F64 => with_vector!(f64, V => self.apply_with::<V, f64>(len, args, out, scales)),
+                other => unreachable!("this kernel does not take {other}"),
+            }
+        }
+    }
+
+    unsafe fn apply_with<V: Vector<Element = T>, T: Float>(
+        self,
+        len: usize,
+        args: [&[u8]; 3],
+        out: &mut [u8],
+        scales: &mut [u8],
+    ) {
+        let [x, t, given_scales] = args.map(typed::<T>);
+        let out: &mut [T] = cast_slice_mut(out);
+        let block = (BLOCK / len).clamp(1, BLOCK_ROWS);
+        // SAFETY: the caller has checked the CPU, and all the rows that a loop gets are `len` long.
+        unsafe {
+            macro_rules! enabled {
+                ($body:expr) => {
+                    V::enabled(
+                        #[inline(always)]
+                        || $body,
+                    )
+                };
+            }
+            match self {
+                Self::Softmax | Self::LogSoftmax => {
+                    for (out, x) in out.chunks_mut(block * len).zip(x.chunks(block * len)) {
+                        enabled!(exponentiate::<V, T>(x, len, matches!(self, Self::LogSoftmax), out));
+                    }
+                }
+                Self::SoftmaxTangent => {
+                    enabled!(for ((out, y), t) in rows_mut(out, len).zip(rows(x, len)).zip(rows(t, len)) {
+                        let along = sum::<V, T>(y, t, T::times);
+                        map::<V, T>(y, t, out, |y, t| y * (t - along));
+                    })
+                }
+                Self::Normalize(eps) => {
+                    let scales = cast_slice_mut(scales).chunks_mut(block);
+                    for ((out, x), scales) in out.chunks_mut(block * len).zip(x.chunks(block * len)).zip(scales) {
+                        enabled!(normalize::<V, T>(x, len, T::from_f64(eps), out, scales));
+                    }
+                }
+                Self::NormalizeTangent => enabled!({
+                    let share = T::from_f64(1.0 / len as f64);
+                    for (((out, y), t), &scale) in
+                        rows_mut(out, len).zip(rows(x, len)).zip(rows(t, len)).zip(given_scales)
+                    {
+                        let (mean, along) = (sum::<V, T>(t, t, |t, _| t) * share, sum::<V, T>(y, t, T::times) * share);
+                        map::<V, T>(y, t, out, |y, t| scale * (t - mean - y * along));
+                    }
+                }),
+                Self::Reduce(Reduction::Sum) => enabled!(for (out, x) in out.iter_mut().zip(rows(x, len)) {
+                    *out = sum::<V, T>(x, x, |x, _| x);
+                }),
+                Self::Reduce(kind) => {
+                    enabled!(with_fold!(kind, T::DTYPE, F => for (out, x) in out.iter_mut().zip(rows(x, len)) {
+                        *out = lanes::fold::<F, T>(x);
+                    }))
+                }
+            }
+        }
+    }
+}
+
+/// An operand that is left out need not be aligned.
+fn typed<T: Float>(bytes: &[u8]) -> &[T] {
+    if bytes.is_empty() { &[] } else { cast_slice(bytes) }
+}
+
+/// Like `chunks_exact`, without its division.
+#[inline(always)]
+fn rows<T>(mut values: &[T], len: usize) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || values.split_off(..len))
+}
+
+#[inline(always)]
+fn rows_mut<T>(mut values: &mut [T], len: usize) -> impl Iterator<Item = &mut [T]> {
+    std::iter::from_fn(move || values.split_off_mut(..len))
+}
+
+/// The softmax of a block, or its logarithm. A NaN reaches the whole row through the total.
+#[inline(always)]
+unsafe fn exponentiate<V: Vector<Element = T>, T: Float>(x: &[T], len: usize, log: bool, out: &mut [T]) {
+    let (mut peaks, mut totals) = ([T::ZERO; BLOCK_ROWS], [T::ONE; BLOCK_ROWS]);
+    let totals = &mut totals[..out.len() / len];
+    // SAFETY: the caller has checked the CPU, and all rows are `len` long.
+    unsafe {
+        for (slot, x) in peaks[..totals.len()].iter_mut().zip(rows(x, len)) {
+            *slot = peak::<V>(x);
+        }
+        for (((out, x), &peak), total) in rows_mut(out, len).zip(rows(x, len)).zip(&peaks).zip(&mut *totals) {
+            *total = map_and_sum::<V, T>(
+                x,
+                out,
+                #[inline(always)]
+                |x| math::weight(x - peak),
+            );
+        }
+        if !log {
+            totals.iter_mut().for_each(|total| *total = T::ONE / *total);
+            for (out, &share) in rows_mut(out, len).zip(&*totals) {
+                scale::<V, T>(out, share);
+            }
+            return;
+        }
+        // The greatest weight is 1. Adding it first would round away the logarithm of a probability near 1.
+        for (weights, total) in rows(out, len).zip(&mut *totals) {
+            let (rest, unless_one) = (*total - T::ONE, |weight, _| if weight == T::ONE { T::ZERO } else { weight });
+            *total = if rest < T::ONE { sum::<V, T>(weights, weights, unless_one) } else { rest };
+        }
+        for total in &mut *totals {
+            *total = math::log1p(*total);
+        }
+        for (((out, x), &peak), &total) in rows_mut(out, len).zip(rows(x, len)).zip(&peaks).zip(&*totals) {
+            map::<V, T>(x, x, out, |x, _| x - peak - total);
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn normalize<V: Vector<Element = T>, T: Float>(x: &[T], len: usize, eps: T, out: &mut [T], scales: &mut [T]) {
+    let (mut means, count) = ([T::ZERO; BLOCK_ROWS], T::from_f64(len as f64));
+    // SAFETY: the caller has checked the CPU, and all rows are `len` long.
+    unsafe {
+        for (mean, x) in means[..scales.len()].iter_mut().zip(rows(x, len)) {
+            *mean = sum::<V, T>(x, x, |x, _| x) / count;
+        }
+        for ((squares, x), &mean) in scales.iter_mut().zip(rows(x, len)).zip(&means) {
+            *squares = sum::<V, T>(x, x, |x, _| (x - mean) * (x - mean));
+        }
+        for scale in &mut *scales {
+            *scale = math::rsqrt(*scale / count + eps);
+        }
+        for (((out, x), &mean), &scale) in rows_mut(out, len).zip(rows(x, len)).zip(&means).zip(&*scales) {
+            map::<V, T>(x, x, out, |x, _| (x - mean) * scale);
+        }
+    }
+}
