@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::unary::eval_elementwise;
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
-use crate::kernels::{Kernel, kernel, math};
+use crate::kernels::{self, Kernel, kernel, math};
 
 /// How the op is written in StableHLO.
 enum Form {
@@ -80,7 +80,7 @@ table! {
         |a, b, y, t| [t * (b * a.binary(Binary::Pow, b.ne(0.0).select(b - 1.0, 0.0))), t * (y * a.ne(0.0).select(a, 1.0).log())];
     Atan2 "atan2", kernel!(|a, b| float: math::atan2(a, b)), Op("stablehlo.atan2"),
         |a, b, _, t| [t * (b / (a.square() + b.square())), t * (-a / (a.square() + b.square()))];
-    NextAfter "nextafter", kernel!(|a, b| float: math::next_after(a, b)), Op("chlo.next_after"), |_, _, _, t| [t, None];
+    NextAfter "nextafter", kernels::next_after_kernel, Op("chlo.next_after"), |_, _, _, t| [t, None];
     Max "maximum", kernel!(|a, b| float: math::maximum(a, b), int: a.max(b), bool: a | b), Op("stablehlo.maximum"),
         |a, b, y, t| [t * share(a, b, y), t * share(b, a, y)];
     Min "minimum", kernel!(|a, b| float: math::minimum(a, b), int: a.min(b), bool: a & b), Op("stablehlo.minimum"),
@@ -134,8 +134,17 @@ impl Primitive for Binary {
                 to.op(if types[0].dtype.is_signed_integer() { signed } else { unsigned }, args, "", types)
             }
             Compare(direction) => {
-                let attribute = format!("comparison_direction = #stablehlo<comparison_direction {direction}>");
-                to.op("stablehlo.compare", args, &attribute, types)
+                // Left to be inferred, a comparison of signed constants is folded as if they were unsigned.
+                let order = match args[0].dtype() {
+                    dtype if dtype.is_float() => "FLOAT",
+                    dtype if dtype.is_signed_integer() => "SIGNED",
+                    _ => "UNSIGNED",
+                };
+                let attributes = format!(
+                    "comparison_direction = #stablehlo<comparison_direction {direction}>, \
+                     compare_type = #stablehlo<comparison_type {order}>"
+                );
+                to.op("stablehlo.compare", args, &attributes, types)
             }
             Composed(compose) => one(compose(args[0], args[1])),
         }
