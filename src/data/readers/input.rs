@@ -75,6 +75,7 @@ pub(super) fn read_error(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => bad_data("the file is truncated"),
         io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput => bad_data(format!("the file is damaged: {error}")),
+        io::ErrorKind::Unsupported => bad_data(error),
         io::ErrorKind::OutOfMemory => Error::new(ErrorKind::OutOfMemory, error),
         _ => error.into(),
     }

@@ -18,7 +18,7 @@ fn stored_pipeline(seed: u64) -> Dataset<Tensor> {
 #[test]
 fn a_position_stored_by_another_process_gives_the_remaining_elements() {
     let position: Position = STORED.parse().unwrap();
-    let remaining = [vec![0]];
+    let remaining = [vec![10, 9, 0], vec![9, 11, 6, 7], vec![8, 0, 4, 2], vec![1, 3, 10]];
     assert_eq!((position.delivered(), &batches(&stored_pipeline(1))[5..]), (5, &remaining[..]));
     for data in [stored_pipeline(1), stored_pipeline(1).prefetch(2)] {
         assert_eq!(data.resume(&position).unwrap().map(|batch| flat(&batch.unwrap())).collect::<Vec<_>>(), remaining);

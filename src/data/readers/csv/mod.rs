@@ -155,7 +155,7 @@ impl Csv {
     pub fn tensors(&self, columns: impl IntoIterator<Item: Column>, dtype: DType) -> Dataset<Tensor> {
         let (options, columns): (_, Vec<_>) =
             (self.clone(), columns.into_iter().map(|column| column.label().into_owned()).collect());
-        Dataset::new(self.plan(&format!("{} columns as {dtype}", columns.len())), move |pass| {
+        Dataset::new(self.plan(&format!("rows as {dtype}[{}]", columns.len())), move |pass| {
             let (options, columns) = (options.clone(), columns.clone());
             deferred(move || tensors::cursor(RowReader::open(options)?, &columns, dtype, pass.batch))
         })
