@@ -21,10 +21,10 @@ mod transforms;
 
 pub use api::jit::{Jit, jit, trace};
 pub use api::{
-    Objective, Pullback, barrier, checkpoint, cond, custom_vjp, grad, hessian, jacobian, jvp, lazy, scan,
-    value_and_grad, vjp, vmap, while_loop,
+    Destination, Device, Mesh, Objective, Pullback, Sharding, Transfer, barrier, checkpoint, cond, custom_vjp, devices,
+    grad, hessian, jacobian, jvp, lazy, scan, value_and_grad, vjp, vmap, while_loop,
 };
-pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Result, catch};
+pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Precision, Result, catch};
 pub use compile::{Report, Stats, assert_no_compiles, report, stats};
 pub use data::Dataset;
 pub use half::{bf16, f16};
@@ -40,10 +40,10 @@ pub use tracewright_macros::TensorGroup;
 pub mod prelude {
     pub use crate::Key;
     pub use crate::{
-        Axes, Axis, Config, ConvOptions, DType, Dataset, Element, Ellipsis, ErrorKind, Jit, NewAxis, NewShape, Operand,
-        PadMode, Padding, PoolOptions, Pullback, Shape, Stats, Step, Tensor, TensorGroup, assert_no_compiles, barrier,
-        catch, checkpoint, cond, custom_vjp, grad, hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace,
-        value_and_grad, vjp, vmap, while_loop,
+        Axes, Axis, Config, ConvOptions, DType, Dataset, Device, Element, Ellipsis, ErrorKind, Jit, Mesh, NewAxis,
+        NewShape, Operand, PadMode, Padding, PoolOptions, Pullback, Shape, Sharding, Stats, Step, Tensor, TensorGroup,
+        Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp, devices, grad, hessian, jacobian,
+        jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
     };
 }
 

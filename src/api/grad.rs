@@ -135,7 +135,9 @@ impl<X: TensorGroup, Y: TensorGroup> Pullback<X, Y> {
             transpose(&linear, &Level::innermost(), residuals, cotangents, Location::caller()).or_raise().into_iter();
         let mut gradients = Vec::new();
         for ty in &self.input_types {
-            gradients.push(or_zeros(if ty.dtype.is_float() { shares.next().flatten() } else { None }, ty));
+            gradients.push(
+                or_zeros(if ty.dtype.is_float() { shares.next().flatten() } else { None }, ty).placed(&ty.placement),
+            );
         }
         self.x.with_tensors(gradients)
     }
@@ -160,7 +162,7 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
     });
     let (y, mut primals, mut tangents) = (y.expect("the body ran"), Vec::new(), Vec::new());
     for Dual { primal, tangent } in outputs {
-        tangents.push(or_zeros(tangent, primal.ty()));
+        tangents.push(or_zeros(tangent, primal.ty()).placed(&primal.ty().placement));
         primals.push(primal);
     }
     (y.with_tensors(primals), y.with_tensors(tangents))

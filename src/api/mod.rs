@@ -2,6 +2,7 @@
 
 mod backward;
 mod control;
+pub(crate) mod devices;
 mod grad;
 pub(crate) mod jit;
 mod lazy;
@@ -10,6 +11,7 @@ mod vmap;
 
 pub use backward::{checkpoint, custom_vjp};
 pub use control::{cond, scan, while_loop};
+pub use devices::{Destination, Device, Mesh, Sharding, Transfer, devices};
 pub use grad::{Objective, Pullback, grad, hessian, jacobian, jvp, value_and_grad, vjp};
 pub use lazy::{barrier, lazy};
 pub use vmap::vmap;

@@ -36,6 +36,11 @@ pub struct Config {
     pub log: LogLevel,
     /// `TRACEWRIGHT_CPU_DEVICES`: how many devices the CPU plugin offers.
     pub cpu_devices: Option<usize>,
+    /// `TRACEWRIGHT_DEVICE`: the index of the device that runs programs whose arguments are all on the host. Their
+    /// results stay there until they are read. By default they run on the host itself, or on a GPU plugin's device 0.
+    pub default_device: Option<usize>,
+    /// `TRACEWRIGHT_PRECISION`: how exactly accelerators multiply `f32` matrices.
+    pub precision: Precision,
     /// `TRACEWRIGHT_CACHE_DIR`: the folder for compiled programs, instead of `~/.cache/tracewright/programs`.
     pub cache_dir: Option<PathBuf>,
     /// `TRACEWRIGHT_CACHE_MEGABYTES`: the most that compiled programs take on disk, 1024 by default. 0 turns the disk
@@ -66,6 +71,18 @@ pub enum LogLevel {
     Debug,
 }
 
+/// How exactly compiled matrix products and convolutions treat `f32` operands. A CPU always uses all their bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// `default`: the device's fastest way, which on recent NVIDIA GPUs is TF32, with 10 bits of mantissa.
+    Default,
+    /// `high`: a more exact way, on devices that have one between the other two.
+    High,
+    /// `highest`: full `f32`.
+    Highest,
+}
+
 static CONFIG: OnceCell<Config> = OnceCell::new();
 
 impl Config {
@@ -80,6 +97,9 @@ impl Config {
             native: switch("TRACEWRIGHT_NATIVE")?.unwrap_or(true),
             log: parsed("TRACEWRIGHT_LOG", "off, warn, info or debug", log_level)?.unwrap_or(LogLevel::Warn),
             cpu_devices: parsed("TRACEWRIGHT_CPU_DEVICES", "a whole number", |text| text.parse().ok())?,
+            default_device: parsed("TRACEWRIGHT_DEVICE", "a device's index", |text| text.parse().ok())?,
+            precision: parsed("TRACEWRIGHT_PRECISION", "default, high or highest", precision)?
+                .unwrap_or(Precision::Default),
             cache_dir: path("TRACEWRIGHT_CACHE_DIR"),
             cache_megabytes: parsed("TRACEWRIGHT_CACHE_MEGABYTES", "a whole number", |text| text.parse().ok())?
                 .unwrap_or(1024),
@@ -126,6 +146,15 @@ fn log_level(text: &str) -> Option<LogLevel> {
         "warn" => Some(LogLevel::Warn),
         "1" | "on" | "true" | "info" => Some(LogLevel::Info),
         "debug" | "trace" => Some(LogLevel::Debug),
+        _ => None,
+    }
+}
+
+fn precision(text: &str) -> Option<Precision> {
+    match text.to_lowercase().as_str() {
+        "default" => Some(Precision::Default),
+        "high" => Some(Precision::High),
+        "highest" => Some(Precision::Highest),
         _ => None,
     }
 }

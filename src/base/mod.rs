@@ -12,7 +12,7 @@ mod tensor_type;
 
 pub(crate) use array::{Array, Output};
 pub(crate) use config::config;
-pub use config::{Config, LogLevel};
+pub use config::{Config, LogLevel, Precision};
 pub use dtype::{DType, Element};
 pub(crate) use dtype::{Plain, with_element};
 pub use error::{Error, ErrorKind, Result, catch};

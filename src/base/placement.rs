@@ -24,7 +24,8 @@ pub(crate) struct Sharding {
     pub mesh: Vec<(String, usize)>,
     /// Device indices, row-major over the mesh.
     pub devices: Dims,
-    /// For each leading tensor axis, the mesh axis that splits it. The remaining axes are whole.
+    /// For each leading tensor axis, the mesh axis that splits it. The remaining axes are whole, so that the last
+    /// entry is never `None`.
     pub splits: Vec<Option<usize>>,
 }
 
@@ -63,17 +64,50 @@ impl Placement {
         start
     }
 
-    /// Places an op's `results` with its operands. Host operands go wherever the others are.
-    pub fn assign(op: &str, args: &[&TensorType], results: &mut [TensorType]) -> Result<()> {
-        let mut placed = args.iter().map(|arg| &arg.placement).filter(|&placement| *placement != Self::Host);
-        let Some(first) = placed.next() else { return Ok(()) };
-        if let Some(other) = placed.find(|&other| other != first) {
-            return Err(
-                misuse!("{op}: one operand is on {first} and another on {other}").help("move one with `to_device`")
-            );
+    /// The same device or mesh, with nothing split.
+    pub fn whole(&self) -> Self {
+        match self {
+            Self::Sharded(sharding) => Self::Sharded(Arc::new(sharding.with_splits(Vec::new()))),
+            other => other.clone(),
         }
-        results.iter_mut().for_each(|result| result.placement = first.clone());
-        Ok(())
+    }
+
+    /// Whether both are on the same device or mesh, however they are split.
+    pub fn has_same_site(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Sharded(a), Self::Sharded(b)) => a.mesh == b.mesh && a.devices == b.devices,
+            _ => self == other,
+        }
+    }
+
+    /// Where an op on `args` runs. Host operands go wherever the others are.
+    pub fn common_site(op: &str, args: &[&TensorType]) -> Result<Self> {
+        let mut placed = args.iter().map(|arg| &arg.placement).filter(|&placement| *placement != Self::Host);
+        let Some(first) = placed.next() else { return Ok(Self::Host) };
+        match placed.find(|other| !other.has_same_site(first)) {
+            None => Ok(first.whole()),
+            Some(other) => {
+                Err(misuse!("{op}: one operand is on {first} and another on {other}").help("move one with `to_device`"))
+            }
+        }
+    }
+
+    /// Where a program that runs at `site` has a value that belongs here. What belongs elsewhere, it has whole.
+    pub fn within<'a>(&'a self, site: &'a Self) -> &'a Self {
+        if self.has_same_site(site) { self } else { site }
+    }
+}
+
+impl Sharding {
+    /// Each tensor axis that is split, with its mesh axis.
+    pub fn split_axes(&self) -> impl Iterator<Item = (usize, usize)> {
+        self.splits.iter().enumerate().filter_map(|(axis, over)| Some((axis, (*over)?)))
+    }
+
+    /// The same mesh with other splits.
+    pub fn with_splits(&self, mut splits: Vec<Option<usize>>) -> Self {
+        splits.truncate(splits.iter().rposition(Option::is_some).map_or(0, |last| last + 1));
+        Self { mesh: self.mesh.clone(), devices: self.devices.clone(), splits }
     }
 }
 
@@ -82,7 +116,15 @@ impl fmt::Display for Placement {
         match self {
             Self::Host => write!(f, "the host"),
             Self::Device(index) => write!(f, "device {index}"),
-            Self::Sharded(sharding) => write!(f, "the mesh {:?} of devices {:?}", sharding.mesh, sharding.devices),
+            Self::Sharded(sharding) => sharding.fmt(f),
         }
+    }
+}
+
+impl fmt::Display for Sharding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let axes: Vec<String> = self.mesh.iter().map(|(name, size)| format!("{name}={size}")).collect();
+        write!(f, "the mesh ({}) of devices {:?}", axes.join(", "), self.devices)?;
+        self.split_axes().try_for_each(|(axis, over)| write!(f, ", axis {axis} split over {}", self.mesh[over].0))
     }
 }

@@ -7,6 +7,7 @@ pub(crate) mod guard;
 mod host_calls;
 pub(crate) mod log;
 mod program;
+mod site;
 mod stats;
 
 pub(crate) use executables::Compiled;

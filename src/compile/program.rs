@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 
-use super::{Compiled, Counters, Event, aliases, host_calls};
+use super::{Compiled, Counters, Event, aliases, host_calls, site};
 use crate::base::{Placement, Result, TensorType, config};
 use crate::ir::{Graph, Op};
 use crate::ops::Id;
@@ -64,10 +64,10 @@ impl Program {
     }
 
     fn new(traced: &Graph, donatable: &[bool]) -> Result<Self> {
-        let on_host =
-            traced.inputs().iter().chain(traced.outputs()).all(|&value| traced.ty(value).placement == Placement::Host);
-        let native = config()?.native && on_host && runtime::host_is_device()?;
+        let site = site::of(traced);
+        let native = config()?.native && site == Placement::Host && runtime::host_is_device()?;
         let whole = passes::optimize(traced, if native { Target::Native } else { Target::Portable })?;
+        let whole = site::restore_outputs(whole, traced)?;
 
         let (mut results, positions) = (IndexSet::new(), IndexSet::<&Id>::from_iter(whole.inputs()));
         let mut source = |output: &Id| {
@@ -76,8 +76,7 @@ impl Program {
         let sources: Vec<Source> = whole.outputs().iter().map(&mut source).collect();
         let results = Vec::from_iter(results);
         let needed = whole.needed(&[], &results, true);
-        // An unread input still says where the program runs.
-        let reads: Vec<bool> = whole.inputs().iter().map(|input| needed[input.index()] || !on_host).collect();
+        let reads: Vec<bool> = whole.inputs().iter().map(|input| needed[input.index()]).collect();
         let returned = whole.marks(whole.outputs());
         let read = || whole.inputs().iter().enumerate().filter(|&(position, _)| reads[position]);
         let spare: Vec<bool> = read()
@@ -97,18 +96,19 @@ impl Program {
             });
         }
         let aliases = aliases::choose(&graph, &spare);
-        Ok(Self { reads, sources, ..Self::lowered(graph, &aliases, on_host)? })
+        Ok(Self { reads, sources, ..Self::lowered(graph, &aliases, site)? })
     }
 
     /// The program for any StableHLO consumer, with all of `graph`'s inputs and outputs.
     pub fn portable(graph: &Graph) -> Result<Self> {
-        Self::lowered(passes::optimize(graph, Target::Portable)?, &vec![None; graph.inputs().len()], true)
+        let optimized = site::restore_outputs(passes::optimize(graph, Target::Portable)?, graph)?;
+        Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph))
     }
 
-    fn lowered(graph: Graph, aliases: &[Option<usize>], on_host: bool) -> Result<Self> {
-        let lower::Module { text, inputs, outputs, host_ops } = lower::module(&graph, aliases, on_host)?;
+    fn lowered(graph: Graph, aliases: &[Option<usize>], site: Placement) -> Result<Self> {
+        let lower::Module { text, inputs, outputs, host_ops } = lower::module(&graph, aliases, &site)?;
         let aliased = (0..inputs.len()).map(|input| aliases.get(input).is_some_and(Option::is_some)).collect();
-        let module = Module { digest: hlo::digest(&text), text, inputs, outputs, aliased, overrides: Vec::new() };
+        let module = Module { digest: hlo::digest(&text), text, inputs, outputs, site, aliased, overrides: Vec::new() };
         let (reads, compiled) = (vec![true; graph.inputs().len()], Some(Compiled::new(module)));
         Ok(Self { graph, reads, sources: None, compiled, host_ops, host_calls: OnceCell::new() })
     }
@@ -159,9 +159,12 @@ impl Program {
         if !self.host_ops.is_empty() {
             inputs.push(Input::Kept(self.host_calls.get_or_try_init(|| host_calls::table(&self.host_ops))?.handle()));
         }
-        let mut outputs = self.graph.outputs().iter();
-        // A program with effects has one more result, which only orders them.
-        executable
-            .run(&mut inputs, &mut |data| outputs.next().map_or((), |&output| each_result(self.graph.ty(output), data)))
+        let (mut outputs, mut last_effect) = (self.graph.outputs().iter(), None);
+        executable.run(&mut inputs, &mut |data| match outputs.next() {
+            Some(&output) => each_result(self.graph.ty(output), data),
+            None => last_effect = Some(data),
+        })?;
+        // A program with effects has one more result, which only orders them. They happen before the call returns.
+        last_effect.map_or(Ok(()), |data| data.wait())
     }
 }

@@ -109,7 +109,8 @@ impl Nested {
             Form::Pullback { known } => body.types(&body.inputs()[known..]).into(),
         };
         types.iter().try_for_each(|ty| ty.check_limits(name))?;
-        Placement::assign(name, args, &mut types)?;
+        let site = Placement::common_site(name, args)?;
+        types.iter_mut().filter(|ty| ty.placement == Placement::Host).for_each(|ty| ty.placement = site.clone());
         Ok(types)
     }
 }

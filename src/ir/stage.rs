@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use super::{Graph, Nested, Op};
-use crate::base::{Location, Placement, Result, TensorType, raise};
-use crate::ops::{Emit, Id, Ids, Primitive, Types, Val};
+use crate::base::{Location, Result, TensorType, raise};
+use crate::ops::{Emit, Id, Ids, Primitive, Types, Val, place_results};
 
 pub(crate) type Values<V> = SmallVec<[V; 2]>;
 
@@ -53,7 +53,7 @@ pub(crate) trait Stage {
 /// A primitive's shape rule, and where its results are placed.
 pub(crate) fn infer(op: &dyn Primitive, args: &[&TensorType]) -> Result<Types> {
     let mut types = op.infer(args)?;
-    Placement::assign(op.name(), args, &mut types)?;
+    place_results(op, args, &mut types)?;
     Ok(types)
 }
 

@@ -3,8 +3,8 @@
 mod control;
 mod lowerer;
 
-use crate::base::{DType, Result, TensorType};
-use crate::hlo::Signature;
+use crate::base::{DType, Placement, Result, Sharding, TensorType};
+use crate::hlo::{self, Signature};
 use crate::ir::{Graph, Op};
 use crate::ops::Lowering;
 use lowerer::Lowerer;
@@ -20,12 +20,12 @@ pub(crate) struct Module {
     pub host_ops: Vec<Op>,
 }
 
-/// `aliases` gives, for each input, the output that may take its memory. Only a program `on_host` can call the host.
-pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], on_host: bool) -> Result<Module> {
-    let (to, handle_type) = (Lowering::new(), TensorType::new(DType::U64, &[]));
+/// `aliases` gives, for each input, the output that may take its memory.
+pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], site: &Placement) -> Result<Module> {
+    let (to, handle_type) = (Lowering::new(site.clone()), TensorType::new(DType::U64, &[]));
     let (mut inputs, mut outputs) = (graph.input_types(), graph.output_types());
     let (args, handle) = (to.parameters(&inputs), to.parameters(std::slice::from_ref(&handle_type))[0]);
-    let lowerer = Lowerer::new(&to, on_host.then_some(handle));
+    let lowerer = Lowerer::new(&to, (!matches!(site, Placement::Sharded(_))).then_some(handle));
     let results = lowerer.graph(graph, &args)?;
 
     let alias =
@@ -44,6 +44,25 @@ pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], on_host: bool) ->
         signature.results.push((last_effect.id.0, Vec::new()));
         outputs.push(handle_type);
     }
+    if let Placement::Sharded(mesh) = site {
+        partition(&mut signature, mesh, site, inputs.iter().chain(&outputs));
+    }
     drop((args, results));
     Ok(Module { text: to.into_writer().finish(&signature), inputs, outputs, host_ops })
+}
+
+/// Tells XLA's partitioner of the mesh, and how the parameters and results, of these `types`, lie on it.
+fn partition<'t>(
+    signature: &mut Signature,
+    mesh: &Sharding,
+    site: &Placement,
+    types: impl Iterator<Item = &'t TensorType>,
+) {
+    signature.attributes.push(format!("mhlo.num_partitions = {} : i32", mesh.devices.len()));
+    signature.declarations += &hlo::mesh(mesh);
+    for ((_, attributes), ty) in signature.parameters.iter_mut().chain(&mut signature.results).zip(types) {
+        if let Placement::Sharded(sharding) = ty.placement.within(site) {
+            attributes.push(format!("sdy.sharding = {}", hlo::sharding(sharding, ty.rank())));
+        }
+    }
 }

@@ -165,7 +165,7 @@ impl Primitive for Conv {
             return one(a.convert(DType::F32).apply(self, &[b.convert(DType::F32)]).convert(ty.dtype));
         }
         let b = if self.gives == Role::Input { self.turned(b) } else { b };
-        to.op("stablehlo.convolution", &[a, b], &self.attributes(), types)
+        to.op("stablehlo.convolution", &[a, b], &(self.attributes() + to.precision()), types)
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

@@ -101,6 +101,11 @@ impl Primitive for Gather {
         self.result("gather", args[0], args[1]).map(one)
     }
 
+    fn follow_axis(&self, args: &[&TensorType], operand: usize, axis: usize) -> Option<usize> {
+        let kept = if operand == 0 { self.batch } else { args[1].rank() - 1 };
+        (axis < kept).then_some(axis)
+    }
+
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
         let indices = self.host_positions(args[0], args[1])?;
         out.write(|out| kernels::gather(args[0], &indices, self.batch, out))

@@ -84,10 +84,9 @@ impl Primitive for HostCall {
         (self.function)(&args)?.into_iter().try_for_each(|result| out.view(result))
     }
 
-    /// Programs for the host reach their functions through a table that `lower` makes; no other program can.
+    /// Other programs reach their functions through a table that `lower` makes.
     fn lower<'e>(&self, to: &'e Lowering, _: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        let error =
-            Error::new(ErrorKind::Compile, "only a program that runs on the host can print or call a Rust closure");
+        let error = Error::new(ErrorKind::Compile, "a program on a mesh cannot print or call a Rust closure");
         raise(error.at(to.location()).help("return the value from the traced function instead"))
     }
 

@@ -6,19 +6,34 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::{Emit, Id, Ids, Primitive, Val, Vals};
-use crate::base::{DType, Location, TensorType};
+use crate::base::{DType, Location, OrRaise, Placement, Precision, TensorType, config};
 use crate::hlo::{Region, Writer};
 
 /// The target of `lower` rules. Primitives applied to its values are lowered in turn.
 pub(crate) struct Lowering {
     writer: RefCell<Writer>,
     at: Cell<Location>,
+    site: Placement,
 }
 
 impl Lowering {
     #[track_caller]
-    pub fn new() -> Self {
-        Self { writer: RefCell::default(), at: Cell::new(std::panic::Location::caller()) }
+    pub fn new(site: Placement) -> Self {
+        Self { writer: RefCell::default(), at: Cell::new(std::panic::Location::caller()), site }
+    }
+
+    /// The device or mesh that the program runs on.
+    pub fn site(&self) -> &Placement {
+        &self.site
+    }
+
+    /// What to add to the attributes of a matrix product or a convolution.
+    pub fn precision(&self) -> &'static str {
+        match config().or_raise().precision {
+            Precision::Default => "",
+            Precision::High => ", precision_config = [#stablehlo<precision HIGH>, #stablehlo<precision HIGH>]",
+            Precision::Highest => ", precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]",
+        }
     }
 
     /// Sets the source location of the ops that follow.

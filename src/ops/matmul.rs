@@ -38,6 +38,10 @@ impl Primitive for MatMul {
         Ok(one(ty))
     }
 
+    fn follow_axis(&self, args: &[&TensorType], operand: usize, axis: usize) -> Option<usize> {
+        (axis != args[0].rank() - 1 - operand).then_some(axis)
+    }
+
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
         out.write(|out| kernels::matmul(args[0], args[1], out))
     }
@@ -50,7 +54,7 @@ impl Primitive for MatMul {
             count + 1,
             batch = hlo::list(0..count),
         );
-        to.op("stablehlo.dot_general", args, &attributes, types)
+        to.op("stablehlo.dot_general", args, &(attributes + to.precision()), types)
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

@@ -30,6 +30,10 @@ impl Primitive for ArgReduce {
         Ok(one(TensorType::new(DType::I64, &shape::pick(&x.shape, &shape::others(x.rank(), &[axis])))))
     }
 
+    fn follow_axis(&self, _: &[&TensorType], _: usize, axis: usize) -> Option<usize> {
+        (axis != self.axis).then(|| axis - usize::from(axis > self.axis))
+    }
+
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
         out.write(|out| kernels::arg_reduce(self.kind, args[0], self.axis, out))
     }

@@ -44,6 +44,11 @@ pub(crate) trait Primitive: Attributes {
     /// The op on operands of which at least one has a batch axis first. Every result has one.
     fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e>;
 
+    /// The axis of the results that an axis of an operand becomes, and so stays split along if that one is.
+    fn follow_axis(&self, _args: &[&TensorType], _operand: usize, axis: usize) -> Option<usize> {
+        Some(axis)
+    }
+
     /// For an elementwise op, its loop over operands of these dtypes.
     fn kernel(&self, _dtypes: &[DType]) -> Option<Kernel> {
         None

@@ -69,6 +69,10 @@ impl Primitive for Reduce {
         Ok(one(x.with_shape(&shape::pick(&x.shape, &shape::others(x.rank(), &self.axes)))))
     }
 
+    fn follow_axis(&self, args: &[&TensorType], _: usize, axis: usize) -> Option<usize> {
+        shape::others(args[0].rank(), &self.axes).iter().position(|&kept| kept == axis)
+    }
+
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
         out.write(|out| kernels::reduce(self.kind, args[0], &self.axes, out))
     }

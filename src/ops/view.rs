@@ -46,6 +46,10 @@ impl Primitive for Broadcast {
         Ok(one(ty))
     }
 
+    fn follow_axis(&self, _: &[&TensorType], _: usize, axis: usize) -> Option<usize> {
+        Some(self.axes[axis])
+    }
+
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
         out.view(args[0].broadcast(&self.shape, &self.axes))
     }
@@ -95,6 +99,11 @@ impl Primitive for Reshape {
         Ok(one(ty))
     }
 
+    fn follow_axis(&self, args: &[&TensorType], _: usize, axis: usize) -> Option<usize> {
+        let before = |shape: &[usize], axis: usize| shape[..axis].iter().product::<usize>();
+        (0..self.0.len()).rfind(|&to| before(&self.0, to) == before(&args[0].shape, axis))
+    }
+
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
         match args[0].reshape(&self.0) {
             Some(view) => out.view(view),
@@ -139,6 +148,10 @@ impl Primitive for Transpose {
             "transpose: {order:?} does not name each axis of {x} once"
         );
         Ok(one(x.with_shape(&shape::pick(&x.shape, order))))
+    }
+
+    fn follow_axis(&self, _: &[&TensorType], _: usize, axis: usize) -> Option<usize> {
+        self.0.iter().position(|&from| from == axis)
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {

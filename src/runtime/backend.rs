@@ -18,9 +18,14 @@ pub(super) fn client() -> Result<&'static Client> {
     CLIENT.get_or_try_init(|| start(config()?)).copied()
 }
 
-/// Whether the plugin is a CPU one, whose programs share memory with native kernels and can call them.
+/// Whether programs on host tensors run on the host itself, sharing memory and work with the native kernels.
 pub(crate) fn host_is_device() -> Result<bool> {
-    Ok(client()?.is_cpu())
+    Ok(client()?.is_cpu() && default_device().is_none())
+}
+
+/// The device that the user chose for programs on host tensors.
+pub(super) fn default_device() -> Option<usize> {
+    config().ok()?.default_device
 }
 
 /// The kind of hardware of each device.
@@ -71,6 +76,10 @@ fn connect(path: &Path, config: &Config) -> Result<&'static Client> {
     let client = plugin.client(&client_options(config)).map_err(|error| {
         Error::new(ErrorKind::Plugin, error).context(format_args!("cannot start the PJRT plugin {}", path.display()))
     })?;
+    if let Some(index) = config.default_device.filter(|&index| index >= client.devices().len()) {
+        let message = format!("TRACEWRIGHT_DEVICE is {index}, but the plugin has {} devices", client.devices().len());
+        return Err(Error::new(ErrorKind::Config, message));
+    }
     if client.is_cpu() {
         host_calls::register(plugin).map_err(failure(ErrorKind::Plugin))?;
     }

@@ -25,10 +25,10 @@ enum Home {
 }
 
 struct OnDevices {
-    /// Its placement is the host for a host result of a program that ran elsewhere.
+    /// Its placement is not that of `shards` if the program that made it ran elsewhere.
     ty: TensorType,
     shards: Shards,
-    /// Such a host result, after its first read.
+    /// Such a result that belongs on the host, after its first read.
     fetched: OnceCell<Array>,
 }
 

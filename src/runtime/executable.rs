@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use xla_shim::{Buffer, MemoryUse, Shape};
+use xla_shim::{Buffer, MemoryUse};
 
-use super::backend::{client, element_of, failure};
+use super::backend::{client, failure, host_is_device};
 use super::shards::Shards;
 use super::{Data, Module};
-use crate::base::{Error, ErrorKind, Placement, Result, TensorType, ensure};
+use crate::base::{Error, ErrorKind, Placement, Result, ensure};
 
 /// A compiled [`Module`].
 pub(crate) struct Executable {
@@ -44,8 +44,7 @@ impl Executable {
     }
 
     fn new(inner: xla_shim::Executable, module: &Arc<Module>) -> Result<Self> {
-        let shard = |ty: &TensorType| Shape::new(element_of(ty.dtype), &ty.placement.shard_shape(&ty.shape));
-        let declared: Vec<_> = module.outputs.iter().map(shard).collect();
+        let declared: Vec<_> = module.outputs.iter().map(|ty| module.shard(ty)).collect();
         if inner.results() != declared {
             let message = format!("XLA's results {:?} are not the module's {:?}", inner.results(), module.outputs);
             return Err(Error::new(ErrorKind::Compile, message));
@@ -55,7 +54,7 @@ impl Executable {
             module: module.clone(),
             input_placements: module.placements(&module.inputs),
             output_placements: module.placements(&module.outputs),
-            runs_on_host: client()?.is_cpu() && module.is_all_on_host(),
+            runs_on_host: module.site == Placement::Host && host_is_device()?,
         })
     }
 

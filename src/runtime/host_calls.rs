@@ -10,7 +10,7 @@ use xla_shim::Plugin;
 use xla_shim::ffi::{Frame, Handler, View};
 
 use super::Data;
-use super::backend::{dtype_of, host_is_device};
+use super::backend::{client, dtype_of};
 use crate::base::{Array, DType, Error, ErrorKind, Output, Result, Storage, catch};
 
 /// Fills the outputs from the inputs. Both lie in memory that XLA reuses, so an input must be copied to be kept.
@@ -33,7 +33,7 @@ impl HostCalls {
     /// `stablehlo.custom_call @tracewright_host_call` takes the handle as operand 0 and returns it as result 0. It calls
     /// the entry that its `index` attribute names on the other operands and results.
     pub fn new(entries: Vec<HostCall>) -> Result<Self> {
-        if !host_is_device()? {
+        if !client()?.is_cpu() {
             let message = "this function calls back into Rust, which only programs on the CPU plugin can do";
             return Err(Error::new(ErrorKind::Compile, message).help("move the callback or print out of the function"));
         }

@@ -19,14 +19,15 @@ fn address(data: &Data) -> *const u8 {
 }
 
 /// A module of `%a` and `%b` whose result `%y` may take the memory of `%a`. `T` stands for `f32[4]`.
-fn compile(body: &str, second: TensorType, placement: Placement) -> Executable {
+fn compile(body: &str, second: TensorType, site: Placement) -> Executable {
     let second_text = if second.dtype == DType::U64 { "tensor<ui64>" } else { "T" };
     let text = format!(
         "func.func @main(%a: T {{tf.aliasing_output = 0 : i32}}, %b: {second_text}) -> T {{\n{body}\nreturn %y : T }}"
     );
-    let ty = TensorType { placement, ..TensorType::new(DType::F32, &[4]) };
+    let ty = TensorType { placement: site.clone(), ..TensorType::new(DType::F32, &[4]) };
     let (text, inputs, outputs) = (text.replace('T', "tensor<4xf32>"), vec![ty.clone(), second], vec![ty]);
-    let module = Module { text, digest: [0; 32], inputs, outputs, aliased: vec![true, false], overrides: Vec::new() };
+    let module =
+        Module { text, digest: [0; 32], inputs, outputs, site, aliased: vec![true, false], overrides: Vec::new() };
     Executable::compile(&Arc::new(module)).unwrap()
 }
 

@@ -6,7 +6,7 @@ use super::frames::Kind;
 use super::{Mode, Tensor, execute, mode, pending};
 use crate::base::{Array, Location, OrRaise, Placement, Result, TensorType};
 use crate::ir::{Form, Interpreter, Nested, Op, Stage, Values, refs};
-use crate::ops::{Class, Primitive, Results};
+use crate::ops::{Class, Place, Primitive, Results, one};
 use crate::runtime::Data;
 use crate::transforms::{Forward, Reverse};
 
@@ -21,6 +21,16 @@ pub(crate) fn bind(op: &dyn Primitive, args: &[&Tensor]) -> Tensor {
 #[track_caller]
 pub(crate) fn bind_all(op: &dyn Primitive, args: &[&Tensor]) -> Values<Tensor> {
     Level::innermost().primitive(op, args, std::panic::Location::caller()).or_raise()
+}
+
+impl Tensor {
+    /// This tensor at `placement`.
+    #[track_caller]
+    pub(crate) fn placed(self, placement: &Placement) -> Self {
+        // In a trace, the op also binds XLA's partitioner, which may have had other plans than the type says.
+        let constrains = matches!(placement, Placement::Sharded(_)) && Mode::current().recording;
+        if self.ty().placement == *placement && !constrains { self } else { bind(&Place(placement.clone()), &[&self]) }
+    }
 }
 
 /// Tensors as a stage, as seen from inside this many frames.
@@ -106,7 +116,11 @@ fn evaluate(op: &dyn Primitive, args: &[&Tensor], arrays: &[&Array]) -> Result<V
     op.eval(arrays, &mut out)?;
     let mut results = Values::new();
     for (array, ty) in out.finish().into_iter().zip(&types) {
-        results.push(Tensor::from_data(ty.clone(), Data::host(array)));
+        let data = Data::host(array);
+        results.push(Tensor::from_data(
+            ty.clone(),
+            if ty.placement == Placement::Host { data } else { data.to_placement(&ty.placement)? },
+        ));
     }
     Ok(results)
 }
@@ -119,6 +133,13 @@ fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
         return pending::defer(op, args, at);
     }
     pending::compute(args)?;
+    if let Op::Primitive(primitive) = &op
+        && let Some(place) = primitive.downcast::<Place>()
+    {
+        let ty = place.infer(&[args[0].ty()])?.swap_remove(0);
+        let data = args[0].data()?.to_placement(&ty.placement)?;
+        return Ok(one(Tensor::from_data(ty, data)));
+    }
     let on_host = args.iter().all(|arg| arg.ty().placement == Placement::Host);
     let compiled = op.nested().is_some_and(|op| op.form == Form::Call)
         || !(on_host || matches!(op, Op::Primitive(_) if op.class() == Class::Effect));

@@ -2,5 +2,7 @@
 
 mod array;
 mod data;
+mod devices;
 mod random;
+mod sharding;
 mod support;

@@ -106,10 +106,9 @@ impl Plugin {
             let message = self.invoke::<_, ()>(sys::ErrorMessage { error, ..Default::default() }).1.message.text();
             let code = self.invoke::<_, Handle>(sys::ErrorGetCode { error, code: 0 }).1.code;
             self.invoke::<_, ()>(sys::ErrorDestroy { error });
-            Error::new(
-                if code == sys::RESOURCE_EXHAUSTED { ErrorKind::OutOfMemory } else { ErrorKind::Failed },
-                message,
-            )
+            // A run in the background keeps the message of such a failure, but not its code.
+            let exhausted = code == sys::RESOURCE_EXHAUSTED || message.contains("Out of memory allocating");
+            Error::new(if exhausted { ErrorKind::OutOfMemory } else { ErrorKind::Failed }, message)
         }
     }
 }

@@ -43,19 +43,19 @@ impl Tensor {
     #[doc(alias = "empty_like")]
     #[track_caller]
     pub fn zeros_like(&self) -> Tensor {
-        fill("zeros_like", self.shape(), 0, self.dtype())
+        fill("zeros_like", self.shape(), 0, self.dtype()).placed(&self.ty().placement)
     }
 
     /// Ones of this tensor's shape and dtype.
     #[track_caller]
     pub fn ones_like(&self) -> Tensor {
-        fill("ones_like", self.shape(), 1, self.dtype())
+        fill("ones_like", self.shape(), 1, self.dtype()).placed(&self.ty().placement)
     }
 
     /// [`full`](Tensor::full) with this tensor's shape and dtype.
     #[track_caller]
     pub fn full_like(&self, value: impl Operand) -> Tensor {
-        fill("full_like", self.shape(), value, self.dtype())
+        fill("full_like", self.shape(), value, self.dtype()).placed(&self.ty().placement)
     }
 
     /// `0, 1, ..., n - 1`, all of which must fit `dtype`.
