@@ -14,10 +14,12 @@ enum Form {
     Compare(&'static str),
     /// As the first op for signed integers, and the second for the rest.
     BySign(&'static str, &'static str),
+    /// As a division, with what an integer gives when divided by zero.
+    Dividing(&'static str, for<'e> fn(Val<'e>) -> Val<'e>),
     /// With other primitives.
     Composed(for<'e> fn(Val<'e>, Val<'e>) -> Val<'e>),
 }
-use Form::{BySign, Compare, Composed, Op};
+use Form::{BySign, Compare, Composed, Dividing, Op};
 
 /// One operand's share of the tangent, from both operands, the result and that operand's tangent.
 type Partial = for<'e> fn(Val<'e>, Val<'e>, Val<'e>, Val<'e>) -> Option<Val<'e>>;
@@ -70,10 +72,11 @@ table! {
     Mul "multiply", kernel!(|a, b| float: a * b, int: a.wrapping_mul(b)), Op("stablehlo.multiply"),
         |a, b, _, t| [t * b, a * t];
     /// Truncating, for integers:
-    Div "divide", kernel!(|a, b| float: a / b, int: math::int_div(a, b)), Op("stablehlo.divide"),
+    Div "divide", kernel!(|a, b| float: a / b, int: math::int_div(a, b)),
+        Dividing("stablehlo.divide", |a| a.full(0.0).unary(Unary::Not)),
         |_, b, y, t| [t / b, t * -(y / b)];
     /// With the sign of the first operand:
-    Rem "fmod", kernel!(|a, b| float: a % b, int: math::int_rem(a, b)), Op("stablehlo.remainder"),
+    Rem "fmod", kernel!(|a, b| float: a % b, int: math::int_rem(a, b)), Dividing("stablehlo.remainder", |a| a),
         |a, b, y, t| [t, t * ((y - a) / b).unary(Unary::Round)];
     // The selects keep `0 * inf` out of the derivatives of `x^0` and `0^x`.
     Pow "pow", kernel!(|a, b| float: math::pow(a, b), int: math::int_pow(a, b)), Op("stablehlo.power"),
@@ -129,7 +132,14 @@ impl Primitive for Binary {
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
         match self.row().form {
-            Op(name) => to.op(name, args, "", types),
+            // The plugin kills the process if it folds an integer division by a constant 0, so it must never see one.
+            Dividing(name, by_zero) if types[0].dtype.is_integer() => {
+                let zero = args[1].eq(0.0);
+                let divisor = zero.select(args[1].full(1.0), args[1]);
+                one(zero.select(by_zero(args[0]), to.op(name, &[args[0], divisor], "", types)[0]))
+            }
+            Op(_) if *self == Self::Pow && types[0].dtype.is_integer() => one(integer_power(args[0], args[1])),
+            Op(name) | Dividing(name, _) => to.op(name, args, "", types),
             BySign(signed, unsigned) => {
                 to.op(if types[0].dtype.is_signed_integer() { signed } else { unsigned }, args, "", types)
             }
@@ -178,6 +188,16 @@ impl Primitive for Binary {
 /// How much of the gradient of `result`, the greater or lesser of two, goes to `own`: ties share it.
 fn share<'e>(own: Val<'e>, other: Val<'e>, result: Val<'e>) -> Val<'e> {
     own.eq(result).select(other.eq(result).select(own.full(0.5), 1.0), 0.0)
+}
+
+/// By repeated squaring, since XLA's own integer power reads only the low six bits of the exponent.
+fn integer_power<'e>(base: Val<'e>, exponent: Val<'e>) -> Val<'e> {
+    let (mut power, mut square) = (base.full(1.0), base);
+    for bit in 0..8 * base.dtype().size() {
+        let set = exponent.binary(Binary::ShiftRight, bit as f64).binary(Binary::And, 1.0).ne(0.0);
+        (power, square) = (set.select(power * square, power), square.square());
+    }
+    exponent.binary(Binary::Lt, 0.0).binary(Binary::And, base.unary(Unary::Abs).ne(1.0)).select(base.full(0.0), power)
 }
 
 fn threefry<'e>(key: Val<'e>, counter: Val<'e>) -> Val<'e> {

@@ -67,6 +67,24 @@ fn edges_of_values_and_shapes() {
     });
 }
 
+/// The plugin folds constants, and raises integers to powers, by rules of its own that lowering must not expose.
+#[test]
+fn constant_operands_give_what_variables_give() {
+    check_values(cases! { { n }
+        Tensor::from(-1).lt(0) => Bool [] [1];
+        Tensor::from(-1).remainder(4) => I32 [] [3];
+        Tensor::from(7) / 0 => I32 [] [-1];
+        Tensor::from(7u8) / 0 => U8 [] [255];
+        Tensor::from(7) % 0 => I32 [] [7];
+        Tensor::from(i32::MIN) / -1 => I32 [] [i32::MIN];
+        Tensor::from(-1).pow(Tensor::from(-7)) => I32 [] [-1];
+        n.pow(70) => I32 [6] [1187094929, 1187094929, 0, 0, 0, 1187094929];
+        n.pow(Tensor::from(-1)) => I32 [6] [0, 0, 0, 0, 0, 0];
+        n.cast(DType::U8).pow(249).i(1) => U8 [] [57];
+        Tensor::from(1f32).cast(DType::BF16).nextafter(0) => BF16 [] [255.0 / 256.0];
+    });
+}
+
 #[test]
 fn gradients_at_awkward_points() {
     check_values(cases! { { y, i }
