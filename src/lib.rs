@@ -8,10 +8,14 @@ mod compile;
 pub mod data;
 pub mod debug;
 mod hlo;
+#[cfg(feature = "safetensors")]
+pub mod io;
 mod ir;
 mod kernels;
 mod lower;
+pub mod nn;
 mod ops;
+pub mod optim;
 mod passes;
 pub mod random;
 pub mod raw;

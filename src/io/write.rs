@@ -21,7 +21,11 @@ pub fn save(path: impl AsRef<Path>, group: &impl TensorGroup) -> Result<()> {
 }
 
 /// As [`save`], with text that [`read_metadata`](super::read_metadata) gives back.
-pub fn save_with_metadata(path: impl AsRef<Path>, group: &impl TensorGroup, metadata: &BTreeMap<String, String>) -> Result<()> {
+pub fn save_with_metadata(
+    path: impl AsRef<Path>,
+    group: &impl TensorGroup,
+    metadata: &BTreeMap<String, String>,
+) -> Result<()> {
     let path = path.as_ref();
     replace(path, |file| write_group(file, group, metadata))
         .map_err(|error| error.context(format_args!("cannot save {}", path.display())))
@@ -67,7 +71,8 @@ fn replace(path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
     };
     let prefix = format!(".{}.", name.display());
     // `File::create_new` gives the usual permissions, where a temporary file would be private.
-    let temporary = tempfile::Builder::new().prefix(&prefix).suffix(".tmp").make_in(folder, |path| File::create_new(path))?;
+    let temporary =
+        tempfile::Builder::new().prefix(&prefix).suffix(".tmp").make_in(folder, |path| File::create_new(path))?;
     if let Ok(old) = fs::metadata(&path) {
         temporary.as_file().set_permissions(old.permissions())?;
     }

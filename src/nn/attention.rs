@@ -15,14 +15,20 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> T
     require!(
         fit,
         "attention: q, k and v must be [.., queries, width], [.., keys, width] and [.., keys, any], not {}, {} and {}",
-        q.ty(), k.ty(), v.ty()
+        q.ty(),
+        k.ty(),
+        v.ty()
     );
     let mut scores = widened(&(q / (q.dim(-1) as f64).sqrt()).matmul(&k.swapaxes(-1, -2)));
     if let Some(mask) = mask {
         let fits = shape::broadcast(mask.shape(), scores.shape()).is_some_and(|both| both[..] == *scores.shape());
         require!(fits, "attention: the mask {} must broadcast to the scores, {:?}", mask.ty(), scores.shape());
         require!(!mask.dtype().is_integer(), "attention: the mask must be Bool or a float, not {}", mask.ty(); "`cast` it");
-        scores = if mask.dtype() == DType::Bool { mask.select(scores, f32::MIN) } else { mask.cast(scores.dtype()) + scores };
+        scores = if mask.dtype() == DType::Bool {
+            mask.select(scores, f32::MIN)
+        } else {
+            mask.cast(scores.dtype()) + scores
+        };
     }
     scores.softmax(-1).cast(q.dtype()).matmul(v)
 }
@@ -59,7 +65,12 @@ impl MultiHeadAttention {
     pub fn from_layers(qkv: Linear, output: Linear, heads: usize) -> Self {
         let width = output.weight.dim(0);
         require!(heads > 0 && width.is_multiple_of(heads), "{LAYER}: {heads} heads must divide the width, {width}");
-        require!(qkv.weight.dim(-1) == 3 * width, "{LAYER}: `qkv` must have {} outputs, but is {}", 3 * width, qkv.weight.ty());
+        require!(
+            qkv.weight.dim(-1) == 3 * width,
+            "{LAYER}: `qkv` must have {} outputs, but is {}",
+            3 * width,
+            qkv.weight.ty()
+        );
         Self { qkv, output, heads }
     }
 
@@ -105,7 +116,8 @@ impl MultiHeadAttention {
     fn project(&self, layer: &Linear, x: &Tensor, parts: usize) -> Tensor {
         require!(x.rank() >= 2, "{LAYER}: the input must be [.., time, width], not {}", x.ty());
         let time = x.rank() - 2;
-        let split = layer.apply(LAYER, x).reshape([&x.shape()[..=time], &[parts, self.heads, self.head_width()]].concat());
+        let split =
+            layer.apply(LAYER, x).reshape([&x.shape()[..=time], &[parts, self.heads, self.head_width()]].concat());
         split.permute_dims([time + 1].into_iter().chain(0..time).chain([time + 2, time, time + 3]).collect::<Vec<_>>())
     }
 

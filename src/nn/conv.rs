@@ -33,7 +33,13 @@ impl Conv {
 
     /// As [`new`](Self::new), but a transposed convolution, whose stride enlarges the image.
     #[track_caller]
-    pub fn transposed(key: &Key, inputs: usize, outputs: usize, window: impl AsRef<[usize]>, options: ConvOptions) -> Self {
+    pub fn transposed(
+        key: &Key,
+        inputs: usize,
+        outputs: usize,
+        window: impl AsRef<[usize]>,
+        options: ConvOptions,
+    ) -> Self {
         let weight = kernel(key, outputs, inputs, window.as_ref(), &options);
         Self { weight, bias: Some(Tensor::zeros([outputs], DType::F32)), options, transposed: true }
     }
@@ -46,7 +52,11 @@ impl Conv {
     /// Convolves `[batch, inputs, space..]`, or `[batch, space.., inputs]` if the options put channels last.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
-        let y = if self.transposed { x.conv_transpose(&self.weight, &self.options) } else { x.conv(&self.weight, &self.options) };
+        let y = if self.transposed {
+            x.conv_transpose(&self.weight, &self.options)
+        } else {
+            x.conv(&self.weight, &self.options)
+        };
         match &self.bias {
             Some(bias) if self.options.channels_last => y + bias,
             Some(bias) => y + per_channel(bias, 1, x.rank()),
@@ -63,6 +73,7 @@ fn kernel(key: &Key, inputs: usize, outputs: usize, window: &[usize], options: &
         "Conv: {groups} groups must divide both channel counts, {inputs} and {outputs}"
     );
     let read = inputs / groups;
-    let shape = if options.channels_last { [window, &[read, outputs]] } else { [&[outputs, read], window] }.concat();
+    let shape =
+        if options.channels_last { [window, &[read, outputs]].concat() } else { [&[outputs, read], window].concat() };
     init::layer_default(key, &shape, read * window.iter().product::<usize>())
 }

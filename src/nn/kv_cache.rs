@@ -38,10 +38,13 @@ impl KvCache {
     pub fn attend(&mut self, q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> Tensor {
         let (time, capacity) = (q.dim(-2), self.keys.dim(-2));
         require!(time <= capacity, "KvCache: {time} positions are more than its capacity of {capacity}");
-        let expected = self.keys.ty().with_shape(&crate::base::shape::resized(self.keys.shape(), self.keys.rank() - 2, time));
+        let expected =
+            self.keys.ty().with_shape(&crate::base::shape::resized(self.keys.shape(), self.keys.rank() - 2, time));
         require!(
             k.ty().matches(&expected) && v.ty().matches(&expected),
-            "KvCache: the keys and values for {time} queries must be {expected}, not {} and {}", k.ty(), v.ty()
+            "KvCache: the keys and values for {time} queries must be {expected}, not {} and {}",
+            k.ty(),
+            v.ty()
         );
         let keys = self.keys.dynamic_update_slice(k, &self.length, -2);
         let values = self.values.dynamic_update_slice(v, &self.length, -2);

@@ -16,7 +16,10 @@ impl Linear {
     /// Weights uniform in `±1 / sqrt(inputs)`, and a zero bias.
     #[track_caller]
     pub fn new(key: &Key, inputs: usize, outputs: usize) -> Self {
-        Self { weight: init::layer_default(key, &[inputs, outputs], inputs), bias: Some(Tensor::zeros([outputs], DType::F32)) }
+        Self {
+            weight: init::layer_default(key, &[inputs, outputs], inputs),
+            bias: Some(Tensor::zeros([outputs], DType::F32)),
+        }
     }
 
     /// Drops the bias.

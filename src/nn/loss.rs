@@ -21,7 +21,9 @@ pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
     let fit = logits.shape().split_last().is_some_and(|(_, examples)| examples == targets.shape());
     require!(
         fit && targets.dtype().is_integer(),
-        "cross_entropy: logits [.., classes] take integer labels [..], not {} and {}", logits.ty(), targets.ty()
+        "cross_entropy: logits [.., classes] take integer labels [..], not {} and {}",
+        logits.ty(),
+        targets.ty()
     );
     let labels = targets.cast(DType::I64);
     let loss = -logits.log_softmax(-1).take_along_axis(&labels.expand_dims(-1), -1).reshape(labels.shape());

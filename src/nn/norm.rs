@@ -74,7 +74,10 @@ impl GroupNorm {
     /// Weights of 1, a bias of 0 and an `eps` of `1e-5`, for `[batch, channels, space..]`.
     #[track_caller]
     pub fn new(groups: usize, channels: usize) -> Self {
-        require!(groups > 0 && channels.is_multiple_of(groups), "GroupNorm: {groups} groups must divide the {channels} channels");
+        require!(
+            groups > 0 && channels.is_multiple_of(groups),
+            "GroupNorm: {groups} groups must divide the {channels} channels"
+        );
         let LayerNorm { weight, bias, eps } = LayerNorm::new(channels);
         Self { weight, bias, eps, groups, channels_last: false }
     }
@@ -155,7 +158,11 @@ impl BatchNorm {
         let axis = channel_axis("BatchNorm", x, &self.weight, self.channels_last);
         let pooled: Vec<usize> = (0..x.rank()).filter(|&other| other != axis).collect();
         let count = pooled.iter().map(|&other| x.shape()[other] as f64).product::<f64>();
-        require!(count > 1.0, "BatchNorm: training takes more than one value for each channel, but the input is {}", x.ty());
+        require!(
+            count > 1.0,
+            "BatchNorm: training takes more than one value for each channel, but the input is {}",
+            x.ty()
+        );
         let wide = widened(x);
         let (mean, variance) = (wide.mean(&pooled[..]), wide.var(&pooled[..]));
         let unbiased = &variance * (count / (count - 1.0));

@@ -1,7 +1,7 @@
 //! Recurrent cells, with PyTorch's equations and order of gates. `scan` runs one over a sequence.
 
 use super::{Linear, init, require};
-use crate::{Key, Tensor, TensorGroup};
+use crate::{Ellipsis, Key, Tensor, TensorGroup};
 
 /// One step of a gated recurrent unit.
 ///
@@ -63,8 +63,14 @@ impl LstmCell {
     /// The output and cell state after `(h, c)`, both `[.., width]`, given `x: [.., inputs]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, (h, c): &(Tensor, Tensor)) -> (Tensor, Tensor) {
-        require!(h.ty().matches(c.ty()), "LstmCell: the two parts of the state must match, not {} and {}", h.ty(), c.ty());
-        let [input, forget, candidate, output] = gates(&(self.input.apply("LstmCell", x) + self.hidden.apply("LstmCell", h)));
+        require!(
+            h.ty().matches(c.ty()),
+            "LstmCell: the two parts of the state must match, not {} and {}",
+            h.ty(),
+            c.ty()
+        );
+        let [input, forget, candidate, output] =
+            gates(&(self.input.apply("LstmCell", x) + self.hidden.apply("LstmCell", h)));
         let c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
         (output.sigmoid() * c.tanh(), c)
     }

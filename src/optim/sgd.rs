@@ -44,7 +44,8 @@ impl<M: TensorGroup> Sgd<M> {
     pub fn step(&mut self, params: &mut M, grads: &M, rate: impl Operand) {
         let rate = learning_rate("Sgd", rate, params);
         let Self { momentum, nesterov, weight_decay, .. } = *self;
-        let decayed = |param: &Tensor, grad: Tensor| if weight_decay > 0.0 { grad + param * weight_decay } else { grad };
+        let decayed =
+            |param: &Tensor, grad: Tensor| if weight_decay > 0.0 { grad + param * weight_decay } else { grad };
         let descend = |param: Tensor, direction: Tensor| &param - direction * rate.cast(param.dtype());
         match &mut self.velocity {
             None => update("Sgd", params, grads, [], |param, grad, []| descend(param.clone(), decayed(&param, grad))),

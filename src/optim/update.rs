@@ -1,14 +1,19 @@
 //! What all optimizers share: which tensors they train, and the walk over parameters, gradients and state.
 
 use crate::nn::widened;
-use crate::tensor::methods::check::require;
 use crate::tensor::group::buffer_mask;
+use crate::tensor::methods::check::require;
 use crate::tensor::methods::operand::Value;
 use crate::{DType, Operand, Tensor, TensorGroup};
 
 /// For each tensor of `group`, whether optimizers change it.
 pub(super) fn trainable(group: &impl TensorGroup) -> Vec<bool> {
-    group.tensors().iter().zip(buffer_mask(group)).map(|(tensor, buffer)| !buffer && tensor.dtype().is_float()).collect()
+    group
+        .tensors()
+        .iter()
+        .zip(buffer_mask(group))
+        .map(|(tensor, buffer)| !buffer && tensor.dtype().is_float())
+        .collect()
 }
 
 /// A zero for each trainable value. Other tensors get an empty one, which keeps their place and takes no memory.
@@ -53,7 +58,12 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
         let named = || format!("`{}` is {}", params.named_tensors()[index].0, values[index].ty());
         require!(grad.ty().matches(param.ty()), "{optimizer}: {}, but its gradient is {}", named(), slopes[index].ty());
         for kept in &state {
-            require!(kept.ty().matches(param.ty()), "{optimizer}: {}, but its state was made for {}", named(), kept.ty());
+            require!(
+                kept.ty().matches(param.ty()),
+                "{optimizer}: {}, but its state was made for {}",
+                named(),
+                kept.ty()
+            );
         }
         values[index] = rule(param, grad, &mut state).cast(values[index].dtype());
         for (slot, kept) in slots.iter_mut().zip(state) {
@@ -76,5 +86,8 @@ pub(super) fn check_fraction(optimizer: &str, setting: &str, value: f64) {
 /// Refuses a setting that is negative or not finite.
 #[track_caller]
 pub(super) fn check_amount(optimizer: &str, setting: &str, value: f64) {
-    require!((0.0..f64::INFINITY).contains(&value), "{optimizer}: {setting} must be finite and at least 0, not {value}");
+    require!(
+        (0.0..f64::INFINITY).contains(&value),
+        "{optimizer}: {setting} must be finite and at least 0, not {value}"
+    );
 }

@@ -1,6 +1,8 @@
 //! Tests against outside files, in the folder that `TRACEWRIGHT_TEST_DATA` names.
 
 mod readers;
+#[cfg(feature = "safetensors")]
+mod safetensors_files;
 
 use std::path::PathBuf;
 

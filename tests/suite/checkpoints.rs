@@ -62,7 +62,6 @@ fn the_stored_checkpoint_still_opens() {
     let model = (Linear::new(&Key::new(0), 3, 2), BatchNorm::new(2));
     let like = Run { adam: Adam::new(&model), model, key: Key::new(0) };
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/stored/checkpoint.safetensors");
-    //WRITE
     let run = io::load_like(path, &like).unwrap();
     assert_eq!(run.model.0.weight.to_vec::<f32>().unwrap(), [0., 1., 2., 3., 4., 5.]);
     assert_eq!(run.model.1.running_var.to_vec::<f32>().unwrap(), [1., 1.]);
@@ -74,8 +73,10 @@ fn the_stored_checkpoint_still_opens() {
 fn a_load_names_every_tensor_that_differs() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.safetensors");
-    let (x, wider, double) = (Tensor::zeros([2], DType::F32), Tensor::zeros([3], DType::F32), Tensor::zeros([2], DType::F64));
-    io::save(&path, &named([("same", x.clone()), ("a", wider), ("b", double), ("c", x.clone()), ("d", x.clone())])).unwrap();
+    let (x, wider, double) =
+        (Tensor::zeros([2], DType::F32), Tensor::zeros([3], DType::F32), Tensor::zeros([2], DType::F64));
+    io::save(&path, &named([("same", x.clone()), ("a", wider), ("b", double), ("c", x.clone()), ("d", x.clone())]))
+        .unwrap();
     let error = io::load_like(&path, &named(["same", "a", "b", "e", "f"].map(|name| (name, x.clone())))).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Data);
     let faults = "\n  `a` is f32[3], not f32[2]\n  `b` is f64[2], not f32[2]\n  `e` is missing\n  `f` is missing\n  `c` is extra\n  `d` is extra\n";
@@ -108,7 +109,11 @@ fn headers_are_checked_before_memory_is_taken() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("odd.safetensors");
     let read = |dtype: &str, shape: &[u64], bytes: u64| {
-        write_raw(&path, &format!(r#"{{"x":{{"dtype":"{dtype}","shape":{shape:?},"data_offsets":[0,{bytes}]}}}}"#), &[7][..bytes.min(1) as usize]);
+        write_raw(
+            &path,
+            &format!(r#"{{"x":{{"dtype":"{dtype}","shape":{shape:?},"data_offsets":[0,{bytes}]}}}}"#),
+            &[7][..bytes.min(1) as usize],
+        );
         io::read_safetensors(&path).map_err(|error| error.to_string())
     };
     assert!(read("U8", &[1 << 40], 1 << 40).unwrap_err().contains("but 1 follow it"));
@@ -123,7 +128,8 @@ fn a_failed_save_leaves_the_old_checkpoint_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let (path, x) = (folder.path().join("model.safetensors"), Tensor::from([1f32, 2.0]));
     io::save(&path, &x).unwrap();
-    let ambiguous = BTreeMap::from([("a".to_owned(), named([("b.c", x.clone())])), ("a.b".to_owned(), named([("c", x.clone())]))]);
+    let ambiguous =
+        BTreeMap::from([("a".to_owned(), named([("b.c", x.clone())])), ("a.b".to_owned(), named([("c", x.clone())]))]);
     assert!(io::save(&path, &ambiguous).unwrap_err().to_string().contains("two tensors have the path `a.b.c`"));
     assert!(io::save(&path, &named([("__metadata__", x.clone())])).is_err());
     let inner = path.clone();

@@ -39,7 +39,8 @@ fn layers_agree_with_pytorch() {
     assert_as_recorded(|values| {
         let (x, key) = (&values["input.x"], Key::new(0));
         let conv = with_recorded(Conv::new(&key, 4, 6, [3, 2], strided_groups()), "conv", values);
-        let transposed = with_recorded(Conv::transposed(&key, 4, 6, [3, 2], strided_groups()), "conv_transpose", values);
+        let transposed =
+            with_recorded(Conv::transposed(&key, 4, 6, [3, 2], strided_groups()), "conv_transpose", values);
         let mut batch_norm = with_recorded(BatchNorm::new(4), "batch_norm", values);
         vec![
             ("linear.y", linear(values, "linear.weight", "linear.bias").forward(x)),
@@ -70,7 +71,10 @@ fn channels_last_gives_the_same_values() {
         let outputs = [
             ("conv.y", conv.forward(&x)),
             ("conv_transpose.y", transposed.forward(&x)),
-            ("group_norm.y", with_recorded(GroupNorm::new(2, 4).channels_last(true), "group_norm", &values).forward(&x)),
+            (
+                "group_norm.y",
+                with_recorded(GroupNorm::new(2, 4).channels_last(true), "group_norm", &values).forward(&x),
+            ),
             ("batch_norm.y", with_recorded(BatchNorm::new(4).channels_last(true), "batch_norm", &values).train(&x)),
         ];
         outputs.map(|(name, y)| (name, y.permute_dims([0, 3, 1, 2]))).into()
@@ -142,7 +146,8 @@ fn recurrent_cells_agree_with_pytorch() {
             let (h, state) = (gru.forward(x, &h), lstm.forward(x, &state));
             ((h.clone(), state.clone()), (h, state.0))
         };
-        let (_, (by_gru, by_lstm)) = scan(step, (zero.clone(), (zero.clone(), zero)), &values["sequence.x"].swapaxes(0, 1));
+        let (_, (by_gru, by_lstm)) =
+            scan(step, (zero.clone(), (zero.clone(), zero)), &values["sequence.x"].swapaxes(0, 1));
         vec![("gru.y", by_gru.swapaxes(0, 1)), ("lstm.y", by_lstm.swapaxes(0, 1))]
     });
 }
@@ -186,7 +191,10 @@ fn an_embedding_sums_the_gradients_of_repeated_ids() {
     let ids = Tensor::from([2, 0, 2]);
     assert_near("rows", &table.forward(&ids).i(0), &table.weight.i(2), 0.0);
     assert_near("logits", &table.logits(&table.weight.i(1)), &(&table.weight * table.weight.i(1)).sum(1), 1e-6);
-    assert_eq!(grad(|table| table.forward(&ids).sum(..), &table).weight.to_vec::<f32>().unwrap(), [1., 1., 0., 0., 2., 2.]);
+    assert_eq!(
+        grad(|table| table.forward(&ids).sum(..), &table).weight.to_vec::<f32>().unwrap(),
+        [1., 1., 0., 0., 2., 2.]
+    );
 }
 
 #[test]

@@ -98,7 +98,12 @@ struct Mixed {
 #[test]
 fn only_floats_that_are_not_buffers_are_trained_each_in_its_dtype() {
     let one = |dtype| Tensor::ones([2], dtype);
-    let start = Mixed { half: one(DType::F16), double: one(DType::F64), statistics: vec![one(DType::F32)], ids: one(DType::I32) };
+    let start = Mixed {
+        half: one(DType::F16),
+        double: one(DType::F64),
+        statistics: vec![one(DType::F32)],
+        ids: one(DType::I32),
+    };
     // The square of this gradient, and Adam's eps, are both 0 in f16.
     let grads = Mixed { half: one(DType::F16) * 1e-4, ..start.clone() };
     let (mut model, mut adam) = (start.clone(), Adam::adamw(&start, 0.5));

@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use tracewright::prelude::*;
 
 static RECORDED: LazyLock<BTreeMap<String, Tensor>> = LazyLock::new(|| {
-    tracewright::io::read_safetensors(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/stored/pytorch.safetensors")).unwrap()
+    tracewright::io::read_safetensors(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/stored/pytorch.safetensors"))
+        .unwrap()
 });
 
 pub fn recorded(name: &str) -> Tensor {
@@ -24,7 +25,8 @@ pub fn assert_near(what: &str, got: &Tensor, expected: &Tensor, tolerance: f64) 
 /// Checks that `compute` gives the recorded values that it names, eagerly and compiled.
 #[track_caller]
 pub fn assert_as_recorded(compute: fn(&BTreeMap<String, Tensor>) -> Vec<(&'static str, Tensor)>) {
-    let compiled = jit(move |inputs: BTreeMap<String, Tensor>| Vec::from_iter(compute(&inputs).into_iter().map(|(_, got)| got)));
+    let compiled =
+        jit(move |inputs: BTreeMap<String, Tensor>| Vec::from_iter(compute(&inputs).into_iter().map(|(_, got)| got)));
     for ((name, eager), traced) in compute(&RECORDED).into_iter().zip(compiled.call(RECORDED.clone())) {
         assert_near(&format!("eager {name}"), &eager, &recorded(name), 1e-5);
         assert_near(&format!("traced {name}"), &traced, &recorded(name), 1e-5);
