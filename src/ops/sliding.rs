@@ -48,7 +48,7 @@ impl Sliding {
     }
 
     pub fn rank(&self) -> usize {
-        self.input.len()
+        self.window.size.len()
     }
 
     pub fn taps(&self) -> usize {

@@ -16,18 +16,20 @@ pub fn numbers(x: &Tensor) -> Vec<f64> {
 }
 
 /// Floats must agree to `tolerance`, relative above 1, with NaN equal to itself. All else must be equal.
+pub fn first_difference(actual: &[Tensor], expected: &[Tensor], tolerance: f64) -> Option<String> {
+    let types = |all: &[Tensor]| all.iter().map(|x| format!("{}{:?}", x.dtype(), x.shape())).collect::<Vec<_>>();
+    if types(actual) != types(expected) {
+        return Some(format!("the results are {:?}, not {:?}", types(actual), types(expected)));
+    }
+    actual.iter().zip(expected).enumerate().find_map(|(index, (actual, expected))| {
+        let (a, b, same) = (numbers(actual), numbers(expected), actual.eq(expected).to_vec::<bool>().unwrap());
+        let close = |a: f64, b: f64| (a.is_nan() && b.is_nan()) || (a - b).abs() / b.abs().max(1.0) <= tolerance;
+        let at = (0..a.len()).find(|&at| !(same[at] || (actual.dtype().is_float() && close(a[at], b[at]))))?;
+        Some(format!("{} result {index} has {:?} at {at}, not {:?}", actual.dtype(), a[at], b[at]))
+    })
+}
+
 #[track_caller]
 pub fn assert_all_close(what: &str, actual: &[Tensor], expected: &[Tensor], tolerance: f64) {
-    assert_eq!(actual.len(), expected.len(), "{what}");
-    for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
-        assert_eq!((actual.dtype(), actual.shape()), (expected.dtype(), expected.shape()), "{what}: result {index}");
-        let close =
-            |(a, b): (f64, f64)| a == b || (a.is_nan() && b.is_nan()) || (a - b).abs() / b.abs().max(1.0) <= tolerance;
-        let whole = |x: &Tensor| x.cast(DType::I64).to_vec::<i64>().unwrap();
-        let agree = match actual.dtype().is_float() {
-            true => numbers(actual).into_iter().zip(numbers(expected)).all(close),
-            false => whole(actual) == whole(expected),
-        };
-        assert!(agree, "{what}: result {index} is\n{:?}, not\n{:?}", numbers(actual), numbers(expected));
-    }
+    assert_eq!(first_difference(actual, expected, tolerance), None, "{what}");
 }

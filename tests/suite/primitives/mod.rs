@@ -8,7 +8,7 @@ use std::sync::Arc;
 use fastrand::Rng;
 use tracewright::prelude::*;
 
-use crate::compare::{assert_all_close, numbers, plain_and_optimised};
+use crate::compare::{assert_all_close, first_difference, numbers, plain_and_optimised};
 
 type Function = Arc<dyn Fn(&[Tensor]) -> Vec<Tensor> + Send + Sync>;
 
@@ -190,9 +190,11 @@ fn check_compiled(runs: Vec<(String, Function, Vec<Tensor>)>, tolerance: f64) {
     let (functions, args): (Vec<_>, Vec<_>) = runs.iter().map(|(_, f, args)| (f.clone(), args.clone())).unzip();
     let program =
         jit(move |args: Vec<Vec<Tensor>>| functions.iter().zip(&args).map(|(f, args)| f(args)).collect::<Vec<_>>());
-    for ((name, f, args), compiled) in runs.iter().zip(program.call(args)) {
-        assert_all_close(&format!("{name}, compiled, on {args:?}"), &compiled, &f(args), tolerance);
-    }
+    let failures = runs.iter().zip(program.call(args)).filter_map(|((name, f, args), compiled)| {
+        Some(format!("\n{name}: {}", first_difference(&compiled, &f(args), tolerance)?))
+    });
+    let failures: String = failures.collect();
+    assert!(failures.is_empty(), "compiled results differ from eager ones:{failures}");
 }
 
 fn check_compiled_transforms(cases: Vec<Case>) {

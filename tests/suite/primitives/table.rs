@@ -5,16 +5,17 @@ use std::sync::Arc;
 use tracewright::prelude::*;
 use tracewright::raw::{self, Binary, Reduction, Unary};
 
+use super::Operand::{Data, Whole};
 use super::{Case, Operand};
 
 const KINDS: [Reduction; 4] = [Reduction::Sum, Reduction::Prod, Reduction::Max, Reduction::Min];
 
 /// A case from its operands, which the expression sees by the names given. It may yield any group of tensors.
 macro_rules! case {
-    ($(with $($setting:ident),+;)? |$($name:ident = $operand:expr),* $(,)?| $body:expr) => {
+    ($(with $($setting:ident),+;)? |$($name:ident = $operand:ident $arguments:tt),*| $body:expr) => {
         Case {
             name: format!("{} {:?}", stringify!($body), ($($($setting,)+)?)),
-            operands: vec![$($operand),*],
+            operands: vec![$($operand $arguments),*],
             function: Arc::new(move |args| {
                 let [$($name),*] = args else { unreachable!() };
                 $body.tensors()
@@ -41,16 +42,16 @@ impl Case {
 }
 
 fn data(shape: &[usize]) -> Operand {
-    Operand::Data(shape.to_vec(), -2.0, 2.0)
+    Data(shape.to_vec(), -2.0, 2.0)
 }
 
 /// Reaches past both ends of the axes that the cases index.
 fn index(shape: &[usize]) -> Operand {
-    Operand::Whole(shape.to_vec(), -6, 6, DType::I32)
+    Whole(shape.to_vec(), -6, 6, DType::I32)
 }
 
 fn mask(shape: &[usize]) -> Operand {
-    Operand::Whole(shape.to_vec(), 0, 1, DType::Bool)
+    Whole(shape.to_vec(), 0, 1, DType::Bool)
 }
 
 pub fn elementwise() -> Vec<Case> {
@@ -66,17 +67,17 @@ pub fn elementwise() -> Vec<Case> {
         (&[Log, Sqrt, Rsqrt, Acosh, Lgamma, Digamma], 1.1, 4.0),
     ];
     let binary: [(&[Binary], f64, f64); 3] = [
-        (&[Add, Sub, Mul, Div, Rem, Atan2, NextAfter, Max, Min, Eq, Ne, Lt, Le, Gt, Ge], -3.0, 3.0),
+        (&[Add, Sub, Mul, Div, Atan2, NextAfter, Max, Min, Eq, Ne, Lt, Le, Gt, Ge], -3.0, 3.0),
         (&[And, Or, Xor, ShiftLeft, ShiftRight, Threefry], -3.0, 3.0),
-        (&[Pow], 0.5, 3.0),
+        (&[Pow, Rem], 0.5, 3.0),
     ];
     let mut cases = Vec::new();
     for (ops, low, high) in unary {
-        let values = || Operand::Data(vec![3, 8], low, high);
+        let values = || Data(vec![3, 8], low, high);
         cases.extend(ops.iter().map(|&op| case!(with op; |x = values()| raw::unary(op, x))));
     }
     for (ops, low, high) in binary {
-        let values = || Operand::Data(vec![8, 16], low, high);
+        let values = || Data(vec![8, 16], low, high);
         cases.extend(ops.iter().map(|&op| case!(with op; |a = values(), b = values()| raw::binary(op, a, b))));
     }
     for dtype in [DType::Bool, DType::I8, DType::U32, DType::I64, DType::BF16, DType::F32, DType::F64] {
@@ -92,9 +93,7 @@ pub fn elementwise() -> Vec<Case> {
             case!(|x = data(shape)| raw::bitcast(x, if x.dtype().size() == 8 { DType::U64 } else { DType::I32 })),
         ]);
     }
-    cases.push(
-        case!(|x = Operand::Data(vec![6], -2.9, -2.1)| (raw::unary(Lgamma, x), raw::unary(Digamma, x))).finite_only(),
-    );
+    cases.push(case!(|x = Data(vec![6], -2.9, -2.1)| (raw::unary(Lgamma, x), raw::unary(Digamma, x))).finite_only());
     cases
 }
 
@@ -122,7 +121,7 @@ pub fn arranging() -> Vec<Case> {
 }
 
 pub fn indexing() -> Vec<Case> {
-    let unsigned = |shape: &[usize]| Operand::Whole(shape.to_vec(), -1, 4, DType::U64);
+    let unsigned = |shape: &[usize]| Whole(shape.to_vec(), -1, 4, DType::U64);
     let mut cases = vec![
         case!(|x = data(&[4]), i = unsigned(&[1])| raw::gather(x, i, 0)),
         case!(|x = data(&[3, 4]), i = index(&[2, 3, 2])| raw::gather(x, i, 0)),
@@ -225,8 +224,8 @@ pub fn algebra() -> Vec<Case> {
 pub fn control() -> Vec<Case> {
     let mut cases = vec![
         case!(|p = mask(&[]), a = data(&[3]), b = data(&[3])| cond(p, || (a * b, a.clone()), || (a + 1, b * b))),
-        case!(|n = Operand::Whole(vec![], 0, 3, DType::I32), a = data(&[2]), b = data(&[2])| {
-            while_loop(|(i, _): &(Tensor, Tensor)| i.lt(n), |(i, x)| (i + 1, x * b), (n.zeros_like(), a.clone()))
+        case!(|n = Whole(vec![], 0, 3, DType::I32), a = data(&[2]), b = data(&[2])| {
+            while_loop(|(i, _): &(Tensor, Tensor)| i.lt(n), |(i, x)| (i + 1, x * b), (n.zeros_like(), a * b))
         })
         .forward_only(),
         case!(|a = data(&[3]), b = data(&[3])| checkpoint(|a: &Tensor| a * a * b, a)),

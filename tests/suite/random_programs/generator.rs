@@ -100,6 +100,12 @@ impl Program {
         self.rng.choice([0.0, 1.0, 1.0, -1.0, 2.0, -2.0]).unwrap()
     }
 
+    /// A scalar condition on the operands.
+    fn test(&mut self) -> Tensor {
+        let bound = self.constant();
+        self.values[0].gt(bound)
+    }
+
     /// `x` with at least one axis, and one of its axes.
     fn with_axis(&mut self, x: &Tensor) -> (Tensor, usize) {
         let x = if x.rank() == 0 { x.broadcast_to([2]) } else { x.clone() };
@@ -118,7 +124,7 @@ impl Program {
             5 => y - x,
             6 => x.maximum(y),
             7 => y.minimum(x),
-            _ => self.values[0].lt(&self.values[0] * self.constant()).select(x, y),
+            _ => self.test().select(x, y),
         }
     }
 
@@ -221,7 +227,7 @@ impl Program {
     }
 
     fn control(&mut self, x: &Tensor) -> Tensor {
-        let (seed, test) = (self.rng.u64(..), self.values[0].gt(self.constant()));
+        let (seed, test) = (self.rng.u64(..), self.test());
         let (rows, y) = (self.with_axis(x).0, self.any());
         match self.rng.usize(..5) {
             0 => cond(&test, || self.body(seed, x, &y), || self.body(!seed, x, &y)),
