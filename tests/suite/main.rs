@@ -3,14 +3,18 @@
 mod array;
 #[cfg(feature = "safetensors")]
 mod checkpoints;
+mod compare;
 mod data;
 mod devices;
 #[cfg(feature = "safetensors")]
 mod layers;
 #[cfg(feature = "safetensors")]
 mod optimizers;
+mod primitives;
 #[cfg(feature = "safetensors")]
 mod pytorch;
 mod random;
+mod random_programs;
 mod sharding;
 mod support;
+mod windows_and_solving;
