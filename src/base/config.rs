@@ -46,6 +46,8 @@ pub struct Config {
     /// `TRACEWRIGHT_CACHE_MEGABYTES`: the most that compiled programs take on disk, 1024 by default. 0 turns the disk
     /// cache off.
     pub cache_megabytes: u64,
+    /// `TRACEWRIGHT_MAX_EXECUTABLES`: how many compiled programs are kept in memory, 512 by default.
+    pub max_executables: usize,
     /// `TRACEWRIGHT_CUDA`: use a CUDA plugin from the Python environment, if there is one and an NVIDIA driver. On by
     /// default; `plugin` and `cpu_devices` win over it.
     pub cuda: bool,
@@ -103,6 +105,8 @@ impl Config {
             cache_dir: path("TRACEWRIGHT_CACHE_DIR"),
             cache_megabytes: parsed("TRACEWRIGHT_CACHE_MEGABYTES", "a whole number", |text| text.parse().ok())?
                 .unwrap_or(1024),
+            max_executables: parsed("TRACEWRIGHT_MAX_EXECUTABLES", "a whole number", |text| text.parse().ok())?
+                .unwrap_or(512),
             cuda: switch("TRACEWRIGHT_CUDA")?.unwrap_or(true),
             gpu_memory_fraction: parsed("TRACEWRIGHT_GPU_MEMORY_FRACTION", "above 0 and at most 1", |text| {
                 text.parse().ok().filter(|&fraction| fraction > 0.0 && fraction <= 1.0)

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use super::disk::DiskCache;
 use super::{Counters, Event, log};
-use crate::base::Result;
+use crate::base::{Result, config};
 use crate::runtime::{Executable, Module};
 
 /// A module and, while it is in the cache, its executable. An evicted one is loaded again when it is next needed.
@@ -128,7 +128,8 @@ struct Footprint {
 /// When the kernel's limit on memory mappings is reached, compiles and large allocations fail, so most are left free.
 static LIMIT: LazyLock<Footprint> = LazyLock::new(|| {
     let limit = std::fs::read_to_string("/proc/sys/vm/max_map_count").ok().and_then(|text| text.trim().parse().ok());
-    Footprint { executables: 512, mappings: limit.unwrap_or(65_530) / 3, bytes: 1 << 30 }
+    let executables = config().map_or(0, |config| config.max_executables);
+    Footprint { executables, mappings: limit.unwrap_or(65_530) / 3, bytes: 1 << 30 }
 });
 
 impl Footprint {

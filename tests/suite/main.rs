@@ -6,6 +6,7 @@ mod checkpoints;
 mod compare;
 mod data;
 mod devices;
+mod disk_cache;
 #[cfg(feature = "safetensors")]
 mod layers;
 #[cfg(feature = "safetensors")]
@@ -16,5 +17,6 @@ mod pytorch;
 mod random;
 mod random_programs;
 mod sharding;
+mod stress;
 mod support;
 mod windows_and_solving;
