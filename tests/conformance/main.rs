@@ -1,5 +1,6 @@
 //! Tests against outside files, in the folder that `TRACEWRIGHT_TEST_DATA` names.
 
+mod onnx;
 mod readers;
 #[cfg(feature = "safetensors")]
 mod safetensors_files;
