@@ -194,3 +194,19 @@ fn a_captured_mask_can_index_in_a_trace() {
     let mask = Tensor::from([true, false, true]);
     assert_eq!(values(&jit(move |x: Tensor| x.i(&mask)).call(Tensor::from([1, 2, 3]))), [1., 3.]);
 }
+
+#[test]
+fn every_stepped_range_reads_and_writes_what_an_iterator_visits() {
+    let x = Tensor::arange(6, DType::I32);
+    for (low, high) in (0..6).flat_map(|low| (low..6).map(move |high| (low, high))) {
+        for step in 1..=4 {
+            let up: Vec<i32> = (low..high).step_by(step as usize).collect();
+            let down: Vec<i32> = (low + 1..=high).rev().step_by(step as usize).collect();
+            for (range, visited) in [(Step(low - 6..high, step), up), (Step(high..low - 6, -step), down)] {
+                assert_eq!(x.i(&range).to_vec::<i32>().unwrap(), visited, "{range:?}");
+                let written = x.zeros_like().at(&range).set(x.i(&range) + 1).to_vec::<i32>().unwrap();
+                assert!((0..6).all(|k| written[k as usize] == if visited.contains(&k) { k + 1 } else { 0 }), "{range:?}");
+            }
+        }
+    }
+}
