@@ -18,5 +18,7 @@ mod random;
 mod random_programs;
 mod sharding;
 mod stress;
+mod groups;
+mod jit;
 mod support;
 mod windows_and_solving;

@@ -110,7 +110,8 @@ impl Function {
 
     fn lookup(&self, arguments: &dyn Parts) -> Result<Lookup<'_, Entry>> {
         let found = self.cache.lookup(&Signature::of(arguments)).map_err(|Cycle| {
-            let message = format!("`{}` calls itself with the same signature, so its trace would never end", self.name());
+            let message =
+                format!("`{}` calls itself with the same signature, so its trace would never end", self.name());
             Error::new(ErrorKind::Trace, message).help("recurse on a static argument or a shape, or use `while_loop`")
         })?;
         if let Lookup::Hit(_) = found {
@@ -129,7 +130,8 @@ impl Function {
         donatable: Vec<bool>,
     ) -> Arc<Entry> {
         let (cacheable, outermost) = (!recording.captures_traced(), Flight::depth() == 1);
-        let options = CallOptions { donatable, background: self.background.load(Relaxed), counters: self.counters.clone() };
+        let options =
+            CallOptions { donatable, background: self.background.load(Relaxed), counters: self.counters.clone() };
         let callable = Callable::new(recording, &mut lock(&self.promotions), options);
         let signature = Description::of(arguments);
         let notes = lock(&self.history).add(self.name(), signature, callable.op_count(), outermost);

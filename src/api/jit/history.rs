@@ -73,7 +73,9 @@ impl History {
             && self.outermost_traces == MANY_TRACES
         {
             let remedy = remedy(changes.first().map(|change| change.after.kind));
-            warnings.push(format!("`{function}` has been traced {MANY_TRACES} times, last because {why}\n  help: {remedy}"));
+            warnings.push(format!(
+                "`{function}` has been traced {MANY_TRACES} times, last because {why}\n  help: {remedy}"
+            ));
         }
         if ops > MANY_OPS && !std::mem::replace(&mut self.warned_of_size, true) {
             warnings.push(format!(
@@ -117,7 +119,9 @@ fn remedy(changed: Option<Kind>) -> &'static str {
         Some(Kind::Number) => "a Rust number is part of the cache key; pass one that varies as a rank-0 tensor",
         Some(Kind::Function) => "each call of `jit` makes a new function; make it once and pass clones of it",
         Some(Kind::OtherStatic) => "static values are part of the cache key; keep those that vary out of the arguments",
-        None => "raise `cache_limit`; a closure that captures a traced value is never kept, so pass that as an argument",
+        None => {
+            "raise `cache_limit`; a closure that captures a traced value is never kept, so pass that as an argument"
+        }
     }
 }
 

@@ -10,6 +10,8 @@ mod list;
 mod referent;
 mod signature;
 mod site;
+#[cfg(test)]
+mod tests;
 
 pub use argument::{Exclusive, Owned, Shared};
 pub use handle::{Jit, jit};

@@ -144,3 +144,33 @@ pub(crate) fn buffer_mask(group: &impl TensorGroup) -> Vec<bool> {
     for_each_located(group, |path, _| mask.push(path.is_buffer()));
     mask
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{buffer_mask, same_structure};
+    use crate::prelude::*;
+
+    #[derive(Clone, TensorGroup)]
+    struct Norm {
+        scale: Tensor,
+        #[group(buffer)]
+        running: Vec<Tensor>,
+        eps: f32,
+    }
+
+    fn norm(eps: f32) -> Norm {
+        Norm { scale: Tensor::placeholder(), running: vec![Tensor::placeholder(); 2], eps }
+    }
+
+    #[test]
+    fn every_tensor_under_a_buffer_field_is_a_buffer() {
+        assert_eq!(buffer_mask(&(norm(0.), Tensor::placeholder())), [false, true, true, false]);
+    }
+
+    #[test]
+    fn a_changed_static_value_is_named_by_its_path() {
+        assert!(same_structure(&norm(f32::NAN), &norm(f32::NAN)).is_ok());
+        let error = same_structure(&[norm(0.5)], &[norm(0.25)]).unwrap_err();
+        assert_eq!(error.to_string(), "the groups differ at `0.eps`: one has 0.5 and the other 0.25");
+    }
+}
