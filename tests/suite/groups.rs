@@ -97,7 +97,7 @@ fn flattening_gives_handles_rather_than_copies() {
 #[test]
 fn groups_stack_and_unstack() {
     let group = Simple { w: Tensor::from([1f32, 2.]), b: Tensor::from([3f32, 4.]) };
-    let stacked = Tensor::stack(&group.tensors(), 0);
+    let stacked = Tensor::stack(group.tensors(), 0);
     assert_eq!((stacked.shape(), stacked.to_vec::<f32>().unwrap()), (&[2, 2][..], vec![1., 2., 3., 4.]));
 
     let rows = |x: &Tensor| (0..x.dim(0)).map(|row| x.i(row)).collect::<Vec<_>>();

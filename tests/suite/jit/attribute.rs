@@ -107,7 +107,7 @@ fn each_instantiation_has_its_own_cache() {
 fn parameters_can_be_patterns() {
     #[trace]
     fn sum((a, b): (Tensor, Tensor), Counter { total, .. }: &Counter, mut c: Tensor, _: u8, &n: &i32) -> Tensor {
-        c = c + n;
+        c += n;
         a + b + total + c
     }
     let counter = Counter { total: scalar(3.), steps: 0 };
