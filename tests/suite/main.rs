@@ -7,6 +7,8 @@ mod compare;
 mod data;
 mod devices;
 mod disk_cache;
+mod groups;
+mod jit;
 #[cfg(feature = "safetensors")]
 mod layers;
 #[cfg(feature = "safetensors")]
@@ -18,7 +20,5 @@ mod random;
 mod random_programs;
 mod sharding;
 mod stress;
-mod groups;
-mod jit;
 mod support;
 mod windows_and_solving;
