@@ -159,6 +159,8 @@ struct Pool {
     /// For each thread's share of the tasks, how many are taken.
     claimed: Vec<Counter>,
     workers: OnceLock<Vec<Thread>>,
+    #[cfg(target_os = "linux")]
+    affinity: super::affinity::Affinity,
 }
 
 impl Pool {
@@ -175,6 +177,8 @@ impl Pool {
 
     fn run(&'static self, tasks: usize, body: &(dyn Fn(&mut Tasks) + Sync)) {
         let workers = self.workers.get_or_init(|| (1..threads()).filter_map(|seat| self.spawn(seat)).collect());
+        #[cfg(target_os = "linux")]
+        self.affinity.make_room();
         let job = Job { tasks, body, float_mode: FloatMode::current(), panic: Mutex::new(None) };
         self.claimed.iter().for_each(|claimed| claimed.0.store(0, Relaxed));
         self.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
@@ -198,6 +202,8 @@ impl Pool {
     }
 
     fn serve(&self, seat: usize) {
+        #[cfg(target_os = "linux")]
+        self.affinity.enrol();
         let mut seen = 0;
         loop {
             while !spin_until(|| self.jobs_posted.0.load(Relaxed) != seen) {

@@ -128,7 +128,7 @@ impl RowBuilder {
 
     fn read(&mut self, source: Source, dtype: DType) -> Value {
         let extent = source.extent();
-        self.push(Op::Load(source), &[], dtype, extent)
+        self.push(Op::Load(source.into()), &[], dtype, extent)
     }
 
     fn expand(&mut self, x: Value, extent: Extent) -> Value {

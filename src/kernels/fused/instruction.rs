@@ -45,7 +45,7 @@ pub(super) struct Instruction {
 }
 
 pub(super) enum Op {
-    Load(Source),
+    Load(Box<Source>),
     /// The product that the program is an epilogue of.
     Product,
     /// Repeats the operand to a larger extent.

@@ -45,6 +45,8 @@ pub(super) struct Machine<'a> {
     run: &'a Run<'a>,
     /// By instruction.
     views: SmallVec<[View; 32]>,
+    /// By instruction: all that a load reads.
+    sources: SmallVec<[&'a [u8]; 32]>,
     buffers: *mut u8,
     buffer_bytes: usize,
     _memory: Scratch<u8>,
@@ -59,8 +61,12 @@ impl<'a> Machine<'a> {
         let buffer_bytes = ((program.tile * program.element_size).div_ceil(CACHE_LINE) | 1) * CACHE_LINE;
         let mut memory = Scratch::new(buffer_bytes * program.schedule.buffers);
         let views = SmallVec::from_elem(View { start: ptr::null_mut(), stride: 0 }, program.instructions.len());
-        let buffers = memory.as_mut_ptr();
-        Self { program, run, views, buffers, buffer_bytes, _memory: memory, product: None, prepared: 0..0 }
+        let source = |step: &'a Instruction| match &step.op {
+            Op::Load(source) => source.bytes(run.inputs, step.dtype.size()),
+            _ => &[],
+        };
+        let (sources, buffers) = (program.instructions.iter().map(source).collect(), memory.as_mut_ptr());
+        Self { program, run, views, sources, buffers, buffer_bytes, _memory: memory, product: None, prepared: 0..0 }
     }
 
     /// Runs the program on a rectangle, of which `product` is a view.
@@ -113,7 +119,7 @@ impl<'a> Machine<'a> {
                 Op::Load(source) => {
                     let within = |range: &Range<usize>, varies| if varies { range.clone() } else { 0..1 };
                     let (rows, columns) = (within(&tile.rows, extent.rows), within(&tile.columns, extent.columns));
-                    let bytes = source.bytes(self.run.inputs, dtype.size());
+                    let bytes = self.sources[index];
                     if let Some((offset, stride)) = source.in_place(&rows, &columns, program.whole_rows) {
                         self.views[index] =
                             View { start: bytes.as_ptr().add(offset * dtype.size()).cast_mut(), stride };

@@ -1,9 +1,7 @@
 //! A batch of matrix products whose rows and depth may each span several strided axes. Matrix products and all three
 //! convolutions are this one computation.
 
-use std::ops::Range;
-
-use super::micro::{Factor, Offsets};
+use super::micro::Factor;
 use super::plan::Plan;
 use super::worker::{Target, Worker};
 use crate::kernels::layout::{Axis, Layout};
@@ -83,42 +81,5 @@ impl<T: Factor> Contraction<'_, T> {
                 }
             });
         }
-    }
-}
-
-/// The stride of a layout that has one.
-pub(super) fn even_stride(layout: &Layout<1>) -> Option<usize> {
-    match layout.axes[..] {
-        [] => Some(1),
-        [axis] => Some(axis.strides[0]),
-        _ => None,
-    }
-}
-
-/// The offsets of a range of a layout's positions, listed only if they are not evenly spaced.
-#[derive(Default)]
-pub(super) struct Listing {
-    list: Option<Scratch<usize>>,
-    held: Range<usize>,
-}
-
-impl Listing {
-    /// The offsets, and what to add to each. One listing serves one layout.
-    #[inline]
-    pub fn offsets(&mut self, layout: &Layout<1>, positions: Range<usize>) -> (Offsets<'_>, usize) {
-        match even_stride(layout) {
-            Some(stride) => Offsets::Even(stride).skip(positions.start),
-            None => (Offsets::Listed(self.list(layout, positions)), 0),
-        }
-    }
-
-    fn list(&mut self, layout: &Layout<1>, positions: Range<usize>) -> &[usize] {
-        self.list.take_if(|list| list.len() < positions.len());
-        let list = &mut self.list.get_or_insert_with(|| Scratch::new(positions.len()))[..positions.len()];
-        if self.held != positions {
-            list.iter_mut().zip(layout.walk(positions.start)).for_each(|(slot, [offset])| *slot = offset);
-            self.held = positions;
-        }
-        list
     }
 }

@@ -1,8 +1,12 @@
 //! Matrix products. The left operand is read where it lies; the right one is packed only where that pays.
 
 mod blocks;
+mod columnwise;
 mod contraction;
+mod dots;
 mod micro;
+mod offsets;
+mod outer;
 mod pack;
 mod plan;
 mod worker;
@@ -14,7 +18,8 @@ use std::ops::Range;
 pub(super) use blocks::Blocks;
 pub(super) use contraction::Contraction;
 pub(super) use micro::Factor;
-use micro::{Offsets, Panel};
+use micro::Panel;
+use offsets::Offsets;
 use pack::Pack;
 use plan::{PARALLEL_WORK, STEP, suits_dots};
 use worker::pieces;

@@ -1,6 +1,6 @@
 //! Copying a piece of an operand into the layout that the innermost loops read fastest.
 
-use super::micro::Offsets;
+use super::offsets::Offsets;
 use crate::kernels::vector::{Vector, unrolled};
 
 /// A copy of `source[depth, width]` as one dense panel after another. The rows of the last panel are rounded up to
@@ -24,7 +24,7 @@ pub(super) const fn panel_width<V: Vector>() -> usize {
 pub(super) unsafe fn pack<V: Vector>(job: &Pack<V::Element>) {
     let &Pack { depth, width, source, rows, column_stride, target } = job;
     let full = panel_width::<V>();
-    let (in_full_panels, in_vectors) = (width / full * full, width / V::LANES * V::LANES);
+    let in_full_panels = width / full * full;
     let last_stride = (width - in_full_panels).next_multiple_of(V::LANES);
     // SAFETY: every read is of an element of the source, and every write within a padded row of the target.
     unsafe {
@@ -50,42 +50,42 @@ pub(super) unsafe fn pack<V: Vector>(job: &Pack<V::Element>) {
                 for column in (0..width).step_by(V::LANES) {
                     let to = target.add(column / full * full * depth + column % full);
                     let stride = if column < in_full_panels { full } else { last_stride };
-                    if column < in_vectors {
-                        gather::<V>(job, column, to, stride, |lane| lane);
-                    } else {
-                        gather::<V>(job, column, to, stride, |lane| lane.min(width - column - 1));
-                    }
+                    gather::<V>(job, column, to, stride);
                 }
             },
         );
     }
 }
 
-/// Copies contiguous rows as one panel of any width, whose rows are `stride` apart.
+/// Copies a matrix of any width as a single panel, whose rows are `stride` apart.
 ///
 /// # Safety
 /// As for `pack`.
 pub(super) unsafe fn copy<V: Vector>(job: &Pack<V::Element>, stride: usize) {
-    let &Pack { depth, width, source, rows, target, .. } = job;
-    // SAFETY: as in `pack`.
+    for column in (0..job.width).step_by(V::LANES) {
+        // SAFETY: the caller's promise.
+        unsafe { gather::<V>(job, column, job.target.add(column), stride) };
+    }
+}
+
+/// Copies the vector's worth of columns from `first` on, which need not be side by side.
+unsafe fn gather<V: Vector>(job: &Pack<V::Element>, first: usize, target: *mut V::Element, stride: usize) {
+    let last = job.width - first - 1;
+    // SAFETY: the caller's promise. Lanes past the last column read that one again.
     unsafe {
         V::enabled(
             #[inline(always)]
-            || {
-                for row in 0..depth {
-                    let (from, to) = (source.wrapping_add(rows.at(row)), target.add(row * stride));
-                    for at in (0..width).step_by(V::LANES) {
-                        V::load_first(from.add(at), V::LANES.min(width - at)).store(to.add(at));
-                    }
-                }
+            || match last >= V::LANES - 1 {
+                true => gather_columns::<V>(job, first, target, stride, |lane| lane),
+                false => gather_columns::<V>(job, first, target, stride, |lane| lane.min(last)),
             },
         );
     }
 }
 
-/// Copies one vector's worth of columns, where lane `l` takes column `first + column(l)`.
+/// Lane `l` takes column `first + column(l)`.
 #[inline(always)]
-unsafe fn gather<V: Vector>(
+unsafe fn gather_columns<V: Vector>(
     job: &Pack<V::Element>,
     first: usize,
     target: *mut V::Element,

@@ -4,12 +4,14 @@
 
 use std::ops::Range;
 
-use super::contraction::{Contraction, even_stride};
+use super::contraction::Contraction;
 use super::micro::Factor;
+use super::offsets::even_stride;
 use crate::kernels::parallel::{self, Tasks};
+use crate::kernels::vector::CACHE_LINE;
 
-/// Row blocks are multiples of this, which every tile height divides.
-const TILE_ROWS: usize = 24;
+/// The usual height of a block: eight tiles share each panel of `b` while it is in the first-level cache.
+const BLOCK_ROWS: usize = 48;
 /// Up to this many rows, a product is one row block, and packs each panel of `b` just before its only use.
 const ONE_BLOCK_ROWS: usize = 192;
 /// Up to this many rows, reading `b` is most of the work, so packing it cannot pay.
@@ -35,26 +37,30 @@ pub(super) enum Method {
     Columnwise,
 }
 
-/// One axis, cut into pieces of one size and a last that may be shorter.
+/// One axis, cut into nearly equal pieces.
 #[derive(Clone, Copy)]
 pub(super) struct Cut {
     len: usize,
+    unit: usize,
+    units: usize,
+    /// Of the largest piece.
     pub size: usize,
     pub count: usize,
 }
 
 impl Cut {
-    fn sized(len: usize, size: usize) -> Self {
-        if size >= len { Self { len, size: len, count: 1 } } else { Self { len, size, count: len.div_ceil(size) } }
-    }
-
-    /// At most `count` nearly equal pieces, in multiples of `unit`.
-    fn counted(len: usize, count: usize, unit: usize) -> Self {
-        Self::sized(len, if count <= 1 { len } else { len.div_ceil(count).next_multiple_of(unit) })
+    /// At most `count` pieces, which start at multiples of `unit`.
+    fn new(len: usize, count: usize, unit: usize) -> Self {
+        if count <= 1 || len <= unit {
+            return Self { len, unit: len, units: 1, size: len, count: 1 };
+        }
+        let units = len.div_ceil(unit);
+        Self { len, unit, units, size: units.div_ceil(count) * unit, count: count.min(units) }
     }
 
     fn piece(self, index: usize) -> Range<usize> {
-        self.len.min(index * self.size)..self.len.min((index + 1) * self.size)
+        let start = |index: usize| self.units * index / self.count * self.unit;
+        start(index)..self.len.min(start(index + 1))
     }
 
     /// Takes this axis's piece off a task's number.
@@ -109,51 +115,54 @@ impl Plan {
             _ => Method::Outer,
         };
 
-        let thin = m <= THIN_ROWS;
-        let compact =
-            |stride: usize| stride <= kernels.width || stride.saturating_mul(k * size_of::<T>()) <= NEAR_BYTES;
-        let in_place = |stride| method == Method::Columnwise || thin || compact(stride);
-        let pack_b =
-            method != Method::Dots && !((of.columns.strides == [1] || n == 1) && b_depth.is_some_and(in_place));
-        let pack_a = method == Method::Outer
-            && a_rows == Some(1)
-            && !thin
-            && n >= 2 * kernels.width
-            && a_depth.is_some_and(|stride| !compact(stride));
+        let (thin, outer) = (m <= THIN_ROWS, method == Method::Outer);
+        let spread = |stride: usize| stride > kernels.width && stride.saturating_mul(k * size_of::<T>()) > NEAR_BYTES;
+        let b_is_row_major = (of.columns.strides == [1] || n == 1) && b_depth.is_some();
+        let pack_b = method != Method::Dots && (!b_is_row_major || (outer && !thin && b_depth.is_some_and(spread)));
+        let pack_a = outer && !thin && n >= 2 * kernels.width && a_rows == Some(1) && a_depth.is_some_and(spread);
 
-        // Parts pay while their results are small beside the operands.
-        let most_parts = (k * (m + n) / (4 * m * n)).min(MAX_PARTS / batches);
-        let row_work = n.div_ceil(kernels.lanes) * (k + 4) + k / kernels.lanes;
+        let row_work = kernels.vectors(n) * (k + 4) + k / kernels.lanes;
         let work = batches.saturating_mul(m + 8).saturating_mul(row_work);
-        let parts = most_parts.min(k / if thin { 64 } else { STEP }).min(work / (2 * TASK_WORK));
-        let depth = Cut::counted(k, 1 << parts.max(1).ilog2(), 16);
-        let step = match method {
+        // Parts pay while their results are small beside the operands.
+        let paying = if k >= m { k.saturating_mul(m + n) / (5 * m * n) } else { 1 };
+        let least_depth = match method {
+            Method::Dots => 16 * STEP,
+            _ if thin => 64,
+            _ => STEP,
+        };
+        let parts = paying.min(MAX_PARTS / batches).min(k / least_depth).min(work / (2 * TASK_WORK));
+        let depth = Cut::new(k, 1 << parts.max(1).ilog2(), 16);
+        let a_takes_a_line_a_step =
+            of.a_depth.axes.last().is_some_and(|axis| axis.strides[0] >= CACHE_LINE / size_of::<T>());
+        let longest_step = match method {
             Method::Dots => 8 * STEP,
             // A few rows of `b` at a time are streams that the CPU can follow.
-            Method::Outer if thin && !pack_b && b_depth.is_some_and(|stride| !compact(stride)) => 16,
-            _ => Cut::counted(depth.size, depth.size.div_ceil(STEP), 4).size,
+            Method::Outer if thin && !pack_b && b_depth.is_some_and(spread) => 16,
+            Method::Outer if a_takes_a_line_a_step && !pack_a && n >= kernels.width => STEP * 3 / 8,
+            _ => STEP,
         };
+        let step = Cut::new(depth.size, depth.size.div_ceil(longest_step), 16).size;
 
         let parallel = work >= PARALLEL_WORK && threads > 1;
         let wanted = if parallel { (2 * threads).div_ceil(batches * depth.count) } else { 1 };
         let by_columns = m <= ONE_BLOCK_ROWS && !whole_rows && n >= m.max(wanted * kernels.width / 2);
-        let (row_count, column_count) = if by_columns { (1, wanted) } else { (wanted, 1) };
-        let block_rows = (TASK_WORK * depth.count / row_work).clamp(2 * TILE_ROWS, ONE_BLOCK_ROWS);
-        let rows = match () {
-            _ if by_columns || (row_count == 1 && m <= ONE_BLOCK_ROWS) => Cut::sized(m, m),
-            _ if m >= row_count * block_rows => Cut::sized(m, block_rows / TILE_ROWS * TILE_ROWS),
-            _ => Cut::counted(m, row_count, 8),
+        let row_count = if by_columns || (wanted == 1 && m <= ONE_BLOCK_ROWS) {
+            1
+        } else {
+            let block_rows = (TASK_WORK * depth.count / row_work).clamp(BLOCK_ROWS, ONE_BLOCK_ROWS);
+            m.div_ceil(block_rows).next_multiple_of(wanted.min(threads)).max(wanted)
         };
-        let shared_b = batches > 1 && of.batch.axes.last().is_some_and(|axis| axis.strides[1] == 0);
-        let keep_b = method != Method::Dots && (m > ONE_BLOCK_ROWS || rows.count > 1 || shared_b);
-        let slab = if m > ONE_BLOCK_ROWS || keep_b { SLAB / step * step } else { depth.size };
-        let slab = if method == Method::Dots || depth.size <= SLAB { depth.size } else { slab };
+        let rows = Cut::new(m, row_count, if outer { kernels.tile_rows(n) } else { 8 });
+
+        let keep_b = method != Method::Dots && rows.count > 1;
+        let slab = if keep_b && depth.size > SLAB { SLAB / step * step } else { depth.size };
+        // A block of `b` that is used once should leave most of the cache to `a`.
         let packed_depth = if keep_b { slab } else { usize::from(pack_b) * 4 * step };
         let fitting = (n * packed_depth * size_of::<T>()).div_ceil(PACKED_BYTES);
-        let columns = Cut::counted(n, column_count.max(fitting), kernels.width);
+        let column_count = if by_columns { fitting.next_multiple_of(wanted.min(threads)).max(wanted) } else { fitting };
+        let columns = Cut::new(n, column_count, kernels.width);
 
-        let entry_work = (rows.size + 8) * row_work / (columns.count * depth.count);
-        let batches = Cut::sized(batches, TASK_WORK.div_ceil(entry_work.max(1)));
+        let batches = Cut::new(batches, work / (TASK_WORK * rows.count * columns.count * depth.count), 1);
         Self { method, batches, rows, columns, depth, parts: depth.count, slab, step, pack_a, pack_b, keep_b, parallel }
     }
 

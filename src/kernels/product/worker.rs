@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::contraction::{Contraction, Listing};
-use super::micro::{Factor, Kernels, Offsets, Panel};
+use super::contraction::Contraction;
+use super::micro::{Factor, Kernels, Panel};
+use super::offsets::{Listing, Offsets};
 use super::pack::Pack;
 use super::plan::{Block, Method, Plan};
 use crate::kernels::layout::Layout;
@@ -19,24 +20,20 @@ pub(super) enum Target<'a, T> {
 }
 
 pub(super) struct Worker<'a, T: 'static> {
-    of: &'a Contraction<'a, T>,
-    plan: &'a Plan,
-    kernels: &'static Kernels<T>,
+    steps: Steps<'a, T>,
     a_rows: Listing,
     c_rows: Listing,
     a_depth: Listing,
     b_depth: Listing,
-    packed_a: Option<Scratch<T>>,
-    packed_b: Option<Scratch<T>>,
-    /// The offset, first column and first depth of the block in `packed_b`.
-    held: Option<[usize; 3]>,
+    /// The offset, first column and first depth of the last block of `b`.
+    last_b: Option<[usize; 3]>,
 }
 
 impl<'a, T: Factor> Worker<'a, T> {
     pub fn new(of: &'a Contraction<T>, plan: &'a Plan) -> Self {
         let [a_rows, c_rows, a_depth, b_depth] = Default::default();
-        let kernels = T::kernels();
-        Self { of, plan, kernels, a_rows, c_rows, a_depth, b_depth, packed_a: None, packed_b: None, held: None }
+        let steps = Steps { of, plan, kernels: T::kernels(), packed_a: None, packed_b: None };
+        Self { steps, a_rows, c_rows, a_depth, b_depth, last_b: None }
     }
 
     /// Computes a block of the product whose operands are at `offsets`.
@@ -44,100 +41,115 @@ impl<'a, T: Factor> Worker<'a, T> {
     /// # Safety
     /// The contraction's layouts must be valid, and the target must be valid and this thread's alone.
     pub unsafe fn multiply(&mut self, offsets: [usize; 2], block: &Block, target: Target<T>, accumulate: bool) {
-        let Self { of, plan, kernels, .. } = *self;
-        let (a_rows, a_first) = self.a_rows.offsets(&of.a_rows, block.rows.clone());
+        let Steps { of, plan, .. } = self.steps;
+        let (a_rows, first_row) = self.a_rows.offsets(&of.a_rows, &block.rows, &block.rows);
         let (c, c_rows) = match target {
             Target::Even(start, stride) => (start, Offsets::Even(stride)),
             Target::Rows(start, layout) => {
-                let (c_rows, first) = self.c_rows.offsets(layout, block.rows.clone());
+                let (c_rows, first) = self.c_rows.offsets(layout, &block.rows, &block.rows);
                 (start.wrapping_add(first), c_rows)
             }
         };
-        let a = of.a.as_ptr().wrapping_add(of.start[0] + offsets[0]).wrapping_add(a_first);
-        let b = of.b.as_ptr().wrapping_add(of.start[1] + offsets[1]);
-        let [column_stride] = of.columns.strides;
+        let first_column = if of.columnwise { block.columns.start } else { 0 };
+        let a = of.a.as_ptr().wrapping_add(of.start[0] + offsets[0] + first_column).wrapping_add(first_row);
+        let b = of.b.as_ptr().wrapping_add(of.start[1] + offsets[1] + block.columns.start * of.columns.strides[0]);
         let key = Some([offsets[1], block.columns.start, block.depth.start]);
-        let is_packed = std::mem::replace(&mut self.held, key) == key && plan.keep_b;
-        let panel_width = if plan.method == Method::Dots { block.columns.len() } else { kernels.width };
+        let is_packed = std::mem::replace(&mut self.last_b, key) == key && plan.keep_b;
 
         for depth in pieces(block.depth.clone(), plan.step) {
             // A short depth is listed once for all blocks.
             let listed = if block.depth.len() <= 8 * plan.step { &block.depth } else { &depth };
-            let (a_depth, a_listed) = self.a_depth.offsets(&of.a_depth, listed.clone());
-            let (a_depth, a_skipped) = a_depth.skip(depth.start - listed.start);
-            let (b_depth, b_listed) = self.b_depth.offsets(&of.b_depth, listed.clone());
-            let (b_depth, b_skipped) = b_depth.skip(depth.start - listed.start);
-            let (a, b) =
-                (a.wrapping_add(a_listed.wrapping_add(a_skipped)), b.wrapping_add(b_listed.wrapping_add(b_skipped)));
-            let accumulate = accumulate || depth.start > block.depth.start;
-            let (rows, depth_start, depth) = (block.rows.len(), depth.start - block.depth.start, depth.len());
-            let b = b.wrapping_add(block.columns.start * column_stride);
+            let (a_depth, in_a) = self.a_depth.offsets(&of.a_depth, listed, &depth);
+            let (b_depth, in_b) = self.b_depth.offsets(&of.b_depth, listed, &depth);
+            let (a, b, done) = (a.wrapping_add(in_a), b.wrapping_add(in_b), depth.start - block.depth.start);
+            let (rows, depth, width) = (block.rows.len(), depth.len(), block.columns.len());
+            let (b_stride, accumulate) = (b_depth.stride().unwrap_or(0), accumulate || done > 0);
+            let step = Panel { rows, depth, width, a, a_rows, a_depth, b, b_stride, c, c_rows, accumulate };
+            // SAFETY: the caller's promise, for one step of the block.
+            unsafe { self.steps.multiply(step, b_depth, done, is_packed) };
+        }
+    }
+}
 
-            let mut panel = Panel { rows, depth, width: 0, a, a_rows, a_depth, b, b_stride: 0, c, c_rows, accumulate };
+/// What a thread needs for one step along the depth of a block.
+struct Steps<'a, T: 'static> {
+    of: &'a Contraction<'a, T>,
+    plan: &'a Plan,
+    kernels: &'static Kernels<T>,
+    packed_a: Option<Scratch<T>>,
+    packed_b: Option<Scratch<T>>,
+}
 
+impl<T: Factor> Steps<'_, T> {
+    /// `step` is as wide as the block, and `done` deep into it. `is_packed` if the last block had the same `b`.
+    #[inline]
+    unsafe fn multiply(&mut self, mut step: Panel<T>, b_depth: Offsets, done: usize, is_packed: bool) {
+        let Self { of, plan, kernels, .. } = *self;
+        let (Panel { depth, width, a, b, b_stride, c, .. }, [column_stride]) = (step, of.columns.strides);
+        // SAFETY: every panel is some columns of the step, laid out as the plan's method needs.
+        unsafe {
+            if plan.method == Method::Dots {
+                return (kernels.dots)(&Panel { b_stride: column_stride, ..step });
+            }
             if plan.pack_a {
-                // An odd number of cache lines spreads the rows over the whole cache.
-                let line = CACHE_LINE / size_of::<T>();
-                let stride = (plan.rows.size.div_ceil(line) | 1) * line;
-                let packed = self.packed_a.get_or_insert_with(|| Scratch::new(stride * plan.step));
-                let job = Pack {
-                    depth,
-                    width: rows,
-                    source: a,
-                    rows: a_depth,
-                    column_stride: 1,
-                    target: packed.as_mut_ptr(),
-                };
-                // SAFETY: these rows of `a` are side by side, and there is room for a step of the largest block.
-                unsafe { (kernels.copy)(&job, stride) };
-                (panel.a, panel.a_depth) = (job.target, Offsets::Even(stride));
+                self.transpose_a(&mut step);
             }
-            let width = block.columns.len();
-            let first_packed = match plan.method {
-                _ if plan.pack_b => 0,
-                Method::Outer if width != kernels.vectors(width) * kernels.lanes => {
-                    (width - 1) / kernels.width * kernels.width
-                }
-                _ => width,
+            let ends_in_a_vector = plan.method == Method::Outer && width != kernels.padded(width);
+            let first_packed = match (plan.pack_b, ends_in_a_vector) {
+                (true, _) => 0,
+                (false, true) => (width - 1) / kernels.width * kernels.width,
+                (false, false) => width,
             };
-            let mut target = std::ptr::null_mut();
-            if first_packed < width {
-                let (room, offset) = if plan.keep_b { (plan.slab, depth_start) } else { (plan.step, 0) };
-                let row = if plan.pack_b { kernels.vectors(plan.columns.size) * kernels.lanes } else { kernels.width };
-                target = self.packed_b.get_or_insert_with(|| Scratch::new(room * row))[offset * row..][..depth * row]
-                    .as_mut_ptr();
-                if !is_packed {
-                    let source = b.wrapping_add(first_packed * column_stride);
-                    let job = Pack { depth, width: width - first_packed, source, rows: b_depth, column_stride, target };
-                    // SAFETY: the source is in the block, and the target was sliced to its padded size.
-                    unsafe { (kernels.pack)(&job) };
-                }
+            let target = if first_packed < width { self.room_for_b(done, depth) } else { std::ptr::null_mut() };
+            if first_packed < width && !is_packed {
+                let source = b.wrapping_add(first_packed * column_stride);
+                (kernels.pack)(&Pack {
+                    depth,
+                    width: width - first_packed,
+                    source,
+                    rows: b_depth,
+                    column_stride,
+                    target,
+                });
             }
-            for columns in pieces(0..width, panel_width) {
-                let vectors = kernels.vectors(columns.len());
-                (panel.width, panel.c) = (columns.len(), c.wrapping_add(columns.start));
-                (panel.b, panel.b_stride) = match columns.start.checked_sub(first_packed) {
-                    Some(skipped) => (target.wrapping_add(skipped * depth).cast_const(), vectors * kernels.lanes),
-                    None => (
-                        b.wrapping_add(columns.start * column_stride),
-                        if let Offsets::Even(stride) = b_depth { stride } else { 0 },
-                    ),
+            for columns in pieces(0..width, kernels.width) {
+                (step.width, step.c) = (columns.len(), c.wrapping_add(columns.start));
+                (step.b, step.b_stride) = match columns.start.checked_sub(first_packed) {
+                    Some(skipped) => (target.add(skipped * depth).cast_const(), kernels.padded(step.width)),
+                    None => (b.wrapping_add(columns.start), b_stride),
                 };
-                let kernel = match plan.method {
-                    Method::Outer => kernels.outer[vectors - 1],
-                    Method::Dots => {
-                        panel.b_stride = column_stride;
-                        kernels.dots
-                    }
-                    Method::Columnwise => {
-                        panel.a = a.wrapping_add(block.columns.start + columns.start);
-                        kernels.columnwise
-                    }
-                };
-                // SAFETY: the panel is a piece of the block, laid out as the plan's method needs.
-                unsafe { kernel(&panel) };
+                if plan.method == Method::Columnwise {
+                    (kernels.columnwise)(&Panel { a: a.wrapping_add(columns.start), ..step });
+                } else {
+                    kernels.outer[kernels.vectors(step.width) - 1](&step);
+                }
             }
         }
+    }
+
+    /// Replaces a column-major `a` with a row-major copy.
+    unsafe fn transpose_a(&mut self, step: &mut Panel<T>) {
+        // An odd number of cache lines spreads the rows over the whole cache.
+        let line = CACHE_LINE / size_of::<T>();
+        let stride = (self.plan.step.div_ceil(line) | 1) * line;
+        let target = self.packed_a.get_or_insert_with(|| Scratch::new(stride * self.plan.rows.size)).as_mut_ptr();
+        let (source, rows, column_stride) = (step.a, step.a_rows, step.a_depth.at(1));
+        // SAFETY: the caller's step is valid, and there is room for one of the largest block.
+        unsafe {
+            (self.kernels.copy)(
+                &Pack { depth: step.rows, width: step.depth, source, rows, column_stride, target },
+                stride,
+            )
+        };
+        (step.a, step.a_rows, step.a_depth) = (target, Offsets::Even(stride), Offsets::Even(1));
+    }
+
+    /// Where a step of `depth` is packed.
+    fn room_for_b(&mut self, done: usize, depth: usize) -> *mut T {
+        let Self { plan, kernels, .. } = *self;
+        let (room, first) = if plan.keep_b { (plan.slab, done) } else { (plan.step, 0) };
+        let row = if plan.pack_b { kernels.padded(plan.columns.size) } else { kernels.width };
+        self.packed_b.get_or_insert_with(|| Scratch::new(room * row))[first * row..][..depth * row].as_mut_ptr()
     }
 }
 
