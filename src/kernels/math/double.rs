@@ -10,24 +10,25 @@ const BERNOULLI: [f64; 7] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.
 /// From here up those series are exact to rounding.
 const ASYMPTOTIC: f64 = 12.0;
 
-/// Newton's method, from the `f32` result or, past its reach, from the leading term of the tail.
+/// Refines the `f32` result or, past its reach, the leading term of the tail.
 pub(super) fn erf_inv(x: f64) -> f64 {
     let size = x.abs();
     if size >= 1.0 || size.is_nan() {
         return if size == 1.0 { x * f64::INFINITY } else { f64::NAN };
     }
     let rest = 1.0 - size;
-    let (mut y, steps) =
-        if rest > 1e-4 { (super::single::erf_inv(size as f32).into(), 2) } else { ((-libm::log(rest)).sqrt(), 5) };
-    for _ in 0..steps {
-        let slope = FRAC_2_SQRT_PI * libm::exp(-y * y);
-        if size < 0.5 {
-            y -= (libm::erf(y) - size) / slope;
-        } else {
-            // The logarithm of erfc keeps its precision near 1, and is nearly a parabola.
-            let tail = libm::erfc(y);
-            y += libm::log(tail / rest) * tail / slope;
-        }
+    let slope = |y: f64| FRAC_2_SQRT_PI * libm::exp(-y * y);
+    if rest > 1e-2 {
+        // One step of Halley's method triples the digits of the `f32` estimate. Normal draws mostly come this way.
+        let y = f64::from(super::single::erf_inv(size as f32));
+        let step = if size < 0.5 { libm::erf(y) - size } else { rest - libm::erfc(y) } / slope(y);
+        return (y - step / (1.0 + y * step)).copysign(x);
+    }
+    let mut y = (-libm::log(rest)).sqrt();
+    for _ in 0..5 {
+        // The logarithm of erfc keeps its precision near 1, and is nearly a parabola.
+        let tail = libm::erfc(y);
+        y += libm::log(tail / rest) * tail / slope(y);
     }
     y.copysign(x)
 }

@@ -89,7 +89,9 @@ fn clip(n: &Node) -> Tensor {
         (Some(min), Some(max)) => n.x().clip(min, max),
         (Some(min), None) => n.x().maximum(min),
         (None, Some(max)) => n.x().minimum(max),
-        (None, None) if n.case.opset < 11 => n.x().clip(n.float("min", f64::NEG_INFINITY), n.float("max", f64::INFINITY)),
+        (None, None) if n.case.opset < 11 => {
+            n.x().clip(n.float("min", f64::NEG_INFINITY), n.float("max", f64::INFINITY))
+        }
         (None, None) => n.x().clone(),
     }
 }

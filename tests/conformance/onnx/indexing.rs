@@ -21,7 +21,9 @@ fn positions(shape: &[usize], axis: usize) -> Tensor {
 /// The indices may be shorter than the data on the other axes, so this is not quite `take_along_axis`.
 fn element_coordinates(n: &Node) -> Vec<Tensor> {
     let indices = n.input(1);
-    (0..indices.rank()).map(|axis| if axis == n.axis(0) { indices.clone() } else { positions(indices.shape(), axis) }).collect()
+    (0..indices.rank())
+        .map(|axis| if axis == n.axis(0) { indices.clone() } else { positions(indices.shape(), axis) })
+        .collect()
 }
 
 /// Coordinates into the data with a new first axis, which gives the result its shape even when the tuples are empty.
@@ -44,7 +46,8 @@ fn scatter(n: &Node, data: &Tensor, coordinates: &[Tensor]) -> Tensor {
         ("add", _) => at.add(updates),
         ("mul", _) => at.mul(updates),
         ("mean", dtype) => {
-            let wide = |x: &Tensor| if dtype.is_integer() && dtype != DType::U64 { x.cast(DType::I64) } else { stashed(x) };
+            let wide =
+                |x: &Tensor| if dtype.is_integer() && dtype != DType::U64 { x.cast(DType::I64) } else { stashed(x) };
             let total = wide(data).at(coordinates).add(wide(updates));
             let count = total.ones_like().at(coordinates).add(1);
             if dtype.is_float() { total / count } else { total.floor_divide(count) }.cast(dtype)

@@ -62,7 +62,9 @@ fn onnx() {
                 Ok(results) => case.check(&results[position]),
                 Err(_) => traced(&group[position..=position]).and_then(|results| case.check(&results[0])),
             };
-            if let Err(reason) = eager.map_err(|e| format!("eager: {e}")).and(compiled.map_err(|e| format!("traced: {e}"))) {
+            if let Err(reason) =
+                eager.map_err(|e| format!("eager: {e}")).and(compiled.map_err(|e| format!("traced: {e}")))
+            {
                 println!("FAILED {}: {reason}", case.name);
                 failed += 1;
             }
@@ -76,7 +78,8 @@ fn onnx() {
 }
 
 fn mapping(op: &str) -> Result<Mapping, String> {
-    let families = [elementwise::mapping, indexing::mapping, network::mapping, reduce::mapping, shape::mapping, window::mapping];
+    let families =
+        [elementwise::mapping, indexing::mapping, network::mapping, reduce::mapping, shape::mapping, window::mapping];
     families.iter().find_map(|family| family(op)).ok_or(format!("the op {op} is not mapped"))
 }
 

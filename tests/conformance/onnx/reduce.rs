@@ -50,7 +50,11 @@ fn reduce(n: &Node, reduction: fn(&Tensor, Keep<&[i64]>) -> Tensor) -> Tensor {
 
 fn position(n: &Node, first: fn(&Tensor, usize) -> Tensor) -> Tensor {
     let (x, axis) = (n.x(), n.axis(0));
-    let found = if n.flag("select_last_index", false) { -first(&x.flip(axis), axis) + (x.dim(axis) - 1) } else { first(x, axis) };
+    let found = if n.flag("select_last_index", false) {
+        -first(&x.flip(axis), axis) + (x.dim(axis) - 1)
+    } else {
+        first(x, axis)
+    };
     if n.flag("keepdims", true) { found.expand_dims(axis) } else { found }
 }
 

@@ -73,7 +73,10 @@ fn pad(n: &Node) -> Tensor {
     // Negative widths crop: after a constant is added, but before the other modes look at the edges.
     let added: Vec<_> = widths.iter().map(|&(low, high)| (low.max(0) as usize, high.max(0) as usize)).collect();
     let crop = |x: &Tensor| {
-        widths.iter().enumerate().fold(x.clone(), |x, (axis, &(low, high))| x.take(-low.min(0)..x.dim(axis) as i64 + high.min(0), axis))
+        widths
+            .iter()
+            .enumerate()
+            .fold(x.clone(), |x, (axis, &(low, high))| x.take(-low.min(0)..x.dim(axis) as i64 + high.min(0), axis))
     };
     match (n.text("mode", "constant"), n.optional(2)) {
         ("constant", Some(value)) => crop(&x.pad(added, value.reshape(()))),

@@ -33,7 +33,13 @@ impl Window {
         let size = n.ints("kernel_shape").map_or_else(|| n.input(1).shape()[2..].to_vec(), |size| sizes(&size));
         let auto_pad = n.text("auto_pad", "NOTSET");
         let ceil_mode = n.flag("ceil_mode", false) && auto_pad == "NOTSET";
-        let mut window = Self { size, strides: list("strides", 1, rank), dilations: list("dilations", 1, rank), pads: vec![], ceil_mode };
+        let mut window = Self {
+            size,
+            strides: list("strides", 1, rank),
+            dilations: list("dilations", 1, rank),
+            pads: vec![],
+            ceil_mode,
+        };
         let given = list("pads", 0, 2 * rank);
         for (axis, &len) in n.x().shape()[2..].iter().enumerate() {
             let stride = window.strides[axis];
@@ -81,8 +87,11 @@ fn conv(n: &Node) -> Tensor {
 fn conv_transpose(n: &Node) -> Tensor {
     let (mut window, input, auto_pad) = (Window::of(n), &n.x().shape()[2..], n.text("auto_pad", "NOTSET"));
     let extra = n.ints("output_padding").map_or(vec![0; input.len()], |extra| sizes(&extra));
-    let same = auto_pad.starts_with("SAME").then(|| input.iter().zip(&window.strides).map(|(len, stride)| len * stride).collect());
-    let wanted: Option<Vec<usize>> = n.ints("output_shape").map(|shape| sizes(&shape[shape.len() - input.len()..])).or(same);
+    let same = auto_pad
+        .starts_with("SAME")
+        .then(|| input.iter().zip(&window.strides).map(|(len, stride)| len * stride).collect());
+    let wanted: Option<Vec<usize>> =
+        n.ints("output_shape").map(|shape| sizes(&shape[shape.len() - input.len()..])).or(same);
     // A wanted shape decides the padding; what it asks beyond the full result is zeros at the end.
     let mut zeros = vec![(0, 0); n.x().rank()];
     for (axis, &wanted) in wanted.iter().flatten().enumerate() {

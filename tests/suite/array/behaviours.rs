@@ -113,7 +113,10 @@ fn halves_accumulate_in_f32() {
     for dtype in [DType::F16, DType::BF16] {
         let statistics = |x: Tensor| {
             let uneven = &x + Tensor::arange(x.size(), DType::I32).remainder(2).cast(x.dtype()) * 512;
-            Tensor::stack([x.mean(0), x.i(..4096).sum(0), x.i(..4096).cumsum(0).i(-1), (uneven - 1).std(0), x.norm(0)], 0)
+            Tensor::stack(
+                [x.mean(0), x.i(..4096).sum(0), x.i(..4096).cumsum(0).i(-1), (uneven - 1).std(0), x.norm(0)],
+                0,
+            )
         };
         let ones = Tensor::ones([1 << 18], dtype);
         let want = Tensor::from([1, 4096, 4096, 256, 512]).cast(dtype);
@@ -205,7 +208,10 @@ fn every_stepped_range_reads_and_writes_what_an_iterator_visits() {
             for (range, visited) in [(Step(low - 6..high, step), up), (Step(high..low - 6, -step), down)] {
                 assert_eq!(x.i(&range).to_vec::<i32>().unwrap(), visited, "{range:?}");
                 let written = x.zeros_like().at(&range).set(x.i(&range) + 1).to_vec::<i32>().unwrap();
-                assert!((0..6).all(|k| written[k as usize] == if visited.contains(&k) { k + 1 } else { 0 }), "{range:?}");
+                assert!(
+                    (0..6).all(|k| written[k as usize] == if visited.contains(&k) { k + 1 } else { 0 }),
+                    "{range:?}"
+                );
             }
         }
     }

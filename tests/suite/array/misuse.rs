@@ -25,7 +25,10 @@ fn the_message_names_the_op_the_types_the_line_and_the_remedy() {
     let (a, b) = (Tensor::zeros([32, 64], DType::F32), Tensor::zeros([10, 64], DType::F32));
     let (error, line) = (catch(|| a.matmul(&b)).unwrap_err(), line!());
     let expected = "matmul: cannot multiply f32[32, 64] by f32[10, 64]: the inner sizes 64 and 10 differ";
-    assert_eq!(error.to_string(), format!("{expected}\n  at {}:{line}:37\n  help: transpose the second operand", file!()));
+    assert_eq!(
+        error.to_string(),
+        format!("{expected}\n  at {}:{line}:37\n  help: transpose the second operand", file!())
+    );
 }
 
 #[test]

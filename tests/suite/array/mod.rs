@@ -81,7 +81,10 @@ fn assert_close(got: &Tensor, want: &Tensor, context: &str) {
         a == b || (a.is_nan() && b.is_nan()) || (b.is_finite() && (a - b).abs() <= tolerance * (b.abs() + 0.05))
     };
     let same_type = (got.dtype(), got.shape()) == (want.dtype(), want.shape());
-    assert!(same_type && values(got).into_iter().zip(values(want)).all(close), "{context}: got\n{got:?}\nwanted\n{want:?}");
+    assert!(
+        same_type && values(got).into_iter().zip(values(want)).all(close),
+        "{context}: got\n{got:?}\nwanted\n{want:?}"
+    );
 }
 
 fn run_all(cases: &[Case], inputs: &Inputs) -> Vec<Tensor> {
