@@ -103,7 +103,7 @@ pub trait Transfer: TensorGroup {
 impl<G: TensorGroup> Transfer for G {}
 
 #[track_caller]
-fn place<G: TensorGroup>(group: &G, placement: Placement) -> G {
+pub(crate) fn place<G: TensorGroup>(group: &G, placement: Placement) -> G {
     let op = Place(placement);
     if let Some((position, error)) =
         types_of(group).iter().enumerate().find_map(|(at, ty)| Some((at, op.infer(&[ty]).err()?)))

@@ -6,19 +6,20 @@ use crate::base::Result;
 use crate::data::Dataset;
 use crate::data::pass::Pass;
 use crate::data::piece::Piece;
+use crate::data::plan::Plan;
 use crate::data::stream::{Cursor, Pulled, Stream};
 
 impl<T: Send + 'static> Dataset<T> {
     /// Applies plain Rust to each element. `f` should give the same result whenever it is given the same element.
     #[track_caller]
     pub fn map_host<U: Send + 'static>(&self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Dataset<U> {
-        self.map_each("map_host", move |_, element| Ok(f(element)))
+        self.map_each(self.plan.then("map_host"), move |_, element| Ok(f(element)))
     }
 
     /// [`map_host`](Self::map_host) with a closure that can fail. Its error takes the element's place.
     #[track_caller]
     pub fn try_map_host<U: Send + 'static>(&self, f: impl Fn(T) -> Result<U> + Send + Sync + 'static) -> Dataset<U> {
-        self.map_each("try_map_host", move |_, element| f(element))
+        self.map_each(self.plan.then("try_map_host"), move |_, element| f(element))
     }
 
     /// Pairs each element with its index.
@@ -27,7 +28,7 @@ impl<T: Send + 'static> Dataset<T> {
     /// [`range`](Dataset::range).
     #[track_caller]
     pub fn enumerate(&self) -> Dataset<(usize, T)> {
-        self.map_each("enumerate", |index, element| Ok((index, element)))
+        self.map_each(self.plan.then("enumerate"), |index, element| Ok((index, element)))
     }
 
     /// Keeps the elements for which plain Rust says `true`, and the failed ones.
@@ -59,19 +60,14 @@ impl<T: Send + 'static> Dataset<T> {
         })
     }
 
-    #[track_caller]
-    pub(in crate::data) fn map_each<U: Send + 'static>(
+    /// Applies `f` to each element and its index.
+    pub(super) fn map_each<U: Send + 'static>(
         &self,
-        name: &str,
+        plan: Plan,
         f: impl Fn(usize, T) -> Result<U> + Send + Sync + 'static,
     ) -> Dataset<U> {
         let f = Arc::new(f);
-        self.stage(self.plan.then(name), move |input, pass| MapEach {
-            input: input.open(pass.clone()),
-            pass,
-            done: 0,
-            f: f.clone(),
-        })
+        self.stage(plan, move |input, pass| MapEach { input: input.open(pass.clone()), pass, done: 0, f: f.clone() })
     }
 }
 

@@ -3,11 +3,13 @@
 use std::sync::mpsc::{self, Receiver};
 use std::thread::{self, JoinHandle};
 
-use crate::base::{Error, ErrorKind, Result};
+use crate::api::devices::place;
+use crate::base::{Error, ErrorKind, Result, catch};
 use crate::data::Dataset;
 use crate::data::pass::{Pass, Stop};
 use crate::data::plan::require_positive;
 use crate::data::stream::{Cursor, Pulled, Stream};
+use crate::{Destination, TensorGroup};
 
 /// A channel reserves all its room at once, and more than this hides no further delay.
 const MAX_AHEAD: usize = 1 << 16;
@@ -29,6 +31,17 @@ impl<T: Send + 'static> Dataset<T> {
             let input = Some(input.open(Pass { stop: stop.clone(), ..pass }));
             Prefetch { input, ahead: n.min(MAX_AHEAD), batch, stop, pieces: None, worker: None }
         })
+    }
+}
+
+impl<T: TensorGroup> Dataset<T> {
+    /// [`prefetch`](Self::prefetch) that also copies each element to a device, a mesh or a sharding. Make it the last
+    /// stage: those that stack elements work on the host.
+    #[track_caller]
+    pub fn prefetch_to(&self, destination: impl Destination, n: usize) -> Self {
+        let placement = destination.target().0;
+        let plan = self.plan.noting(&format!("copy to {placement}"));
+        self.map_each(plan, move |_, element| catch(|| place(&element, placement.clone()))).prefetch(n)
     }
 }
 

@@ -37,20 +37,26 @@ fn files_as_spreadsheets_save_them_read_as_the_clean_one() {
         format!("\n{}", CLEAN.replace('\n', "\n\n , ,\n \t\n")).into(),
         CLEAN.replace('\n', ",,\n").into(),
         " name , size ,kind\n Ada\t, 1.5 , x\n  \"Zoë, Jr\"  , NA,y \nCy, \"-20\",x\n".into(),
+        "name;size\nAda;1.5\nZoë, Jr;\nCy;-20".into(),
+        "\"name\"\t\"size\"\nAda\t1.5\nZoë, Jr\t\nCy\t-20".into(),
+        "name,size\nAda,1.5,\n\"Zoë, Jr\",,\nCy,-20,".into(),
         "sep=;\nname;size;kind\nAda;1.5;x\nZoë, Jr;;y\nCy;-2E+01;x\n".into(),
     ];
     for text in variants {
         assert_eq!(table(&csv(file(".csv", &text).path())), clean_table(), "{:?}", String::from_utf8_lossy(&text));
     }
-    assert_eq!(table(&csv(file(".tsv.gz", gzip("name\tsize\nAda\t1.5\nZoë, Jr\t\nCy\t-20")).path())), clean_table());
+    assert_eq!(
+        table(&csv(file(".tsv.gz", gzip("name\tsize\ta,b\nAda\t1.5\t\nZoë, Jr\t\t\nCy\t-20\t")).path())),
+        clean_table()
+    );
 }
 
 #[test]
 fn what_could_be_misread_names_the_option_that_reads_it() {
     type Case = (Vec<u8>, &'static str, fn(Csv) -> Csv);
     let cases: [Case; 8] = [
-        ("name;size\nAda;1.5\nZoë, Jr;\nCy;-20".into(), "delimiter(';')", |file| file.delimiter(';')),
-        ("\"name\"\t\"size\"\nAda\t1.5\nZoë, Jr\t\nCy\t-20".into(), "delimiter('\\t')", |file| file.delimiter('\t')),
+        ("name;size;a,b\nAda;1.5;\nZoë, Jr;;\nCy;-20;".into(), "delimiter(';')", |file| file.delimiter(';')),
+        ("name;size\nAda;1.500\nZoë, Jr;\nCy;-20".into(), "decimal('.')", |file| file.decimal('.')),
         (CLEAN.replace("1.5", "\"1,5\"").into(), "decimal(',')", |file| file.decimal(',')),
         (CLEAN.replace("NA", "?").into(), "Csv::missing", |file| file.missing(&["?"])),
         (format!("Sizes\n\n{CLEAN}").into(), "skip_lines", |file| file.skip_lines(1)),
@@ -63,6 +69,8 @@ fn what_could_be_misread_names_the_option_that_reads_it() {
         assert_eq!(table(&set(Csv::new(file(".csv", &text).path())).records()), clean_table(), "{option}");
     }
     assert_mentions(refusal("1,2\n3,4\n"), &["header(false)"]);
+    assert_mentions(first_error(&Csv::new(file("", "1,a\n2,b\n").path()).tensors([0], DType::F32)), &["header(false)"]);
+    assert_mentions(refusal("size,note\n1,a\n2,5,\n"), &["line 3", "has 3 cells"]);
     assert_mentions(refusal("size,size\n3,4\n"), &["several columns are named \"size\""]);
     assert_mentions(refusal("name,weight\na,4\n"), &["no column \"size\" among \"name\", \"weight\""]);
     assert_mentions(refusal(""), &["empty"]);

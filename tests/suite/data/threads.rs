@@ -58,3 +58,16 @@ fn dropping_an_iterator_ends_every_worker() {
         }
     });
 }
+
+#[test]
+fn elements_can_be_prefetched_to_a_device_or_a_mesh() {
+    let (devices, data) = (devices().unwrap(), Dataset::range(5).batch(2));
+    let moved = data.prefetch_to(devices[1], 2);
+    assert!(all(&moved).iter().all(|batch| batch.device() == Some(devices[1])));
+    assert_eq!(batches(&moved.map_host(|batch| batch.to_host())), batches(&data));
+    assert_eq!(moved.resume(&data.iter().position()).unwrap().count(), 3);
+
+    let halves = Mesh::new(&devices[..2], &[("data", 2)]).split(0, "data");
+    let shards: Vec<_> = data.prefetch_to(&halves, 2).iter().map(|batch| Some(batch.ok()?.shard_shape())).collect();
+    assert_eq!(shards, [Some(vec![1]), Some(vec![1]), None]);
+}

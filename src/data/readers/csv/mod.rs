@@ -3,6 +3,7 @@
 mod cells;
 mod record;
 mod rows;
+mod sheet;
 mod tensors;
 
 use std::path::Path;
@@ -35,7 +36,7 @@ pub fn csv(path: impl AsRef<Path>) -> Dataset<Record> {
 /// use tracewright::data::Csv;
 /// use tracewright::prelude::*;
 ///
-/// let file = Csv::new("penguins.csv").delimiter(';').decimal(',');
+/// let file = Csv::new("penguins.csv").decimal(',');
 /// let species = file.vocabulary("species")?;
 /// let features = file.tensors(["bill_length_mm", "body_mass_g"], DType::F32);
 /// let labels = file.ids("species", &species).tensors(["species"], DType::I32);
@@ -50,7 +51,7 @@ pub struct Csv {
     header: Option<bool>,
     skip_lines: usize,
     missing: Vec<String>,
-    decimal_comma: bool,
+    decimal: Option<char>,
     encoding: Option<&'static Encoding>,
     fill: Option<f64>,
     ids: Vec<(Label<'static>, Vocabulary)>,
@@ -65,15 +66,15 @@ impl Csv {
             header: None,
             skip_lines: 0,
             missing: ["", "NA", "N/A", "#N/A", "NULL", "null"].map(String::from).into(),
-            decimal_comma: false,
+            decimal: None,
             encoding: None,
             fill: None,
             ids: Vec::new(),
         }
     }
 
-    /// What separates cells. By default it is what a first line of `sep=` names, else a tab if the file is named `.tsv` or
-    /// `.tsv.gz`, else a comma.
+    /// What separates cells. By default it is what a first line of `sep=` names, or the comma, semicolon, tab or bar that
+    /// the first row holds. A choice between them is an error, unless the file is named `.tsv`.
     ///
     /// # Panics
     /// If it is not ASCII, or is a quote or a line ending.
@@ -85,7 +86,8 @@ impl Csv {
         Self { delimiter: Some(delimiter as u8), ..self }
     }
 
-    /// Whether the first row names the columns. By default it does, and it is an error if it holds only numbers.
+    /// Whether the first row names the columns. By default it does, but it is an error if it holds only numbers, or
+    /// if it holds any and a column is asked for by position.
     pub fn header(self, header: bool) -> Self {
         Self { header: Some(header), ..self }
     }
@@ -100,7 +102,8 @@ impl Csv {
         Self { missing: texts.iter().map(ToString::to_string).collect(), ..self }
     }
 
-    /// The decimal mark of numbers, by default `'.'`.
+    /// The decimal mark of numbers. By default it is `'.'`, but in a file with semicolons a number such as `1.234` is an
+    /// error, since it may mean 1234.
     ///
     /// # Panics
     /// Unless it is `'.'` or `','`.
@@ -109,7 +112,7 @@ impl Csv {
         if !".,".contains(mark) {
             raise(misuse!("decimal: the mark must be '.' or ',', not {mark:?}"));
         }
-        Self { decimal_comma: mark == ',', ..self }
+        Self { decimal: Some(mark), ..self }
     }
 
     /// The encoding of a file without a byte-order mark, such as `"windows-1252"`. By default it is UTF-8.

@@ -5,14 +5,10 @@ use std::fmt::{self, Display};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
-use self::sealed::{Find, Label};
-use super::Csv;
+use self::sealed::Find;
+use super::sheet::Sheet;
 use crate::base::{Error, Result};
 use crate::data::readers::input::{bad_data, place};
-
-pub(super) const TITLE_HELP: &str = "if a title stands above the header, pass over it with `Csv::skip_lines`";
 
 /// One row of a CSV file.
 #[derive(Clone)]
@@ -76,15 +72,14 @@ impl Record {
     pub(super) fn unreadable(&self, column: usize, wanted: impl Display) -> Error {
         let text = self.cell(column);
         let error = self.cell_error(column, format!("cannot read {} as {wanted}", quoted(text)));
-        let (foreign_mark, option) = if self.sheet.options.decimal_comma { ('.', "'.'") } else { (',', "','") };
         if !text.contains(|c: char| c.is_ascii_digit()) {
-            error.help("if it marks a missing cell, list it in `Csv::missing`")
-        } else if text.contains(foreign_mark) {
-            error.help(format!(
-                "if {option} is the decimal mark, set `Csv::decimal({option})`; thousands separators are not read"
-            ))
-        } else {
-            error
+            return error.help("if it marks a missing cell, list it in `Csv::missing`");
+        }
+        match ['.', ','].into_iter().find(|&mark| self.sheet.doubts(mark, text)) {
+            Some(mark) => {
+                error.help(format!("if {mark:?} marks decimals and not thousands, set `Csv::decimal({mark:?})`"))
+            }
+            None => error,
         }
     }
 
@@ -109,64 +104,6 @@ pub(super) fn quoted(text: &str) -> String {
     match text.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
-    }
-}
-
-/// What all rows of a file share.
-pub(super) struct Sheet {
-    pub options: Csv,
-    pub width: usize,
-    names: Vec<String>,
-    /// `None` for a name that several columns have.
-    positions: FxHashMap<String, Option<usize>>,
-}
-
-impl Sheet {
-    pub fn new(options: Csv, names: Vec<String>, width: usize) -> Self {
-        let mut positions = FxHashMap::default();
-        for (position, name) in names.iter().enumerate() {
-            positions.entry(name.clone()).and_modify(|first| *first = None).or_insert(Some(position));
-        }
-        Self { options, width, names, positions }
-    }
-
-    pub fn find(&self, column: &Label) -> Result<usize> {
-        let error = match column {
-            Label::Position(position) if *position < self.width => return Ok(*position),
-            Label::Position(position) => {
-                bad_data(format!("there is no column {position} (from 0) among {}", self.width))
-            }
-            Label::Name(name) => match self.positions.get(&**name) {
-                Some(Some(position)) => return Ok(*position),
-                Some(None) => bad_data(format!("several columns are named {name:?}")).help("give its position"),
-                None if self.names.is_empty() => {
-                    bad_data(format!("there is no header to find {name:?} in")).help("give the column's position")
-                }
-                None => {
-                    let names: Vec<_> = self.names.iter().take(30).map(|name| quoted(name)).collect();
-                    let more = if names.len() < self.width { ", ..." } else { "" };
-                    let error = bad_data(format!("there is no column {name:?} among {}{more}", names.join(", ")));
-                    if self.width == 1 { error.help(TITLE_HELP) } else { error }
-                }
-            },
-        };
-        Err(error.context(self.options.path.display()))
-    }
-
-    /// Reads a cell as Rust would, but with the file's decimal mark, and with `TRUE` and `FALSE` as spreadsheets write them.
-    pub fn parse<T: FromStr>(&self, text: &str) -> Option<T> {
-        // A type that takes any text, as `String` does, is given the cell as it is.
-        if self.options.decimal_comma
-            && text.contains(['.', ','])
-            && "0.5".parse::<T>().is_ok()
-            && "0,5".parse::<T>().is_err()
-        {
-            // Beside decimal commas, a point separates thousands.
-            return if text.contains('.') { None } else { text.replace(',', ".").parse().ok() };
-        }
-        text.parse()
-            .ok()
-            .or_else(|| ["true", "false"].iter().find(|word| word.eq_ignore_ascii_case(text))?.parse().ok())
     }
 }
 

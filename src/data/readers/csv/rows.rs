@@ -1,10 +1,12 @@
 //! Reading a file's header and rows, and refusing what could be misread.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::Csv;
 use super::cells::Splitter;
-use super::record::{Record, Sheet, TITLE_HELP};
+use super::record::Record;
+use super::sheet::{HEADER_HELP, Sheet, TITLE_HELP, is_number};
 use crate::base::{Error, Result};
 use crate::data::readers::input::{bad_data, place};
 use crate::data::readers::lines::Lines;
@@ -19,38 +21,30 @@ pub(super) struct RowReader {
     record: Record,
     /// Whether `record` is the first row of a file without a header, and yet to be given out.
     held: bool,
+    /// The numbers of cells in the first two rows, empty ones at the right included.
+    padded_widths: Vec<usize>,
 }
 
 impl RowReader {
-    pub fn open(options: Csv) -> Result<Self> {
+    pub fn open(mut options: Csv) -> Result<Self> {
         let (mut lines, mut line) = (Lines::open(options.path.clone(), options.encoding)?, Vec::new());
         while lines.number < options.skip_lines && lines.read(&mut line)?.is_some() {}
-        let (mut waiting, mut stated) = (next_filled(&mut lines, &mut line)?, options.delimiter);
+        let mut waiting = next_filled(&mut lines, &mut line)?;
         if let [b's', b'e', b'p', b'=', delimiter] = line[..]
             && delimiter != b'"'
         {
-            stated.get_or_insert(delimiter);
+            options.delimiter.get_or_insert(delimiter);
             waiting = next_filled(&mut lines, &mut line)?;
         }
-        let name = options.path.to_string_lossy().to_lowercase();
-        let delimiter = stated.unwrap_or(if name.trim_end_matches(".gz").ends_with(".tsv") { b'\t' } else { b',' });
         if line.contains(&0) {
             let help = "save it as CSV; for UTF-16 without a byte-order mark, set `Csv::encoding(\"utf-16le\")`";
             return Err(bad_data("the file is not UTF-8 text").context(lines.place()).help(help));
         }
-        if let (None, Some(other)) = (stated, rival_delimiter(&line, delimiter)) {
-            let help =
-                format!("set `Csv::delimiter({other:?})`, or `Csv::delimiter({:?})` if not", char::from(delimiter));
-            let name = match other {
-                ';' => "semicolons",
-                '\t' => "tabs",
-                '|' => "bars",
-                _ => "commas",
-            };
-            return Err(bad_data(format!("cells seem to be separated by {name}")).context(lines.place()).help(help));
-        }
+        let delimiter = options.delimiter.map_or_else(|| evident_delimiter(&line, &options.path), Ok);
+        let splitter =
+            Splitter::new(*options.delimiter.insert(delimiter.map_err(|error| error.context(lines.place()))?));
         let record = Record::new(Arc::new(Sheet::new(options, Vec::new(), 0)));
-        let mut reader = Self { lines, line, waiting, splitter: Splitter::new(delimiter), record, held: false };
+        let mut reader = Self { lines, line, waiting, splitter, record, held: false, padded_widths: Vec::new() };
         reader.read_first_row()?;
         Ok(reader)
     }
@@ -77,14 +71,12 @@ impl RowReader {
         row?;
         let mut names: Vec<String> = self.record.cells().map(String::from).collect();
         self.held = options.header == Some(false);
-        let is_number = |name: &String| name.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite);
         let is_data = |name: &String| is_number(name) || options.missing.contains(name);
-        if options.header.is_none() && names.iter().all(is_data) && names.iter().any(is_number) {
-            let help = "set `Csv::header(false)`, or `Csv::header(true)` if they are the columns' names";
-            return Err(self
-                .refuse("the first row holds only numbers, so the file seems to have no header")
-                .help(help));
+        if options.header.is_none() && names.iter().all(is_data) && names.iter().any(|name| is_number(name)) {
+            let error = self.refuse("the first row holds only numbers, so the file seems to have no header");
+            return Err(error.help(HEADER_HELP));
         }
+        self.padded_widths.push(names.len());
         // Spreadsheets write delimiters for columns that once held something.
         while !self.held && names.pop_if(|name| name.is_empty()).is_some() {}
         let width = names.len();
@@ -131,13 +123,18 @@ impl RowReader {
         Err(self.record.cell_error(invalid, "the text is not UTF-8").help(help))
     }
 
-    /// Drops empty cells beyond the last column, and refuses any other difference in width.
+    /// Drops empty cells beyond the last column if the file began that way. Otherwise they are the mark of a stray
+    /// delimiter, which has moved the cells after it.
     fn fit_width(&mut self) -> Result<()> {
         let (width, cells) = (self.sheet().width, self.record.cells().len());
+        if self.padded_widths.len() < 2 {
+            self.padded_widths.push(cells);
+        }
         if cells < width {
             return Err(self.refuse(format!("the row has only {cells} of {width} cells")));
         }
-        if self.record.cells().skip(width).any(|cell| !cell.is_empty()) {
+        let is_padded = || self.padded_widths.contains(&cells) && self.record.cells().skip(width).all(str::is_empty);
+        if cells > width && !is_padded() {
             let error = self.refuse(format!("the row has {cells} cells, but the first row has {width}"));
             return Err(error.help(format!("put cells that hold the delimiter in quotes; {TITLE_HELP}")));
         }
@@ -160,15 +157,21 @@ fn next_filled(lines: &mut Lines, line: &mut Vec<u8>) -> Result<Option<&'static 
     }
 }
 
-/// Another common delimiter that the first row holds outside quotes. Commas prove nothing against semicolons or tabs,
-/// since they may be decimal marks.
-fn rival_delimiter(line: &[u8], delimiter: u8) -> Option<char> {
-    let holds =
-        |wanted: u8| line.trim_ascii().split(|&byte| byte == b'"').step_by(2).any(|part| part.contains(&wanted));
-    let rivals: &[u8] = match (holds(delimiter), delimiter) {
-        (false, _) => b";\t|,",
-        (true, b',') => b";\t",
-        (true, _) => b"",
-    };
-    rivals.iter().find(|&&rival| holds(rival)).map(|&rival| char::from(rival))
+/// The delimiter that the first row shows beyond doubt.
+fn evident_delimiter(line: &[u8], path: &Path) -> Result<u8> {
+    let unquoted = line.trim_ascii().split(|&byte| byte == b'"').step_by(2);
+    let mut held =
+        [b';', b'\t', b',', b'|'].into_iter().filter(|mark| unquoted.clone().any(|part| part.contains(mark)));
+    let named_tsv = path.to_string_lossy().to_lowercase().trim_end_matches(".gz").ends_with(".tsv");
+    match (held.next(), held.next()) {
+        (None, _) => Ok(if named_tsv { b'\t' } else { b',' }),
+        (Some(b'\t'), _) | (_, Some(b'\t')) if named_tsv => Ok(b'\t'),
+        (Some(only), None | Some(b'|')) => Ok(only),
+        // Counting would not settle it, since commas may be decimal marks.
+        (Some(first), Some(second)) => {
+            let (first, second) = (char::from(first), char::from(second));
+            let error = bad_data(format!("cells may be separated by {first:?} or by {second:?}"));
+            Err(error.help(format!("set `Csv::delimiter({first:?})` or `Csv::delimiter({second:?})`")))
+        }
+    }
 }
