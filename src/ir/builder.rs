@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use super::graph::Parts;
-use super::{Graph, Nested, Node, Op, Stage, Values, infer};
+use super::{Form, Graph, Nested, Node, Op, Stage, Values, infer};
 use crate::base::{Error, ErrorKind, Location, Result, TensorType};
 use crate::ops::{Class, Id, Ids, Primitive};
 
@@ -111,6 +111,36 @@ impl Graph {
         let builder = Builder::default();
         let outputs = body(&builder, &builder.inputs(inputs))?;
         Ok(builder.finish(outputs))
+    }
+
+    /// A copy in which `replace` may build other results for a node, from the copies of its operands.
+    pub fn rewrite(&self, replace: impl Fn(&Builder, &Node, &[Id]) -> Result<Option<Vec<Id>>>) -> Result<Self> {
+        Self::build(self.input_types(), |builder, inputs| {
+            let mut copies = vec![Id(0); self.value_count()];
+            self.inputs().iter().zip(inputs).for_each(|(input, &copy)| copies[input.index()] = copy);
+            for node in self.nodes() {
+                let args: Ids = node.args.iter().map(|arg| copies[arg.index()]).collect();
+                let results = match replace(builder, node, &args)? {
+                    Some(results) => results.into(),
+                    None => builder.push(node.op.clone(), args, node.at)?,
+                };
+                node.results().zip(results).for_each(|(result, copy)| copies[result.index()] = copy);
+            }
+            Ok(self.outputs().iter().map(|output| copies[output.index()]).collect())
+        })
+    }
+
+    /// A copy with `pass` applied to the bodies of its branches and loops.
+    pub fn map_bodies(&self, pass: impl Fn(&Self) -> Result<Self>) -> Result<Self> {
+        let is_control = |op: &&Nested| matches!(op.form, Form::Cond | Form::While { .. } | Form::Scan(_));
+        if !self.nodes().any(|node| node.op.nested().filter(is_control).is_some()) {
+            return Ok(self.clone());
+        }
+        self.rewrite(|builder, node, args| {
+            let Some(op) = node.op.nested().filter(is_control) else { return Ok(None) };
+            let op = op.form.with(op.bodies.iter().map(&pass).collect::<Result<Vec<_>>>()?);
+            Ok(Some(builder.push(op.share(), args.into(), node.at)?.into_vec()))
+        })
     }
 
     /// A graph of one op.

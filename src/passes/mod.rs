@@ -1,7 +1,21 @@
-//! Graph to graph: simplifying, rewriting for a target, and fusing.
+//! Graph to graph: simplifying, rewriting loops, fusing, and choosing what the native kernels run.
+//!
+//! No pass changes what a program does with NaN, infinities or signed zeros, and none lowers precision.
 
-use crate::base::Result;
+mod algebra;
+mod fuse;
+mod layout;
+mod loops;
+mod offload;
+mod regroup;
+mod simplify;
+#[cfg(test)]
+mod tests;
+pub(crate) mod views;
+
+use crate::base::{Result, config};
 use crate::ir::Graph;
+pub(crate) use fuse::{Folding, LONGEST_FUSION};
 
 /// What a graph will run on.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,6 +27,28 @@ pub(crate) enum Target {
 }
 
 /// A graph with the same inputs and outputs that runs faster.
-pub(crate) fn optimize(graph: &Graph, _target: Target) -> Result<Graph> {
-    Ok(graph.pruned())
+pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
+    let mut graph = graph.pruned();
+    let mut run = |name: &str, pass: &dyn Fn(&Graph) -> Result<Graph>| {
+        graph = pass(&graph)?;
+        if cfg!(debug_assertions) {
+            graph.verify(name);
+        }
+        Ok::<bool, crate::base::Error>(graph.nodes().any(|node| node.op.nested().is_some()))
+    };
+    if !config()?.rewrites {
+        if target == Target::Native {
+            run("inline", &simplify::inline)?;
+        }
+    } else if run("simplify", &simplify::run)? {
+        run("loops", &loops::run)?;
+        run("simplify", &simplify::run)?;
+    }
+    if target == Target::Native {
+        run("fuse", &fuse::run)?;
+        run("offload", &offload::run)?;
+    } else if config()?.rewrites {
+        run("fuse", &fuse::run)?;
+    }
+    Ok(graph)
 }

@@ -14,7 +14,7 @@ pub(crate) use reverse::{Reverse, Tape};
 pub(crate) use transpose::transpose;
 
 /// The items whose flag is set.
-fn chosen<T: Clone>(items: &[T], flags: &[bool]) -> Vec<T> {
+pub(crate) fn chosen<T: Clone>(items: &[T], flags: &[bool]) -> Vec<T> {
     items.iter().zip(flags).filter(|&(_, &flag)| flag).map(|(item, _)| item.clone()).collect()
 }
 

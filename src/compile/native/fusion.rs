@@ -1,0 +1,199 @@
+//! Turning a `Fusion` node into a program for the row engine.
+
+use smallvec::SmallVec;
+
+use super::planner::Planner;
+use super::{Kernel, Operand};
+use crate::base::{Array, DType, Dims, Result, shape};
+use crate::ir::{Graph, Node, Op};
+use crate::kernels::{Arithmetic, Extent, RowBuilder, RowValue};
+use crate::ops::{Binary, Class, Id, Normalize, NormalizeTangent, Reduce, Softmax};
+use crate::passes::Folding;
+
+/// From this many elements on, a transposed operand is copied before it is read.
+const TRANSPOSE_FIRST: usize = 1 << 10;
+
+/// A value of the fusion's body.
+#[derive(Clone)]
+enum Value {
+    Stored(Operand),
+    Computed(RowValue),
+    /// A sum, which goes straight to an output.
+    Summed,
+}
+
+impl Planner {
+    pub fn fusion(&mut self, body: &Graph, args: Vec<Operand>) -> Result<Vec<Operand>> {
+        let mut values = vec![None; body.value_count()];
+        body.inputs().iter().zip(args).for_each(|(input, arg)| values[input.index()] = Some(Value::Stored(arg)));
+        // Views of inputs and constants come first, since they decide the columns if nothing else does.
+        for node in body.nodes().filter(|node| matches!(node.op.class(), Class::Source | Class::View)) {
+            if let Some(args) = node.args.iter().map(|arg| stored(&values, *arg).cloned()).collect() {
+                values[node.result().index()] = self.node(body, node, args)?.pop().map(Value::Stored);
+            }
+        }
+        let [rows, columns] = space(body, &values);
+        let mut writer = Writer { planner: self, body, values, rows, columns, builder: RowBuilder::new(rows, columns), inputs: Vec::new() };
+        let mut factors = Vec::new();
+        for node in body.nodes() {
+            match Folding::of(body, node) {
+                Some(Folding::Product(_)) => {
+                    factors.extend(node.args.iter().filter_map(|&arg| stored(&writer.values, arg).cloned()));
+                    writer.values[node.result().index()] = Some(Value::Computed(writer.builder.product()));
+                }
+                Some(folding) => writer.node(node, folding),
+                // A view of a computed value changes neither its order nor its row.
+                None if writer.values[node.result().index()].is_none() => {
+                    writer.values[node.result().index()] = writer.values[node.args[0].index()].clone();
+                }
+                None => {}
+            }
+        }
+        for (position, &output) in body.outputs().iter().enumerate() {
+            if let Some(Value::Computed(value)) = writer.values[output.index()] {
+                writer.builder.store(value, writer.extent(output), position);
+            }
+        }
+        let Writer { builder, mut inputs, .. } = writer;
+        let kernel = if factors.is_empty() { Kernel::Rows(builder.finish()) } else { Kernel::ProductRows(builder.finish()) };
+        inputs.extend(factors);
+        Ok(self.step(kernel, inputs, body.output_types()))
+    }
+}
+
+fn stored(values: &[Option<Value>], value: Id) -> Option<&Operand> {
+    if let Some(Value::Stored(operand)) = &values[value.index()] { Some(operand) } else { None }
+}
+
+/// The rows and columns of the body's space.
+fn space(body: &Graph, values: &[Option<Value>]) -> [usize; 2] {
+    let foldings = || body.nodes().filter_map(|node| Some((node, Folding::of(body, node)?)));
+    let covered = |(node, folding): (&Node, Folding)| body.ty(if let Folding::Product(_) = folding { node.result() } else { node.args[0] }).len();
+    let len = foldings().map(covered).max().expect("a fusion has an op");
+    let operands = foldings().flat_map(|(node, _)| &node.args).filter_map(|&arg| stored(values, arg));
+    let columns = foldings().find_map(|(_, folding)| folding.columns());
+    let columns = columns.or_else(|| operands.map(|operand| innermost_run(&operand.layout)).min()).unwrap_or(len);
+    [len / columns, columns]
+}
+
+/// The number of last elements that are evenly spaced.
+fn innermost_run(layout: &Array) -> usize {
+    let mut axes = layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size != 1).peekable();
+    let (step, mut run) = (axes.peek().map_or(0, |axis| *axis.1), 1);
+    while let Some((size, _)) = axes.next_if(|&(_, &stride)| stride == step * run) {
+        run *= size;
+    }
+    run
+}
+
+struct Writer<'a> {
+    planner: &'a mut Planner,
+    body: &'a Graph,
+    values: Vec<Option<Value>>,
+    rows: usize,
+    columns: usize,
+    builder: RowBuilder,
+    inputs: Vec<Operand>,
+}
+
+impl Writer<'_> {
+    fn node(&mut self, node: &Node, folding: Folding) {
+        let (Op::Primitive(op), result) = (&node.op, node.result()) else { unreachable!("only primitives are fused") };
+        let args: SmallVec<[RowValue; 3]> = node.args.iter().map(|&arg| self.read(arg)).collect();
+        let (extent, builder, dtype) = (self.extent(node.args[0]), &mut self.builder, self.body.ty(result).dtype);
+        let computed = match folding {
+            Folding::Elementwise => match op.downcast().and_then(arithmetic).filter(|_| dtype == DType::F32) {
+                Some(arithmetic) => builder.arithmetic(arithmetic, args[0], args[1]),
+                None => {
+                    let dtypes = [0, args.len() - 1].map(|index| builder.dtype(args[index]));
+                    builder.map(op.kernel(&dtypes).expect("an elementwise op has a kernel"), &args, dtype)
+                }
+            },
+            Folding::PerRow(_) => builder.reduce(op.downcast::<Reduce>().expect("only it reduces rows").kind, args[0]),
+            Folding::Rows(_) => match (op.downcast::<Softmax>(), op.downcast::<Normalize>()) {
+                (Some(Softmax { log: true }), _) => builder.log_softmax(args[0]),
+                (Some(_), _) => builder.softmax(args[0]),
+                (_, Some(normalize)) => {
+                    let (rows, scale) = builder.normalize(args[0], normalize.epsilon());
+                    self.values[result.index() + 1] = Some(Value::Computed(scale));
+                    rows
+                }
+                _ if op.downcast::<NormalizeTangent>().is_some() => builder.normalize_tangent(args[0], args[1], args[2]),
+                _ => builder.softmax_tangent(args[0], args[1]),
+            },
+            Folding::PerColumn(_) | Folding::Total => {
+                let output = self.body.outputs().iter().position(|&output| output == result).expect("nothing in a fusion reads a sum");
+                if folding == Folding::Total { builder.store_sum(args[0], extent, output) } else { builder.store_column_sums(args[0], output) }
+                self.values[result.index()] = Some(Value::Summed);
+                return;
+            }
+            Folding::Product(_) => unreachable!("the product is not a step of the program"),
+        };
+        self.values[result.index()] = Some(Value::Computed(computed));
+    }
+
+    fn extent(&self, value: Id) -> Extent {
+        if self.body.ty(value).len() == self.rows * self.columns { Extent::FULL } else { Extent::PER_ROW }
+    }
+
+    fn read(&mut self, value: Id) -> RowValue {
+        let operand = match self.values[value.index()].clone() {
+            Some(Value::Computed(computed)) => return computed,
+            Some(Value::Stored(operand)) => operand,
+            _ => unreachable!("a value is made before it is read"),
+        };
+        let per_row = self.extent(value) != Extent::FULL;
+        let in_rows = |layout: &Array| match per_row {
+            true => Some(layout.broadcast(&shape::join(&[layout.shape(), &[self.columns]]), &Dims::from_iter(0..layout.rank()))),
+            false => split_at_columns(layout, self.columns),
+        };
+        let (operand, layout) = match in_rows(&operand.layout).filter(|_| !is_far_strided(&operand.layout)) {
+            Some(layout) => (operand, layout),
+            None => {
+                let dense = self.planner.dense(operand);
+                let layout = in_rows(&dense.layout).expect("row-major memory takes any shape");
+                (dense, layout)
+            }
+        };
+        let loaded = match operand.buffer {
+            Some(_) => self.builder.load(self.inputs.len(), layout.dtype(), layout.shape(), layout.strides(), 0),
+            None => self.builder.array(&layout),
+        };
+        self.inputs.extend(operand.buffer.map(|_| operand));
+        self.values[value.index()] = Some(Value::Computed(loaded));
+        loaded
+    }
+}
+
+fn arithmetic(op: &Binary) -> Option<Arithmetic> {
+    match op {
+        Binary::Add => Some(Arithmetic::Add),
+        Binary::Sub => Some(Arithmetic::Sub),
+        Binary::Mul => Some(Arithmetic::Mul),
+        Binary::Div => Some(Arithmetic::Div),
+        _ => None,
+    }
+}
+
+/// `layout` with last axes that make up exactly `columns`, if strides can express that.
+fn split_at_columns(layout: &Array, columns: usize) -> Option<Array> {
+    let (mut sizes, mut left) = (Dims::from_slice(layout.shape()), columns);
+    for axis in (0..sizes.len()).rev() {
+        if sizes[axis].is_multiple_of(left) {
+            sizes[axis] /= left;
+            sizes.insert(axis + 1, left);
+            return layout.reshape(&sizes);
+        }
+        if !left.is_multiple_of(sizes[axis]) {
+            break;
+        }
+        left /= sizes[axis];
+    }
+    layout.reshape(&[layout.len() / columns, columns])
+}
+
+/// Whether reading it in order would miss the cache at every element.
+fn is_far_strided(layout: &Array) -> bool {
+    let strides = || layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size > 1).map(|(_, &stride)| stride);
+    layout.len() >= TRANSPOSE_FIRST && strides().next() > Some(1) && strides().any(|stride| stride == 1) && strides().all(|stride| stride > 0)
+}

@@ -1,0 +1,103 @@
+//! Choosing which ops of a program for the host run on the native kernels, and gathering them into `Native` nodes.
+//!
+//! The choice depends only on the graph. XLA keeps programs of small tensors, where compiled code wins, and branches,
+//! loops of unknown length, updates in place and whatever else the kernels do no better.
+
+use super::regroup::{Group, regroup};
+use super::views::Views;
+use crate::base::{DType, Result};
+use crate::ir::{Form, Graph, Node};
+use crate::ops::{Binary, Class, Conv, MatMul, Scatter, Unary, UpdateSlice};
+
+/// Below this much work XLA runs a program on the calling thread, and is hard to beat.
+const LEAST_WORK: usize = 1_000;
+/// Starting a native op costs about as much as this many elements.
+const OP_COST: usize = 128;
+/// XLA's hand-off to its threads costs about as much as starting this many native ops. A loop's body does not pay it.
+const HAND_OFF_OPS: usize = 250;
+/// Up to this many elements, which side runs an op matters less than not changing sides.
+const SMALL: usize = 1 << 14;
+
+pub(super) fn run(graph: &Graph) -> Result<Graph> {
+    split(graph, HAND_OFF_OPS)
+}
+
+fn split(graph: &Graph, free_ops: usize) -> Result<Graph> {
+    let pays = pays(graph, free_ops);
+    let graph = graph.rewrite(|builder, node, args| {
+        let Some(op) = node.op.nested().filter(|op| op.form != Form::Fusion && !(pays && suits(graph, node))) else { return Ok(None) };
+        let op = op.form.with(op.bodies.iter().map(|body| split(body, 0)).collect::<Result<Vec<_>>>()?);
+        Ok(Some(builder.push(op.share(), args.into(), node.at)?.into_vec()))
+    })?;
+    if !pays {
+        return Ok(graph);
+    }
+    // The two sides take turns, and each node goes in its side's first turn that has its operands.
+    let (views, mut turn_of, mut turns) = (Views::of(&graph), vec![0; graph.nodes().len()], Vec::new());
+    let mut last_effect = 0;
+    for (position, node) in graph.nodes().enumerate().filter(|&(position, _)| !views.is_free(position)) {
+        let sources = node.args.iter().filter_map(|&arg| graph.source(views.get(arg).root?));
+        let has_effect = node.op.class() == Class::Effect;
+        let earliest = sources.map(|source| turn_of[source]).chain(has_effect.then_some(last_effect)).max().unwrap_or(0);
+        let turn = earliest + usize::from((earliest % 2 == 0) != suits(&graph, node));
+        last_effect = if has_effect { turn } else { last_effect };
+        turn_of[position] = turn;
+        turns.resize(turns.len().max(turn + 1), Vec::new());
+        turns[turn].push(position);
+    }
+    let group = |(turn, nodes): (usize, Vec<usize>)| Group { nodes, form: (turn % 2 == 0).then_some(Form::Native) };
+    regroup(&graph, &views, &turns.into_iter().enumerate().map(group).filter(|group| !group.nodes.is_empty()).collect::<Vec<_>>())
+}
+
+/// Whether the ops that suit the kernels are large enough to be worth starting one by one.
+fn pays(graph: &Graph, free_ops: usize) -> bool {
+    let (mut ops, mut work) = (0usize, 0usize);
+    for node in graph.nodes().filter(|node| suits(graph, node)) {
+        let (count, amount) = cost(graph, node);
+        (ops, work) = (ops + count, work.saturating_add(amount));
+    }
+    work >= LEAST_WORK && work >= ops.saturating_sub(free_ops) * OP_COST
+}
+
+/// How many kernels a node starts, and its work in elements or multiply-adds.
+fn cost(graph: &Graph, node: &Node) -> (usize, usize) {
+    let len = |index: usize| graph.ty(node.args[index]).len();
+    let largest = node.results().chain(node.args.iter().copied()).map(|value| graph.ty(value).len()).max().unwrap_or(0);
+    if let Some(op) = node.op.nested() {
+        let steps = if let Form::Scan(scan) = op.form { scan.length } else { 1 };
+        let costs = op.body().nodes().map(|inner| cost(op.body(), inner));
+        return costs.fold((0, 0), |total, (ops, work)| (total.0 + ops, total.1.saturating_add(work.saturating_mul(steps))));
+    }
+    match node.op.class() {
+        Class::Source | Class::View => (0, 0),
+        _ if node.op.downcast::<MatMul>().is_some() => (1, len(0).saturating_mul(*graph.ty(node.result()).shape.last().unwrap_or(&1))),
+        _ => (1, largest.saturating_mul(node.op.downcast::<Conv>().map_or(1, |conv| conv.sliding.taps()))),
+    }
+}
+
+/// Whether the kernels run this node at least as well as XLA.
+fn suits(graph: &Graph, node: &Node) -> bool {
+    if node.op.class() == Class::Effect || node.op.name() == "underivable" {
+        return false;
+    }
+    if let Some(op) = node.op.nested() {
+        let all_suit = || op.body().nodes().all(|inner| suits(op.body(), inner));
+        return match op.form {
+            Form::Fusion => op.body().nodes().any(|inner| inner.op.downcast::<MatMul>().is_some()) || all_suit(),
+            Form::Scan(_) => all_suit() && pays(op.body(), 0),
+            _ => false,
+        };
+    }
+    let Some(x) = node.args.first().map(|&arg| graph.ty(arg)).filter(|x| x.len() > SMALL) else { return true };
+    if node.op.downcast::<UpdateSlice>().is_some() || node.op.downcast::<Scatter>().is_some() {
+        // XLA updates in place, unless what is updated has to be written out anyway.
+        return graph.producer(node.args[0]).is_some_and(|source| source.op.class() == Class::View);
+    }
+    // XLA has vector code for these, where the kernels take an element at a time.
+    let is_scalar = match node.op.downcast::<Unary>() {
+        Some(Unary::Exp | Unary::Expm1 | Unary::Tanh | Unary::Logistic | Unary::Gelu | Unary::GeluSlope | Unary::ErfInv) => x.dtype == DType::F64,
+        Some(Unary::Lgamma | Unary::Digamma | Unary::Erfc) => true,
+        _ => x.dtype.is_integer() && matches!(node.op.downcast(), Some(Binary::Div | Binary::Rem | Binary::Pow)),
+    };
+    !is_scalar
+}
