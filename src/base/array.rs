@@ -92,10 +92,12 @@ impl Array {
     /// exactly its elements.
     pub fn bytes(&self) -> &[u8] {
         if self.shape.contains(&0) {
-            return &self.storage.bytes()[..0];
+            return bytemuck::cast_slice::<u64, u8>(&[]);
         }
         let last: usize = self.shape.iter().zip(&self.strides).map(|(size, stride)| (size - 1) * stride).sum();
-        &self.storage.bytes()[self.offset * self.dtype.size()..][..(last + 1) * self.dtype.size()]
+        let len = (last + 1) * self.dtype.size();
+        // SAFETY: a storage's bytes are initialised, and `part` checks that these are among them.
+        unsafe { std::slice::from_raw_parts(self.storage.part(self.offset * self.dtype.size(), len), len) }
     }
 
     /// `bytes` as elements. Booleans are `u8`s that hold 0 or 1.
@@ -116,6 +118,14 @@ impl Array {
     /// Another view of the same memory, starting `offset` elements after this one.
     pub fn view(&self, shape: Dims, strides: Dims, offset: usize) -> Self {
         Self { dtype: self.dtype, shape, strides, offset: self.offset + offset, storage: self.storage.clone() }
+    }
+
+    /// This view of other memory, which starts `offset` bytes after `base`'s first element.
+    #[inline]
+    pub fn moved_to(&self, base: &Self, offset: usize) -> Self {
+        let offset = self.offset + ((base.offset * base.dtype.size() + offset) >> self.dtype.size().trailing_zeros());
+        let (shape, strides) = (Dims::from_slice(&self.shape), Dims::from_slice(&self.strides));
+        Self { dtype: self.dtype, shape, strides, offset, storage: base.storage.clone() }
     }
 
     /// The same bits as another dtype of the same size.
@@ -184,6 +194,34 @@ impl Output {
     pub fn new(dtype: DType, shape: &[usize]) -> Result<Self> {
         let bytes = shape.iter().fold(dtype.size(), |bytes, &size| bytes.saturating_mul(size));
         Ok(Self::over(dtype, shape, Storage::allocate(bytes)?))
+    }
+
+    /// An output in `base`'s memory, `offset` bytes after its first element.
+    ///
+    /// # Safety
+    /// That memory must outlive the output, and nothing else may use those bytes meanwhile.
+    #[inline]
+    pub unsafe fn within(base: &Array, offset: usize, ty: &TensorType) -> Self {
+        let len = ty.bytes();
+        let start = if len == 0 {
+            std::ptr::null_mut()
+        } else {
+            base.storage.part(base.offset * base.dtype.size() + offset, len)
+        };
+        // SAFETY: the bytes are initialised, and the caller keeps them alive and exclusive.
+        Self::over(ty.dtype, &ty.shape, unsafe { Storage::foreign(start, len, Box::new(())) })
+    }
+
+    /// An array over this output's memory, for `within` and for reading what that wrote.
+    ///
+    /// # Safety
+    /// The output must outlive the array, and not be used meanwhile.
+    #[inline]
+    pub unsafe fn alias(&mut self) -> Array {
+        let bytes = self.bytes_mut();
+        // SAFETY: the bytes are initialised, and the caller keeps them alive and exclusive.
+        let storage = unsafe { Storage::foreign(bytes.as_mut_ptr(), bytes.len(), Box::new(())) };
+        Array::new(self.dtype, &self.shape, storage)
     }
 
     /// An output that fills `storage`.

@@ -56,6 +56,17 @@ impl Storage {
         Self { start, len, owner: Owner::Foreign(owner) }
     }
 
+    pub fn empty() -> Self {
+        Self { start: NonNull::<u64>::dangling().cast(), len: 0, owner: Owner::Heap(None) }
+    }
+
+    /// The address of `len` bytes from `offset`. No reference to the rest is made, which may be being written.
+    #[inline]
+    pub(super) fn part(&self, offset: usize, len: usize) -> *mut u8 {
+        assert!(offset <= self.len && len <= self.len - offset);
+        self.start.as_ptr().wrapping_add(offset)
+    }
+
     pub fn is_foreign(&self) -> bool {
         matches!(self.owner, Owner::Foreign(_))
     }

@@ -1,6 +1,6 @@
 //! Which output takes the memory of which donated input.
 
-use crate::ir::Graph;
+use crate::ir::{Form, Graph};
 use crate::ops::Id;
 
 /// How far back from an output to look for the input that it updates.
@@ -17,7 +17,10 @@ pub(super) fn choose(graph: &Graph, spare: &[bool]) -> Vec<Option<usize>> {
         .for_each(|(position, input)| free[input.index()] = Some(position));
     let (mut aliases, mut unmatched) = (vec![None; spare.len()], Vec::new());
     // An output that is an update of one input is made in place only in that input's memory.
-    for (position, &output) in graph.outputs().iter().enumerate() {
+    // XLA would copy the input before letting a native kernel write over it.
+    let is_native =
+        |output: Id| graph.producer(output).and_then(|node| node.op.nested()).is_some_and(|op| op.form == Form::Native);
+    for (position, &output) in graph.outputs().iter().enumerate().filter(|&(_, &output)| !is_native(output)) {
         match updated(graph, output, &free).and_then(|input| free[input.index()].take()) {
             Some(input) => aliases[input] = Some(position),
             None => unmatched.push(position),

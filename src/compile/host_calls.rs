@@ -22,3 +22,8 @@ fn entry(op: &Op) -> Result<HostCall> {
         }),
     })
 }
+
+/// The working memory that the most demanding `Native` node needs.
+pub(super) fn working_bytes(ops: &[Op]) -> Result<usize> {
+    ops.iter().filter_map(Op::nested).try_fold(0, |most, op| Ok(Plan::new(op.body())?.bytes.max(most)))
+}

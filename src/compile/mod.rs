@@ -6,6 +6,8 @@ mod executables;
 pub(crate) mod guard;
 mod host_calls;
 pub(crate) mod log;
+mod native;
+mod options;
 mod program;
 mod site;
 mod stats;

@@ -6,12 +6,12 @@ use indexmap::{IndexMap, IndexSet};
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 
-use super::{Compiled, Counters, Event, aliases, host_calls, site};
+use super::{Compiled, Counters, Event, aliases, host_calls, options, site};
 use crate::base::{Placement, Result, TensorType, config};
 use crate::ir::{Graph, Op};
 use crate::ops::Id;
 use crate::passes::{self, Target};
-use crate::runtime::{self, Data, Executable, HostCalls, Input, Module};
+use crate::runtime::{self, Data, Executable, Flag, HostCalls, Input, Module};
 use crate::{hlo, lower};
 
 /// How many programs are kept for graphs that may come again, and how many ops in all.
@@ -96,19 +96,25 @@ impl Program {
             });
         }
         let aliases = aliases::choose(&graph, &spare);
-        Ok(Self { reads, sources, ..Self::lowered(graph, &aliases, site)? })
+        let overrides = if runtime::host_is_device()? { options::for_cpu(&graph) } else { Vec::new() };
+        Ok(Self { reads, sources, ..Self::lowered(graph, &aliases, site, overrides)? })
     }
 
     /// The program for any StableHLO consumer, with all of `graph`'s inputs and outputs.
     pub fn portable(graph: &Graph) -> Result<Self> {
         let optimized = site::restore_outputs(passes::optimize(graph, Target::Portable)?, graph)?;
-        Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph))
+        Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph), Vec::new())
     }
 
-    fn lowered(graph: Graph, aliases: &[Option<usize>], site: Placement) -> Result<Self> {
+    fn lowered(
+        graph: Graph,
+        aliases: &[Option<usize>],
+        site: Placement,
+        overrides: Vec<(&'static str, Flag)>,
+    ) -> Result<Self> {
         let lower::Module { text, inputs, outputs, host_ops } = lower::module(&graph, aliases, &site)?;
         let aliased = (0..inputs.len()).map(|input| aliases.get(input).is_some_and(Option::is_some)).collect();
-        let module = Module { digest: hlo::digest(&text), text, inputs, outputs, site, aliased, overrides: Vec::new() };
+        let module = Module { digest: hlo::digest(&text), text, inputs, outputs, site, aliased, overrides };
         let (reads, compiled) = (vec![true; graph.inputs().len()], Some(Compiled::new(module)));
         Ok(Self { graph, reads, sources: None, compiled, host_ops, host_calls: OnceCell::new() })
     }
@@ -139,11 +145,20 @@ impl Program {
     }
 
     pub fn compile(&self, counters: &Counters) -> Result<()> {
-        self.executable(counters).map(drop)
+        self.executable(counters)?;
+        self.host_calls().map(drop)
+    }
+
+    #[inline]
+    fn host_calls(&self) -> Result<Option<&HostCalls>> {
+        (!self.host_ops.is_empty())
+            .then(|| self.host_calls.get_or_try_init(|| host_calls::table(&self.host_ops)))
+            .transpose()
     }
 
     pub fn temporary_bytes(&self, counters: &Counters) -> Result<u64> {
-        self.executable(counters)?.map_or(Ok(0), |executable| Ok(executable.memory()?.temporary))
+        let native = host_calls::working_bytes(&self.host_ops)? as u64;
+        self.executable(counters)?.map_or(Ok(0), |executable| Ok(executable.memory()?.temporary + native))
     }
 
     #[inline]
@@ -156,9 +171,7 @@ impl Program {
         let executable = self.executable(counters)?;
         counters.count(Event::Execution);
         let Some(executable) = executable else { return Ok(()) };
-        if !self.host_ops.is_empty() {
-            inputs.push(Input::Kept(self.host_calls.get_or_try_init(|| host_calls::table(&self.host_ops))?.handle()));
-        }
+        inputs.extend(self.host_calls()?.map(|calls| Input::Kept(calls.handle())));
         let (mut outputs, mut last_effect) = (self.graph.outputs().iter(), None);
         executable.run(&mut inputs, &mut |data| match outputs.next() {
             Some(&output) => each_result(self.graph.ty(output), data),

@@ -1,10 +1,14 @@
 //! The stage that writes StableHLO.
 
 use std::cell::{Cell, RefCell};
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
 
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Form, Graph, Nested, Op, Stage, Values, refs, replay};
-use crate::ops::{Class, Lowering, Primitive, Types, Val, Vals};
+use crate::ops::{Barrier, Class, Lowering, Primitive, Types, Val, Vals};
+use crate::passes::LONGEST_FUSION;
 
 pub(super) struct Lowerer<'e> {
     pub to: &'e Lowering,
@@ -32,8 +36,10 @@ impl<'e> Lowerer<'e> {
         let (has_effect, mut ops) = (op.class() == Class::Effect, self.host_ops.borrow_mut());
         let attributes = format!(
             "call_target_name = \"tracewright_host_call\", api_version = 4 : i32, has_side_effect = {has_effect}, \
-             backend_config = {{index = {} : i64}}",
-            ops.len()
+             backend_config = {{index = {} : i64, work = {} : i64}}",
+            ops.len(),
+            // So that programs whose native nodes differ are different programs, with counters and files of their own.
+            op.nested().map_or(0, |op| FxBuildHasher.hash_one(op.body().to_string()) >> 1),
         );
         ops.push(op);
         let handle = self.last_effect.get().filter(|_| has_effect).unwrap_or(handle);
@@ -70,7 +76,18 @@ impl<'e> Stage for Lowerer<'e> {
         self.to.locate(at);
         let args: Vals = args.iter().map(|&&arg| arg).collect();
         match op.form {
+            // Left alone, XLA joins these into one chain, and its compile time grows faster than the chain.
+            Form::Fusion
+                if op.body().nodes().filter(|node| node.op.class() == Class::Elementwise).count() >= LONGEST_FUSION =>
+            {
+                let results = self.graph(op.body(), &args)?;
+                Ok(results[0].emit(&Barrier, &results))
+            }
             Form::Call | Form::Checkpoint | Form::Fusion => self.graph(op.body(), &args),
+            Form::Native => {
+                let handle = self.handle.expect("only programs for the host have native nodes");
+                Ok(self.host_call(op.share(), handle, &args, op.body().output_types().into()))
+            }
             Form::CustomVjp { outputs, .. } => Ok(args[..outputs].into()),
             Form::Cond => Ok(self.cond(op, &args)),
             Form::While { carries } => Ok(self.while_loop(op, carries, &args)),

@@ -240,6 +240,13 @@ impl Primitive for Slice {
 }
 
 impl Slice {
+    /// The axis and range, if this takes one run of one axis from a tensor of `shape`.
+    pub fn run(&self, shape: &[usize]) -> Option<(usize, std::ops::Range<usize>)> {
+        let mut cut = (0..shape.len()).filter(|&axis| self.limits[axis] - self.starts[axis] != shape[axis]);
+        let axis = cut.next().filter(|_| cut.next().is_none() && self.steps.iter().all(|&step| step == 1))?;
+        Some((axis, self.starts[axis]..self.limits[axis])).filter(|(_, range)| !range.is_empty())
+    }
+
     /// The steps, cut to the length of their ranges, since they can be large enough to overflow.
     fn short_steps(&self) -> Dims {
         (0..self.steps.len()).map(|axis| self.steps[axis].min(self.limits[axis] - self.starts[axis]).max(1)).collect()

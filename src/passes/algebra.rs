@@ -34,14 +34,17 @@ fn fold<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'e>]) -> Opti
     let arrays: Vec<Array> = args.iter().map(|&arg| graph.constant(arg)).collect::<Option<_>>()?;
     let types: Vec<TensorType> = arrays.iter().map(Array::ty).collect();
     let [ty] = &op.infer(&refs(&types)).ok()?[..] else { return None };
-    let folded = (ty.len() <= FOLDED).then(|| Interpreter::default().primitive(op, &refs(&arrays), graph.location()))?;
+    let folded =
+        (ty.len() <= FOLDED).then(|| Interpreter::default().primitive(op, &refs(&arrays), graph.location()))?;
     Some(Val::constant(graph, folded.ok()?.pop()?))
 }
 
 fn binary<'e>(graph: &'e Simplifier, op: Binary, a: Val<'e>, b: Val<'e>) -> Option<Val<'e>> {
     let (left, right, is_float) = (graph.number(a), graph.number(b), a.dtype().is_float());
     // Adding +0 turns -0 into +0, but adding -0 changes nothing.
-    let is_zero = |number: Option<f64>, negative| number.is_some_and(|n| n == 0.0 && (!is_float || n.is_sign_negative() == negative));
+    let is_zero = |number: Option<f64>, negative| {
+        number.is_some_and(|n| n == 0.0 && (!is_float || n.is_sign_negative() == negative))
+    };
     match (op, left, right) {
         (Binary::Add, ..) if is_zero(right, true) => Some(a),
         (Binary::Add, ..) if is_zero(left, true) => Some(b),
@@ -53,7 +56,9 @@ fn binary<'e>(graph: &'e Simplifier, op: Binary, a: Val<'e>, b: Val<'e>) -> Opti
         (Binary::Pow, _, Some(3.0)) if !a.dtype().is_half() => Some(a.square() * a),
         (Binary::Pow, _, Some(4.0)) if !a.dtype().is_half() => Some(a.square().square()),
         (Binary::Pow, _, Some(-1.0)) if is_float => Some(1.0 / a),
-        (Binary::Div, _, Some(divisor)) if is_float && (-14..=14).any(|power| divisor == 2f64.powi(power)) => Some(a * divisor.recip()),
+        (Binary::Div, _, Some(divisor)) if is_float && (-14..=14).any(|power| divisor == 2f64.powi(power)) => {
+            Some(a * divisor.recip())
+        }
         _ => None,
     }
 }

@@ -22,13 +22,18 @@ const LONGEST_ROW: usize = 1 << 16;
 pub(super) fn run(graph: &Graph) -> Result<Graph> {
     let graph = graph.map_bodies(run)?;
     let views = Views::of(&graph);
-    let mut fuser = Fuser { graph: &graph, views: &views, fusions: Vec::new(), members: vec![None; graph.value_count()] };
+    let mut fuser =
+        Fuser { graph: &graph, views: &views, fusions: Vec::new(), members: vec![None; graph.value_count()] };
     (0..graph.nodes().len()).filter(|&node| !views.is_free(node)).for_each(|node| fuser.add(node));
     let group = |Fusion { mut nodes, space, .. }: Fusion| {
         nodes.sort_unstable();
         Group { form: space.filter(|space| !space.has_product || nodes.len() > 1).map(|_| Form::Fusion), nodes }
     };
-    regroup(&graph, &views, &fuser.fusions.into_iter().filter(|fusion| !fusion.nodes.is_empty()).map(group).collect::<Vec<_>>())
+    regroup(
+        &graph,
+        &views,
+        &fuser.fusions.into_iter().filter(|fusion| !fusion.nodes.is_empty()).map(group).collect::<Vec<_>>(),
+    )
 }
 
 /// How an op that a fusion can hold combines elements.
@@ -54,7 +59,9 @@ impl Folding {
         let folding = match (node.op.class(), node.op.downcast::<Reduce>()) {
             _ if x.len() == 0 || y.len() == 0 => return None,
             (Class::Elementwise, _) => Self::Elementwise,
-            _ if node.op.downcast::<MatMul>().is_some() && x.dtype == DType::F32 => Self::Product(y.shape[y.rank() - 1]),
+            _ if node.op.downcast::<MatMul>().is_some() && x.dtype == DType::F32 => {
+                Self::Product(y.shape[y.rank() - 1])
+            }
             (Class::Reduction, None) if is_wide => Self::Rows(x.shape[x.rank() - 1]),
             (_, Some(Reduce { kind, axes })) if is_wide => {
                 let long = |axes: &[usize]| Vec::from_iter(axes.iter().copied().filter(|&axis| x.shape[axis] != 1));
@@ -75,7 +82,9 @@ impl Folding {
     pub fn columns(self) -> Option<usize> {
         match self {
             Self::Elementwise | Self::Total => None,
-            Self::Product(columns) | Self::Rows(columns) | Self::PerRow(columns) | Self::PerColumn(columns) => Some(columns),
+            Self::Product(columns) | Self::Rows(columns) | Self::PerRow(columns) | Self::PerColumn(columns) => {
+                Some(columns)
+            }
         }
     }
 }
@@ -91,7 +100,11 @@ impl Space {
     fn merge(self, other: Self) -> Option<Self> {
         let agree = self.len == other.len && self.columns.zip(other.columns).is_none_or(|(a, b)| a == b);
         let has_product = self.has_product || other.has_product;
-        (agree && !(self.has_product && other.has_product)).then_some(Self { columns: self.columns.or(other.columns), has_product, ..self })
+        (agree && !(self.has_product && other.has_product)).then_some(Self {
+            columns: self.columns.or(other.columns),
+            has_product,
+            ..self
+        })
     }
 }
 
@@ -137,10 +150,16 @@ impl Fuser<'_> {
                 let Fusion { nodes, space: Some(other), open: true } = &self.fusions[source] else { continue };
                 let is_narrow = other.len != len;
                 let merged = match is_narrow {
-                    true => Some(*other).filter(|other| joined.is_empty() && folding.columns().is_none() && other.columns.map(|columns| columns * len) == Some(other.len)),
+                    true => Some(*other).filter(|other| {
+                        joined.is_empty()
+                            && folding.columns().is_none()
+                            && other.columns.map(|columns| columns * len) == Some(other.len)
+                    }),
                     false => space.merge(*other).filter(|_| !per_row),
                 };
-                if let Some(merged) = merged.filter(|&merged| size + nodes.len() <= LONGEST_FUSION && self.reads_in_place(node, source, merged, is_narrow)) {
+                if let Some(merged) = merged.filter(|&merged| {
+                    size + nodes.len() <= LONGEST_FUSION && self.reads_in_place(node, source, merged, is_narrow)
+                }) {
                     (space, per_row, size) = (merged, is_narrow, size + nodes.len());
                     joined.push(source);
                 }
@@ -182,7 +201,10 @@ impl Fuser<'_> {
             let is_whole = len == root_len && view.layout.as_deref().is_none_or(Array::is_contiguous);
             match cover {
                 Cover::Full => is_whole && !per_row && len == space.len,
-                Cover::PerRow => is_whole || (!per_row && view.layout.as_deref().is_some_and(|layout| repeats_rows(layout, root_len))),
+                Cover::PerRow => {
+                    is_whole
+                        || (!per_row && view.layout.as_deref().is_some_and(|layout| repeats_rows(layout, root_len)))
+                }
                 Cover::Final => false,
             }
         })

@@ -80,12 +80,14 @@ fn sorting(values: &[usize]) -> Dims {
 fn before_broadcast<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'e>]) -> Option<Val<'e>> {
     let repeats: Vec<(Broadcast, Vals)> = args.iter().map(|&arg| graph.made_by(arg)).collect::<Option<_>>()?;
     let whole = args[0].shape();
-    let axes: Dims = (0..whole.len()).filter(|axis| repeats.iter().any(|(repeat, _)| repeat.axes.contains(axis))).collect();
+    let axes: Dims =
+        (0..whole.len()).filter(|axis| repeats.iter().any(|(repeat, _)| repeat.axes.contains(axis))).collect();
     let narrow = |(repeat, inner): &(Broadcast, Vals<'e>)| {
         let places: Dims = repeat.axes.iter().map(|axis| axes.partition_point(|other| other < axis)).collect();
         inner[0].broadcast(&shape::pick(&whole, &axes), &places)
     };
-    (axes.len() < whole.len()).then(|| args[0].emit(op, &repeats.iter().map(narrow).collect::<Vals>())[0].broadcast(&whole, &axes))
+    (axes.len() < whole.len())
+        .then(|| args[0].emit(op, &repeats.iter().map(narrow).collect::<Vals>())[0].broadcast(&whole, &axes))
 }
 
 /// An elementwise op on operands that are all transposed alike, or repeated, is computed in their memory's order.
@@ -93,7 +95,9 @@ fn before_transpose<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'
     let (Transpose(order), _) = args.iter().find_map(|&arg| graph.made_by(arg))?;
     let follows = |&arg: &Val| match graph.made_by::<Transpose>(arg) {
         Some((other, _)) => other.0 == order,
-        None => graph.made_by::<Broadcast>(arg).is_some_and(|(repeat, _)| shape::pick(&order, &repeat.axes).is_sorted()),
+        None => {
+            graph.made_by::<Broadcast>(arg).is_some_and(|(repeat, _)| shape::pick(&order, &repeat.axes).is_sorted())
+        }
     };
     let undo = |arg: &Val<'e>| arg.transpose(&shape::invert(&order));
     args.iter().all(follows).then(|| args[0].emit(op, &args.iter().map(undo).collect::<Vals>())[0].transpose(&order))

@@ -36,7 +36,8 @@ struct Mover<'b> {
 impl Mover<'_> {
     fn branches_without_unused(&self, op: &Nested, args: &[Id], used: &[bool]) -> Result<Vec<Id>> {
         let trim = |body: &Graph| body.extract_with_effects(body.inputs(), &chosen(body.outputs(), used));
-        let results = self.builder.nested(&op.form.with(op.bodies.iter().map(trim).collect::<Vec<_>>()), &refs(args), self.at)?;
+        let results =
+            self.builder.nested(&op.form.with(op.bodies.iter().map(trim).collect::<Vec<_>>()), &refs(args), self.at)?;
         Ok(self.spread(results.into_vec(), used, &op.body().output_types()))
     }
 
@@ -52,7 +53,8 @@ impl Mover<'_> {
             live[..scan.carries].copy_from_slice(&inputs[..scan.carries]);
         };
         let count = |range: std::ops::Range<usize>| inputs[range].iter().filter(|&&input| input).count();
-        let trimmed = Scan { carries: count(0..scan.carries), sequences: count(scan.carries..scan.constants()), ..scan };
+        let trimmed =
+            Scan { carries: count(0..scan.carries), sequences: count(scan.carries..scan.constants()), ..scan };
         let step = body.extract_with_effects(&chosen(body.inputs(), &inputs), &chosen(body.outputs(), &live));
         let mut types = body.output_types();
         types[scan.carries..].iter_mut().for_each(|ty| *ty = scan.stacked(ty));
@@ -62,14 +64,19 @@ impl Mover<'_> {
     /// `results` where they are `live`, and stand-ins, which nothing reads, elsewhere.
     fn spread(&self, results: Vec<Id>, live: &[bool], types: &[TensorType]) -> Vec<Id> {
         let mut results = results.into_iter();
-        live.iter().zip(types).filter_map(|(&live, ty)| if live { results.next() } else { Some(self.builder.zeros(ty, self.at)) }).collect()
+        live.iter()
+            .zip(types)
+            .filter_map(|(&live, ty)| if live { results.next() } else { Some(self.builder.zeros(ty, self.at)) })
+            .collect()
     }
 
     /// A carry that only adds up a product at each step, as a weight's gradient does, becomes one product afterwards.
     fn without_sums(&self, scan: Scan, body: &Graph, args: Vec<Id>) -> Result<Vec<Id>> {
         let uses = body.use_counts();
-        let sums: Vec<Option<[(Id, bool); 2]>> = (0..scan.carries).map(|carry| summed_product(scan, body, carry, &uses)).collect();
-        let stays = |count: usize| Vec::from_iter((0..count).map(|position| sums.get(position).is_none_or(Option::is_none)));
+        let sums: Vec<Option<[(Id, bool); 2]>> =
+            (0..scan.carries).map(|carry| summed_product(scan, body, carry, &uses)).collect();
+        let stays =
+            |count: usize| Vec::from_iter((0..count).map(|position| sums.get(position).is_none_or(Option::is_none)));
         let (inputs, mut outputs) = (stays(args.len()), chosen(body.outputs(), &stays(body.outputs().len())));
         let own_results = outputs.len();
         let factors: IndexSet<Id> = sums.iter().flatten().flatten().map(|(factor, _)| *factor).collect();
@@ -78,7 +85,9 @@ impl Mover<'_> {
         let step = body.extract_with_effects(&chosen(body.inputs(), &inputs), &outputs);
         let mut results = self.without_late_products(rest, &step, chosen(&args, &inputs))?;
         let stacks = results.split_off(own_results);
-        for (carry, [(a, a_flipped), (b, b_flipped)]) in sums.iter().enumerate().filter_map(|(carry, sum)| Some((carry, (*sum)?))) {
+        for (carry, [(a, a_flipped), (b, b_flipped)]) in
+            sums.iter().enumerate().filter_map(|(carry, sum)| Some((carry, (*sum)?)))
+        {
             let [a, b] = [a, b].map(|factor| stacks[factors.get_index_of(&factor).expect("collected above")]);
             let total = self.builder.compute(&[&args[carry], &a, &b], self.at, |_, x| {
                 // Both as `[steps * K, _]`.
@@ -97,12 +106,15 @@ impl Mover<'_> {
     fn without_late_products(&self, scan: Scan, body: &Graph, args: Vec<Id>) -> Result<Vec<Id>> {
         let (carried, stacked) = body.outputs().split_at(scan.carries);
         let (early, varying) = (body.needed(&[], carried, true), body.varying(scan.constants()));
-        let is_late = |node: &&Node| node.op.class() != Class::Effect && !node.results().any(|result| early[result.index()]);
+        let is_late =
+            |node: &&Node| node.op.class() != Class::Effect && !node.results().any(|result| early[result.index()]);
         let late: Vec<&Node> = body.nodes().filter(is_late).collect();
         let is_given = |value: &Id| varying[value.index()] && body.producer(*value).is_none_or(|node| !is_late(&node));
-        let given: IndexSet<Id> = late.iter().flat_map(|node| &node.args).chain(stacked).copied().filter(is_given).collect();
+        let given: IndexSet<Id> =
+            late.iter().flat_map(|node| &node.args).chain(stacked).copied().filter(is_given).collect();
         let values = late.iter().flat_map(|node| node.results()).chain(given.iter().copied());
-        let worthwhile = late.iter().any(|node| is_shared_product(node, &varying)) && late.iter().all(|node| is_batchable(node));
+        let worthwhile =
+            late.iter().any(|node| is_shared_product(node, &varying)) && late.iter().all(|node| is_batchable(node));
         if !worthwhile || !values.filter(|value| varying[value.index()]).all(|value| fits(scan, body.ty(value))) {
             return self.without_early_products(scan, body, args);
         }
@@ -127,7 +139,8 @@ impl Mover<'_> {
         }
         let (beforehand, end) = (body.extract(&body.inputs()[scan.carries..], &products), scan.constants());
         let stacks = self.for_all_steps(scan, &beforehand, &args[scan.carries..end], &args[end..])?;
-        let step = body.extract_with_effects(&[&body.inputs()[..end], &products, &body.inputs()[end..]].concat(), body.outputs());
+        let step = body
+            .extract_with_effects(&[&body.inputs()[..end], &products, &body.inputs()[end..]].concat(), body.outputs());
         args.splice(end..end, stacks);
         scan.sequences += products.len();
         self.without_invariants(Form::Scan(scan).with([step]), scan.constants(), args)
@@ -147,13 +160,22 @@ impl Mover<'_> {
             let stays = node.op.nested().is_some() || node.args.iter().any(|arg| inside[arg.index()]);
             node.results().for_each(|result| inside[result.index()] |= stays);
         }
-        let read = body.nodes().filter(|node| node.results().all(|result| inside[result.index()])).flat_map(|node| &node.args);
-        let unrepeated = |&value: &Id| body.producer(value).filter(|node| node.op.downcast::<Broadcast>().is_some()).map_or(value, |node| node.args[0]);
-        let is_computed = |&value: &Id| !inside[value.index()] && body.producer(value).is_some_and(|node| node.op.class() != Class::Source);
-        let moved = Vec::from_iter(read.chain(body.outputs()).map(unrepeated).filter(is_computed).collect::<IndexSet<Id>>());
+        let read =
+            body.nodes().filter(|node| node.results().all(|result| inside[result.index()])).flat_map(|node| &node.args);
+        let unrepeated = |&value: &Id| {
+            body.producer(value)
+                .filter(|node| node.op.downcast::<Broadcast>().is_some())
+                .map_or(value, |node| node.args[0])
+        };
+        let is_computed = |&value: &Id| {
+            !inside[value.index()] && body.producer(value).is_some_and(|node| node.op.class() != Class::Source)
+        };
+        let moved =
+            Vec::from_iter(read.chain(body.outputs()).map(unrepeated).filter(is_computed).collect::<IndexSet<Id>>());
         args.extend(replay(&body.extract(&body.inputs()[own..], &moved), self.builder, args[own..].to_vec())?);
         let step = body.extract_with_effects(&[body.inputs(), &moved].concat(), body.outputs());
-        let widen = |other: &Graph| Graph::build(step.input_types(), |builder, inputs| replay(other, builder, inputs.to_vec()));
+        let widen =
+            |other: &Graph| Graph::build(step.input_types(), |builder, inputs| replay(other, builder, inputs.to_vec()));
         let bodies: Vec<Graph> = others.iter().map(widen).chain([Ok(step.clone())]).collect::<Result<_>>()?;
         Ok(self.builder.nested(&op.form.with(bodies), &refs(&args), self.at)?.into_vec())
     }
@@ -162,9 +184,11 @@ impl Mover<'_> {
 /// The factors, each with whether it is used transposed, if this carry is only ever `carry + a.matmul(b)`.
 fn summed_product(scan: Scan, body: &Graph, carry: usize, uses: &[u32]) -> Option<[(Id, bool); 2]> {
     let (before, after) = (body.inputs()[carry], body.outputs()[carry]);
-    let sum = body.producer(after).filter(|node| node.op.downcast() == Some(&Binary::Add) && node.args.contains(&before))?;
+    let sum =
+        body.producer(after).filter(|node| node.op.downcast() == Some(&Binary::Add) && node.args.contains(&before))?;
     let term = sum.args[usize::from(sum.args[0] == before)];
-    let product = body.producer(term).filter(|node| node.op.downcast::<MatMul>().is_some() && body.ty(term).rank() == 2)?;
+    let product =
+        body.producer(term).filter(|node| node.op.downcast::<MatMul>().is_some() && body.ty(term).rank() == 2)?;
     let unflipped = |factor: Id| match body.producer(factor).filter(|node| node.op.downcast::<Transpose>().is_some()) {
         Some(node) => (node.args[0], true),
         None => (factor, false),

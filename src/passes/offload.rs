@@ -25,7 +25,9 @@ pub(super) fn run(graph: &Graph) -> Result<Graph> {
 fn split(graph: &Graph, free_ops: usize) -> Result<Graph> {
     let pays = pays(graph, free_ops);
     let graph = graph.rewrite(|builder, node, args| {
-        let Some(op) = node.op.nested().filter(|op| op.form != Form::Fusion && !(pays && suits(graph, node))) else { return Ok(None) };
+        let Some(op) = node.op.nested().filter(|op| op.form != Form::Fusion && !(pays && suits(graph, node))) else {
+            return Ok(None);
+        };
         let op = op.form.with(op.bodies.iter().map(|body| split(body, 0)).collect::<Result<Vec<_>>>()?);
         Ok(Some(builder.push(op.share(), args.into(), node.at)?.into_vec()))
     })?;
@@ -38,7 +40,8 @@ fn split(graph: &Graph, free_ops: usize) -> Result<Graph> {
     for (position, node) in graph.nodes().enumerate().filter(|&(position, _)| !views.is_free(position)) {
         let sources = node.args.iter().filter_map(|&arg| graph.source(views.get(arg).root?));
         let has_effect = node.op.class() == Class::Effect;
-        let earliest = sources.map(|source| turn_of[source]).chain(has_effect.then_some(last_effect)).max().unwrap_or(0);
+        let earliest =
+            sources.map(|source| turn_of[source]).chain(has_effect.then_some(last_effect)).max().unwrap_or(0);
         let turn = earliest + usize::from((earliest % 2 == 0) != suits(&graph, node));
         last_effect = if has_effect { turn } else { last_effect };
         turn_of[position] = turn;
@@ -46,7 +49,11 @@ fn split(graph: &Graph, free_ops: usize) -> Result<Graph> {
         turns[turn].push(position);
     }
     let group = |(turn, nodes): (usize, Vec<usize>)| Group { nodes, form: (turn % 2 == 0).then_some(Form::Native) };
-    regroup(&graph, &views, &turns.into_iter().enumerate().map(group).filter(|group| !group.nodes.is_empty()).collect::<Vec<_>>())
+    regroup(
+        &graph,
+        &views,
+        &turns.into_iter().enumerate().map(group).filter(|group| !group.nodes.is_empty()).collect::<Vec<_>>(),
+    )
 }
 
 /// Whether the ops that suit the kernels are large enough to be worth starting one by one.
@@ -66,11 +73,14 @@ fn cost(graph: &Graph, node: &Node) -> (usize, usize) {
     if let Some(op) = node.op.nested() {
         let steps = if let Form::Scan(scan) = op.form { scan.length } else { 1 };
         let costs = op.body().nodes().map(|inner| cost(op.body(), inner));
-        return costs.fold((0, 0), |total, (ops, work)| (total.0 + ops, total.1.saturating_add(work.saturating_mul(steps))));
+        return costs
+            .fold((0, 0), |total, (ops, work)| (total.0 + ops, total.1.saturating_add(work.saturating_mul(steps))));
     }
     match node.op.class() {
         Class::Source | Class::View => (0, 0),
-        _ if node.op.downcast::<MatMul>().is_some() => (1, len(0).saturating_mul(*graph.ty(node.result()).shape.last().unwrap_or(&1))),
+        _ if node.op.downcast::<MatMul>().is_some() => {
+            (1, len(0).saturating_mul(*graph.ty(node.result()).shape.last().unwrap_or(&1)))
+        }
         _ => (1, largest.saturating_mul(node.op.downcast::<Conv>().map_or(1, |conv| conv.sliding.taps()))),
     }
 }
@@ -95,7 +105,9 @@ fn suits(graph: &Graph, node: &Node) -> bool {
     }
     // XLA has vector code for these, where the kernels take an element at a time.
     let is_scalar = match node.op.downcast::<Unary>() {
-        Some(Unary::Exp | Unary::Expm1 | Unary::Tanh | Unary::Logistic | Unary::Gelu | Unary::GeluSlope | Unary::ErfInv) => x.dtype == DType::F64,
+        Some(
+            Unary::Exp | Unary::Expm1 | Unary::Tanh | Unary::Logistic | Unary::Gelu | Unary::GeluSlope | Unary::ErfInv,
+        ) => x.dtype == DType::F64,
         Some(Unary::Lgamma | Unary::Digamma | Unary::Erfc) => true,
         _ => x.dtype.is_integer() && matches!(node.op.downcast(), Some(Binary::Div | Binary::Rem | Binary::Pow)),
     };

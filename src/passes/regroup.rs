@@ -33,7 +33,9 @@ pub(super) fn regroup(graph: &Graph, views: &Views, groups: &[Group]) -> Result<
     let shared = graph.marks(&inputs.iter().flatten().copied().chain(returned).collect::<Vec<_>>());
 
     let mut outer = Copier::new(graph, graph.inputs());
-    for index in order(graph, groups, inputs.iter().map(|inputs| inputs.iter().filter_map(|&input| owner(input)).collect())) {
+    for index in
+        order(graph, groups, inputs.iter().map(|inputs| inputs.iter().filter_map(|&input| owner(input)).collect()))
+    {
         let (Group { nodes, form }, inputs) = (&groups[index], Vec::from_iter(inputs[index].iter().copied()));
         let Some(form) = form else {
             nodes.iter().try_for_each(|&node| outer.node(node))?;
@@ -41,7 +43,8 @@ pub(super) fn regroup(graph: &Graph, views: &Views, groups: &[Group]) -> Result<
         };
         let mut inner = Copier::new(graph, &inputs);
         nodes.iter().try_for_each(|&node| inner.node(node))?;
-        let outputs: Vec<Id> = nodes.iter().flat_map(|&node| graph.node(node).results()).filter(|result| shared[result.index()]).collect();
+        let outputs: Vec<Id> =
+            nodes.iter().flat_map(|&node| graph.node(node).results()).filter(|result| shared[result.index()]).collect();
         let (op, args) = (form.with([inner.finish(&outputs)?]).share(), outer.values(&inputs)?);
         outer.copies.extend(outputs.into_iter().zip(outer.builder.push(op, args, graph.node(nodes[0]).at)?));
     }

@@ -106,10 +106,14 @@ impl Simplifier {
 
     fn nested(&self, op: &Nested, args: &[Id]) -> Result<Ids> {
         let (skipped, own) = match op.form {
-            Form::Call | Form::Checkpoint | Form::Fusion | Form::Native => return self.copy(op.body(), args).map(Ids::from),
+            Form::Call | Form::Checkpoint | Form::Fusion | Form::Native => {
+                return self.copy(op.body(), args).map(Ids::from);
+            }
             Form::CustomVjp { outputs, .. } => return Ok(args[..outputs].into()),
             Form::Cond => match self.number(Val::new(self, args[0])).filter(|_| self.rewrites) {
-                Some(predicate) => return self.copy(&op.bodies[usize::from(predicate == 0.0)], &args[1..]).map(Ids::from),
+                Some(predicate) => {
+                    return self.copy(&op.bodies[usize::from(predicate == 0.0)], &args[1..]).map(Ids::from);
+                }
                 None => (1, 0),
             },
             Form::While { carries } => (0, carries),
@@ -121,9 +125,12 @@ impl Simplifier {
         let args = [first, &shared].concat();
         // What only passes through is taken from before the op.
         let passed = |position: usize| {
-            let input = |body: &Graph| body.inputs().iter().position(|input| Some(input) == body.outputs().get(position));
+            let input =
+                |body: &Graph| body.inputs().iter().position(|input| Some(input) == body.outputs().get(position));
             match op.form {
-                Form::Cond => input(&bodies[0]).filter(|&index| input(&bodies[1]) == Some(index)).map(|index| index + 1),
+                Form::Cond => {
+                    input(&bodies[0]).filter(|&index| input(&bodies[1]) == Some(index)).map(|index| index + 1)
+                }
                 Form::Scan(scan) if position >= scan.carries => {
                     input(&bodies[0]).filter(|index| (scan.carries..scan.constants()).contains(index))
                 }
@@ -131,7 +138,11 @@ impl Simplifier {
             }
         };
         let results = self.push(op.form.with(bodies.clone()).share(), args[..].into())?;
-        Ok(results.into_iter().enumerate().map(|(position, result)| passed(position).map_or(result, |index| args[index])).collect())
+        Ok(results
+            .into_iter()
+            .enumerate()
+            .map(|(position, result)| passed(position).map_or(result, |index| args[index]))
+            .collect())
     }
 
     /// `op`'s bodies, simplified, and the values that they need in place of the `shared` ones that follow their `own`
@@ -140,10 +151,15 @@ impl Simplifier {
         let split = |&value: &Id| {
             let repeated = self.made_by::<Broadcast>(Val::new(self, value));
             let root = repeated.as_ref().map_or(value, |(_, args)| args[0].id);
-            (root, self.builder.producer(root).map(|node| node.op).filter(|op| op.class() == Class::Source), repeated.map(|(op, _)| op))
+            (
+                root,
+                self.builder.producer(root).map(|node| node.op).filter(|op| op.class() == Class::Source),
+                repeated.map(|(op, _)| op),
+            )
         };
         let parts: Vec<_> = shared.iter().map(split).collect();
-        let roots: IndexSet<Id> = parts.iter().filter(|(_, source, _)| source.is_none()).map(|(root, ..)| *root).collect();
+        let roots: IndexSet<Id> =
+            parts.iter().filter(|(_, source, _)| source.is_none()).map(|(root, ..)| *root).collect();
         let mut bodies = Vec::new();
         for body in &op.bodies {
             let inner = Self::new(self.rewrites);
@@ -161,9 +177,12 @@ impl Simplifier {
             bodies.push(inner.builder.finish(outputs));
         }
         let needs: Vec<Vec<bool>> = bodies.iter().map(|body| body.needed(&[], body.outputs(), true)).collect();
-        let is_used = |&position: &usize| bodies.iter().zip(&needs).any(|(body, needs)| needs[body.inputs()[position].index()]);
+        let is_used =
+            |&position: &usize| bodies.iter().zip(&needs).any(|(body, needs)| needs[body.inputs()[position].index()]);
         let used: Vec<usize> = (0..own).chain((own..own + roots.len()).filter(is_used)).collect();
-        let trim = |body: &Graph| body.extract_with_effects(&Vec::from_iter(used.iter().map(|&k| body.inputs()[k])), body.outputs());
+        let trim = |body: &Graph| {
+            body.extract_with_effects(&Vec::from_iter(used.iter().map(|&k| body.inputs()[k])), body.outputs())
+        };
         Ok((bodies.iter().map(trim).collect(), used[own..].iter().map(|position| roots[position - own]).collect()))
     }
 }

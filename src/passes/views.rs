@@ -15,11 +15,12 @@ pub(crate) fn view(graph: &Graph, node: &Node, x: &Array) -> Option<Array> {
     if let Some(Reshape(shape)) = op.downcast() {
         return x.reshape(shape);
     }
-    (op.downcast::<Broadcast>().is_some() || op.downcast::<Transpose>().is_some() || op.downcast::<Slice>().is_some()).then(|| {
-        let mut out = Results::new(std::slice::from_ref(graph.ty(node.result())));
-        op.eval(&[x], &mut out).expect("a view takes no memory");
-        out.finish().swap_remove(0)
-    })
+    (op.downcast::<Broadcast>().is_some() || op.downcast::<Transpose>().is_some() || op.downcast::<Slice>().is_some())
+        .then(|| {
+            let mut out = Results::new(std::slice::from_ref(graph.ty(node.result())));
+            op.eval(&[x], &mut out).expect("a view takes no memory");
+            out.finish().swap_remove(0)
+        })
 }
 
 /// The most views in a row. Whoever uses a view repeats it, so a longer chain is cut by a copy.
@@ -51,7 +52,11 @@ impl Views {
                 Class::View if values[node.args[0].index()].chain < LONGEST_CHAIN => {
                     let View { root, layout, chain } = &values[node.args[0].index()];
                     let x = layout.as_deref().cloned().unwrap_or_else(|| dense(graph.ty(node.args[0])));
-                    view(graph, node, &x).map(|layout| View { root: *root, layout: Some(layout.into()), chain: chain + 1 })
+                    view(graph, node, &x).map(|layout| View {
+                        root: *root,
+                        layout: Some(layout.into()),
+                        chain: chain + 1,
+                    })
                 }
                 _ => None,
             };

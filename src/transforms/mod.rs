@@ -6,6 +6,7 @@ mod forward;
 mod reach;
 mod reverse;
 mod reverse_scan;
+mod sums;
 mod transpose;
 
 pub(crate) use batch::batch;

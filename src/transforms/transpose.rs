@@ -2,9 +2,10 @@
 
 use smallvec::SmallVec;
 
+use super::sums::Sums;
 use crate::base::{Location, Result};
 use crate::ir::{Form, Graph, Op, Scope, Stage, replay};
-use crate::ops::{Binary, Id, Linear};
+use crate::ops::{Id, Linear, Slice};
 
 /// From the cotangents of the outputs of `linear`, those of its seeds. `None` is zero. Each residual is dropped once
 /// it has been used.
@@ -18,13 +19,18 @@ pub(crate) fn transpose<S: Stage>(
     let (seeds, known_inputs) = linear.inputs().split_at(linear.inputs().len() - residuals.len());
     let mut known = vec![None; linear.value_count()];
     known_inputs.iter().zip(residuals).for_each(|(input, residual)| known[input.index()] = Some(residual));
-    let mut sums = Sums { stage, sums: vec![None; linear.value_count()] };
+    let mut sums = Sums::new(stage, linear);
     linear.outputs().iter().zip(cotangents).try_for_each(|(&output, cotangent)| sums.add(output, cotangent, at))?;
 
     for node in linear.nodes().rev() {
         let args: SmallVec<[Option<S::Value>; 3]> = node.args.iter().map(|arg| known[arg.index()].take()).collect();
-        let mut arriving: SmallVec<[_; 1]> = node.results().map(|result| sums.sums[result.index()].take()).collect();
+        let mut arriving: SmallVec<[_; 1]> =
+            node.results().map(|result| sums.take(result, node.at)).collect::<Result<_>>()?;
         if arriving.iter().all(Option::is_none) {
+            continue;
+        }
+        if let Some(run) = node.op.downcast::<Slice>().and_then(|slice| slice.run(&linear.ty(node.args[0]).shape)) {
+            sums.add_run(node.args[0], run, arriving[0].take().expect("a slice has one result"), node.at)?;
             continue;
         }
         match &node.op {
@@ -51,22 +57,5 @@ pub(crate) fn transpose<S: Stage>(
             }
         }
     }
-    Ok(seeds.iter().map(|seed| sums.sums[seed.index()].take()).collect())
-}
-
-/// The cotangent of each value so far.
-struct Sums<'s, S: Stage> {
-    stage: &'s S,
-    sums: Vec<Option<S::Value>>,
-}
-
-impl<S: Stage> Sums<'_, S> {
-    fn add(&mut self, value: Id, share: S::Value, at: Location) -> Result<()> {
-        let sum = &mut self.sums[value.index()];
-        *sum = match sum.take() {
-            Some(earlier) => self.stage.primitive(&Binary::Add, &[&earlier, &share], at)?.pop(),
-            None => Some(share),
-        };
-        Ok(())
-    }
+    seeds.iter().map(|&seed| sums.take(seed, at)).collect()
 }

@@ -1,16 +1,21 @@
 //! The integration tests, as one binary.
 
 mod array;
+mod autodiff;
 #[cfg(feature = "safetensors")]
 mod checkpoints;
 mod compare;
+mod control;
 mod data;
+mod debug;
 mod devices;
 mod disk_cache;
 mod groups;
 mod jit;
 #[cfg(feature = "safetensors")]
 mod layers;
+mod lazy;
+mod modes;
 #[cfg(feature = "safetensors")]
 mod optimizers;
 mod primitives;

@@ -33,7 +33,15 @@ impl Planner {
             }
         }
         let [rows, columns] = space(body, &values);
-        let mut writer = Writer { planner: self, body, values, rows, columns, builder: RowBuilder::new(rows, columns), inputs: Vec::new() };
+        let mut writer = Writer {
+            planner: self,
+            body,
+            values,
+            rows,
+            columns,
+            builder: RowBuilder::new(rows, columns),
+            inputs: Vec::new(),
+        };
         let mut factors = Vec::new();
         for node in body.nodes() {
             match Folding::of(body, node) {
@@ -55,7 +63,8 @@ impl Planner {
             }
         }
         let Writer { builder, mut inputs, .. } = writer;
-        let kernel = if factors.is_empty() { Kernel::Rows(builder.finish()) } else { Kernel::ProductRows(builder.finish()) };
+        let kernel =
+            if factors.is_empty() { Kernel::Rows(builder.finish()) } else { Kernel::ProductRows(builder.finish()) };
         inputs.extend(factors);
         Ok(self.step(kernel, inputs, body.output_types()))
     }
@@ -68,7 +77,9 @@ fn stored(values: &[Option<Value>], value: Id) -> Option<&Operand> {
 /// The rows and columns of the body's space.
 fn space(body: &Graph, values: &[Option<Value>]) -> [usize; 2] {
     let foldings = || body.nodes().filter_map(|node| Some((node, Folding::of(body, node)?)));
-    let covered = |(node, folding): (&Node, Folding)| body.ty(if let Folding::Product(_) = folding { node.result() } else { node.args[0] }).len();
+    let covered = |(node, folding): (&Node, Folding)| {
+        body.ty(if let Folding::Product(_) = folding { node.result() } else { node.args[0] }).len()
+    };
     let len = foldings().map(covered).max().expect("a fusion has an op");
     let operands = foldings().flat_map(|(node, _)| &node.args).filter_map(|&arg| stored(values, arg));
     let columns = foldings().find_map(|(_, folding)| folding.columns());
@@ -118,12 +129,23 @@ impl Writer<'_> {
                     self.values[result.index() + 1] = Some(Value::Computed(scale));
                     rows
                 }
-                _ if op.downcast::<NormalizeTangent>().is_some() => builder.normalize_tangent(args[0], args[1], args[2]),
+                _ if op.downcast::<NormalizeTangent>().is_some() => {
+                    builder.normalize_tangent(args[0], args[1], args[2])
+                }
                 _ => builder.softmax_tangent(args[0], args[1]),
             },
             Folding::PerColumn(_) | Folding::Total => {
-                let output = self.body.outputs().iter().position(|&output| output == result).expect("nothing in a fusion reads a sum");
-                if folding == Folding::Total { builder.store_sum(args[0], extent, output) } else { builder.store_column_sums(args[0], output) }
+                let output = self
+                    .body
+                    .outputs()
+                    .iter()
+                    .position(|&output| output == result)
+                    .expect("nothing in a fusion reads a sum");
+                if folding == Folding::Total {
+                    builder.store_sum(args[0], extent, output)
+                } else {
+                    builder.store_column_sums(args[0], output)
+                }
                 self.values[result.index()] = Some(Value::Summed);
                 return;
             }
@@ -144,7 +166,9 @@ impl Writer<'_> {
         };
         let per_row = self.extent(value) != Extent::FULL;
         let in_rows = |layout: &Array| match per_row {
-            true => Some(layout.broadcast(&shape::join(&[layout.shape(), &[self.columns]]), &Dims::from_iter(0..layout.rank()))),
+            true => Some(
+                layout.broadcast(&shape::join(&[layout.shape(), &[self.columns]]), &Dims::from_iter(0..layout.rank())),
+            ),
             false => split_at_columns(layout, self.columns),
         };
         let (operand, layout) = match in_rows(&operand.layout).filter(|_| !is_far_strided(&operand.layout)) {
@@ -194,6 +218,10 @@ fn split_at_columns(layout: &Array, columns: usize) -> Option<Array> {
 
 /// Whether reading it in order would miss the cache at every element.
 fn is_far_strided(layout: &Array) -> bool {
-    let strides = || layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size > 1).map(|(_, &stride)| stride);
-    layout.len() >= TRANSPOSE_FIRST && strides().next() > Some(1) && strides().any(|stride| stride == 1) && strides().all(|stride| stride > 0)
+    let strides =
+        || layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size > 1).map(|(_, &stride)| stride);
+    layout.len() >= TRANSPOSE_FIRST
+        && strides().next() > Some(1)
+        && strides().any(|stride| stride == 1)
+        && strides().all(|stride| stride > 0)
 }

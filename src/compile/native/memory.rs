@@ -7,7 +7,8 @@ use crate::base::ALIGNMENT;
 
 /// A home for each buffer, given its size and perhaps its home, and the bytes that they take in all.
 pub(super) fn assign(steps: &[Step], buffers: &[(usize, Option<Home>)]) -> (Vec<Home>, usize) {
-    let touched = |step: &Step| Vec::from_iter(step.args.iter().filter_map(|arg| arg.buffer).chain(step.results.iter().copied()));
+    let touched =
+        |step: &Step| Vec::from_iter(step.args.iter().filter_map(|arg| arg.buffer).chain(step.results.iter().copied()));
     let mut last_use = vec![None; buffers.len()];
     for (position, step) in steps.iter().enumerate() {
         touched(step).into_iter().for_each(|buffer| last_use[buffer] = Some(position));
@@ -19,7 +20,9 @@ pub(super) fn assign(steps: &[Step], buffers: &[(usize, Option<Home>)]) -> (Vec<
             homes[result].get_or_insert_with(|| Home::Arena(space.take(size(result))));
         }
         for buffer in touched(step) {
-            if let (Some(Home::Arena(start)), Some(_)) = (homes[buffer], last_use[buffer].take_if(|last| *last == position)) {
+            if let (Some(Home::Arena(start)), Some(_)) =
+                (homes[buffer], last_use[buffer].take_if(|last| *last == position))
+            {
                 space.release(start, size(buffer));
             }
         }
@@ -38,7 +41,11 @@ struct Space {
 impl Space {
     /// From the smallest gap that fits, or else the end.
     fn take(&mut self, size: usize) -> usize {
-        let last = self.by_start.last_key_value().map(|(&start, &len)| (len, start)).filter(|(len, start)| start + len == self.end);
+        let last = self
+            .by_start
+            .last_key_value()
+            .map(|(&start, &len)| (len, start))
+            .filter(|(len, start)| start + len == self.end);
         let (len, start) = self.by_size.range((size, 0)..).next().copied().or(last).unwrap_or((0, self.end));
         self.remove(start, len);
         if len > size {
@@ -53,7 +60,9 @@ impl Space {
             self.remove(start + size, after);
             size += after;
         }
-        if let Some((&before, &len)) = self.by_start.range(..start).next_back().filter(|&(before, len)| before + len == start) {
+        if let Some((&before, &len)) =
+            self.by_start.range(..start).next_back().filter(|&(before, len)| before + len == start)
+        {
             self.remove(before, len);
             (start, size) = (before, size + len);
         }

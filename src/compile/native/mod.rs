@@ -17,7 +17,7 @@ pub(super) struct Plan {
     /// Where each buffer lies.
     homes: Vec<Home>,
     /// The working memory that it needs.
-    bytes: usize,
+    pub bytes: usize,
 }
 
 struct Step {

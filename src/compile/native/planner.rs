@@ -33,9 +33,15 @@ impl Plan {
                 values[transposed.index()] = results.into_iter().next();
                 continue;
             }
-            node.results().zip(planner.node(graph, node, args)?).for_each(|(result, value)| values[result.index()] = Some(value));
+            node.results()
+                .zip(planner.node(graph, node, args)?)
+                .for_each(|(result, value)| values[result.index()] = Some(value));
         }
-        graph.outputs().iter().enumerate().for_each(|(position, output)| planner.give(operand(&values, output), position));
+        graph
+            .outputs()
+            .iter()
+            .enumerate()
+            .for_each(|(position, output)| planner.give(operand(&values, output), position));
         let (homes, bytes) = memory::assign(&planner.steps, &planner.buffers);
         Ok(Self { steps: planner.steps, homes, bytes })
     }
@@ -44,9 +50,14 @@ impl Plan {
 /// For a product that is only transposed and then reshaped, that transpose and its result: writing the product in that
 /// order saves a copy.
 fn flattened_order<'g>(graph: &'g Graph, product: usize, uses: &[u32]) -> Option<(&'g Transpose, Id)> {
-    let only_user = |position: usize| graph.users(position).next().filter(|_| uses[graph.node(position).result().index()] == 1);
+    let only_user =
+        |position: usize| graph.users(position).next().filter(|_| uses[graph.node(position).result().index()] == 1);
     let transpose = graph.node(product).op.downcast::<MatMul>().and_then(|_| only_user(product))?;
-    let order = graph.node(transpose).op.downcast::<Transpose>().filter(|order| order.0.last() == Some(&(order.0.len() - 1)))?;
+    let order = graph
+        .node(transpose)
+        .op
+        .downcast::<Transpose>()
+        .filter(|order| order.0.last() == Some(&(order.0.len() - 1)))?;
     graph.node(only_user(transpose)?).op.downcast::<Reshape>().map(|_| (order, graph.node(transpose).result()))
 }
 
@@ -60,12 +71,14 @@ impl Planner {
             return Ok(vec![Operand { layout, buffer: args[0].buffer }]);
         }
         if let Some(Iota { dtype, shape, axis }) = node.op.downcast().filter(|iota: &&Iota| iota.shape.len() > 1) {
-            let line = Op::Primitive(std::sync::Arc::new(Iota { dtype: *dtype, shape: [shape[*axis]][..].into(), axis: 0 }));
+            let line =
+                Op::Primitive(std::sync::Arc::new(Iota { dtype: *dtype, shape: [shape[*axis]][..].into(), axis: 0 }));
             let graph = Graph::of(line, [], node.at)?;
             let Operand { buffer, layout } = self.node(&graph, graph.node(0), args)?.swap_remove(0);
             return Ok(vec![Operand { buffer, layout: layout.broadcast(shape, &[*axis]) }]);
         }
-        let is_small = types.iter().cloned().chain(args.iter().map(|arg| arg.layout.ty())).all(|ty| ty.bytes() <= KEPT_BYTES);
+        let is_small =
+            types.iter().cloned().chain(args.iter().map(|arg| arg.layout.ty())).all(|ty| ty.bytes() <= KEPT_BYTES);
         let is_loop = node.op.nested().is_some_and(|op| op.form != Form::Fusion);
         if is_small && !is_loop && node.op.class() != Class::Effect && args.iter().all(|arg| arg.buffer.is_none()) {
             let constants: Vec<Array> = args.into_iter().map(|arg| arg.layout).collect();
@@ -78,7 +91,8 @@ impl Planner {
                 Form::Fusion => self.fusion(op.body(), args)?,
                 Form::Scan(scan) => {
                     let (body, args) = (Plan::new(op.body())?, args.into_iter().map(|arg| self.dense(arg)).collect());
-                    let carries: usize = types[..scan.carries].iter().map(|ty| ty.bytes().next_multiple_of(ALIGNMENT)).sum();
+                    let carries: usize =
+                        types[..scan.carries].iter().map(|ty| ty.bytes().next_multiple_of(ALIGNMENT)).sum();
                     types.push(TensorType::new(DType::U8, &[body.bytes + carries]));
                     self.step(Kernel::Scan(scan, Box::new(body)), args, types)
                 }
@@ -89,7 +103,12 @@ impl Planner {
 
     pub fn step(&mut self, kernel: Kernel, args: Vec<Operand>, types: Vec<TensorType>) -> Vec<Operand> {
         let results: Vec<Operand> = types.iter().map(|ty| self.buffer(ty, None)).collect();
-        self.steps.push(Step { kernel, args, results: results.iter().filter_map(|result| result.buffer).collect(), types });
+        self.steps.push(Step {
+            kernel,
+            args,
+            results: results.iter().filter_map(|result| result.buffer).collect(),
+            types,
+        });
         results
     }
 
@@ -110,7 +129,9 @@ impl Planner {
 
     /// Makes `x` an output: in place if it is the whole of a buffer that has no home yet.
     fn give(&mut self, x: Operand, position: usize) {
-        let whole = x.buffer.filter(|&buffer| x.layout.is_contiguous() && self.buffers[buffer] == (x.layout.ty().bytes(), None));
+        let whole = x
+            .buffer
+            .filter(|&buffer| x.layout.is_contiguous() && self.buffers[buffer] == (x.layout.ty().bytes(), None));
         let buffer = whole.or_else(|| self.copy(x).buffer).expect("a copy is in a buffer");
         self.buffers[buffer].1 = Some(Home::Output(position));
     }

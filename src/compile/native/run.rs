@@ -34,7 +34,11 @@ impl Plan {
             args.clear();
             results.clear();
             for arg in &step.args {
-                args.push(arg.buffer.map(place).map_or_else(|| arg.layout.clone(), |(base, offset)| arg.layout.moved_to(base, offset)));
+                args.push(
+                    arg.buffer
+                        .map(place)
+                        .map_or_else(|| arg.layout.clone(), |(base, offset)| arg.layout.moved_to(base, offset)),
+                );
             }
             for (&buffer, ty) in step.results.iter().zip(&step.types) {
                 let (base, offset) = place(buffer);

@@ -1,0 +1,27 @@
+//! tracewright's side of `race/race.py`: `cargo bench --bench race -- [--eager | --lazy | --ir] [WORKLOAD...]`.
+
+mod workloads;
+
+use tracewright::prelude::*;
+use workloads::RACE;
+use workloads::timing::report;
+
+fn main() -> tracewright::Result<()> {
+    let (flags, names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
+    let mode =
+        ["eager", "lazy", "ir"].into_iter().find(|mode| flags.contains(&format!("--{mode}"))).unwrap_or("traced");
+    for workload in RACE.iter().filter(|workload| names.is_empty() || names.iter().any(|name| name == workload.name)) {
+        let ((params, data), eager) = ((workload.inputs)(), workload.eager);
+        let check = |outputs: &Vec<Tensor>| workload.check(&params, outputs);
+        match mode {
+            "eager" => report(mode, workload.name, || eager(&params, &data), check),
+            "lazy" => report(mode, workload.name, || workloads::lazily(eager, &params, &data), check),
+            "ir" => println!(
+                "{}",
+                jit(move |(p, x): (Vec<_>, Vec<_>)| eager(&p, &x)).lower(&(params, data))?.optimized_ir()?
+            ),
+            _ => report(mode, workload.name, || (workload.traced)(&params, &data), check),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,31 @@
+//! Timing a call as the peers do.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+/// The seconds that `call` takes, and its result.
+pub fn timed<R>(call: impl FnOnce() -> R) -> (f64, R) {
+    let start = Instant::now();
+    let result = black_box(call());
+    (start.elapsed().as_secs_f64(), result)
+}
+
+/// The seconds for one call in each of 15 samples of about 30 ms, from the least to the greatest.
+pub fn samples<R>(mut call: impl FnMut() -> R) -> Vec<f64> {
+    let warm = (0..3).fold(0.0, |_, _| timed(&mut call).0);
+    let calls = ((0.03 / warm) as u32).max(1);
+    let mut sample = || timed(|| (0..calls).for_each(|_| drop(black_box(call())))).0 / f64::from(calls);
+    let mut samples: Vec<f64> = (0..15).map(|_| sample()).collect();
+    samples.sort_by(f64::total_cmp);
+    samples
+}
+
+/// Prints one line of JSON for `race/race.py`.
+pub fn report<R>(peer: &str, workload: &str, mut call: impl FnMut() -> R, check: impl FnOnce(&R) -> f64) {
+    let (first, result) = timed(&mut call);
+    let (check, samples) = (check(&result), samples(call));
+    let (first_ms, median_us, min_us) = (first * 1e3, samples[samples.len() / 2] * 1e6, samples[0] * 1e6);
+    println!(
+        r#"{{"peer": "{peer}", "workload": "{workload}", "first_ms": {first_ms:.3}, "median_us": {median_us:.3}, "min_us": {min_us:.3}, "check": {check}}}"#
+    );
+}

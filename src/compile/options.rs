@@ -1,0 +1,23 @@
+//! XLA's options for one program on the CPU.
+
+use crate::ir::{Form, Graph};
+use crate::runtime::Flag;
+
+/// Below this many elements, splitting an op among XLA's threads costs more than it gains.
+const WORTH_SPLITTING: usize = 1 << 17;
+
+pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
+    // Barriers must outlast CSE and fusion: checkpoints and long chains depend on them.
+    let mut skipped = String::from("cse_barrier_expander");
+    if !has_large_value(graph) {
+        skipped += ",cpu-parallel-task-assigner";
+    }
+    vec![("xla_disable_hlo_passes", Flag::Text(skipped))]
+}
+
+fn has_large_value(graph: &Graph) -> bool {
+    graph.nodes().any(|node| match node.op.nested() {
+        Some(op) => op.form != Form::Native && op.bodies.iter().any(has_large_value),
+        None => node.results().chain(node.args.iter().copied()).any(|value| graph.ty(value).len() >= WORTH_SPLITTING),
+    })
+}
