@@ -5,12 +5,18 @@ mod workloads;
 use tracewright::prelude::*;
 use workloads::RACE;
 use workloads::timing::report;
+use workloads::wider::WIDER;
 
 fn main() -> tracewright::Result<()> {
     let (flags, names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     let mode =
         ["eager", "lazy", "ir"].into_iter().find(|mode| flags.contains(&format!("--{mode}"))).unwrap_or("traced");
-    for workload in RACE.iter().filter(|workload| names.is_empty() || names.iter().any(|name| name == workload.name)) {
+    let is_named = |name: &str| names.iter().any(|named| named == name);
+    for workload in RACE
+        .iter()
+        .chain(WIDER.iter().filter(|_| !names.is_empty()))
+        .filter(|workload| names.is_empty() || is_named(workload.name))
+    {
         let ((params, data), eager) = ((workload.inputs)(), workload.eager);
         let check = |outputs: &Vec<Tensor>| workload.check(&params, outputs);
         match mode {

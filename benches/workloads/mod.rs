@@ -1,4 +1,4 @@
-//! The workloads that the benchmarks share. `race/README.md` describes them.
+//! The workloads that the benchmarks share. docs/performance.md describes them.
 
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
@@ -38,6 +38,9 @@ macro_rules! workload {
         Workload { name: $name, inputs: || $inputs, eager, traced, trains: false }
     }};
 }
+
+// After the macro, which it uses.
+pub mod wider;
 
 pub const RACE: [Workload; 10] = [
     workload!("tiny", (vec![], vec![fill(1, 1.0, &[16]), fill(2, 1.0, &[16])]), |_p, x| vec![

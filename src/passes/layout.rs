@@ -38,7 +38,7 @@ pub(super) fn rewrite<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val
 /// Leaves each broadcast with an operand that is not itself repeated and has no axis of size 1.
 fn broadcast<'e>(graph: &'e Simplifier, x: Val<'e>, to: &[usize], axes: &[usize]) -> Option<Val<'e>> {
     let from = x.shape();
-    if x.rank() > 0 && x.ty().len() == to.iter().product() && !to.contains(&0) {
+    if x.rank() > 0 && x.ty().len() == to.iter().product::<usize>() && !to.contains(&0) {
         return Some(x.reshape(to));
     }
     if let Some((inner, args)) = graph.made_by::<Broadcast>(x) {

@@ -1,0 +1,77 @@
+//! What a program waits for before it runs at speed: `cargo bench --bench latency [background | phases | start]`.
+//!
+//! `start` prints the first result of mlp and exits; `race/cold_start.py` times it beside JAX.
+
+mod workloads;
+
+use tracewright::prelude::*;
+use workloads::timing::{samples, timed};
+use workloads::{RACE, Workload};
+
+fn main() -> tracewright::Result<()> {
+    let chosen = std::env::args().skip(1).find(|arg| !arg.starts_with('-'));
+    if chosen.as_deref() == Some("start") {
+        let (params, data) = (workload("mlp").inputs)();
+        println!("{}", (workload("mlp").traced)(&params, &data)[0]);
+        return Ok(());
+    }
+    let mut config = Config::from_env()?;
+    config.cache_megabytes = 0;
+    config.log = tracewright::LogLevel::Off;
+    config.install()?;
+    if chosen.as_deref().is_none_or(|chosen| chosen == "background") {
+        background();
+    }
+    if chosen.as_deref().is_none_or(|chosen| chosen == "phases") {
+        phases()?;
+    }
+    Ok(())
+}
+
+fn workload(name: &str) -> &'static Workload {
+    RACE.iter().find(|workload| workload.name == name).expect("a workload's name")
+}
+
+fn compiled(workload: &'static Workload) -> Jit<(Vec<Tensor>, Vec<Tensor>), Vec<Tensor>> {
+    jit(|(params, data): (Vec<Tensor>, Vec<Tensor>)| (workload.eager)(&params, &data))
+}
+
+fn background() {
+    let transformer = workload("transformer");
+    let (params, data) = (transformer.inputs)();
+    let eager = samples(|| (transformer.eager)(&params, &data))[7];
+    let function = compiled(transformer).background();
+    let first = timed(|| function.call((params.clone(), data.clone()))).0;
+    println!(
+        "transformer: eager {:.1} ms, first call with `background` {:.1} ms: {:.2}x",
+        eager * 1e3,
+        first * 1e3,
+        first / eager
+    );
+    function.compile_for(|| (params, data)).expect("it compiles");
+}
+
+/// Our own time, to trace, run the passes and lower, beside XLA's.
+fn phases() -> tracewright::Result<()> {
+    jit(|x: Tensor| x + 1).call(Tensor::from(1));
+    for name in ["mlp", "cnn", "transformer"] {
+        let (function, inputs) = (compiled(workload(name)), (workload(name).inputs)());
+        let (whole, outcome) = timed(|| function.compile_for(|| inputs));
+        let xla = outcome.map(|()| function.stats().compile_time.as_secs_f64())?;
+        println!(
+            "{name}: ours {:.1} ms, XLA {:.1} ms: {:.0}%",
+            (whole - xla) * 1e3,
+            xla * 1e3,
+            (whole / xla - 1.0) * 100.0
+        );
+    }
+    for ops in [1_000, 10_000, 100_000] {
+        let layer = |x: Tensor, w: &Tensor| (x.matmul(w) + &x).tanh() * &x;
+        let function = jit(move |(x, w): (Tensor, Tensor)| (0..ops / 4).fold(x, |x, _| layer(x, &w)));
+        let inputs = (Tensor::zeros([4, 8], DType::F32), Tensor::zeros([8, 8], DType::F32));
+        let (ours, lowered) = timed(|| function.lower(&inputs));
+        lowered?;
+        println!("{ops} ops: ours {:.1} ms, {:.1} us an op", ours * 1e3, ours * 1e6 / f64::from(ops));
+    }
+    Ok(())
+}
