@@ -15,9 +15,11 @@
 //! # Ok::<(), tracewright::Error>(())
 //! ```
 
+mod export;
 mod format;
 mod read;
 mod write;
 
+pub use export::export;
 pub use read::{load_like, read_metadata, read_safetensors};
 pub use write::{save, save_with_metadata};

@@ -68,6 +68,11 @@ impl Lowered {
         self.program()?.temporary_bytes(&self.counters)
     }
 
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn has_effects(&self) -> bool {
+        self.traced.has_effects()
+    }
+
     fn program(&self) -> Result<Arc<Program>> {
         catch(|| Program::cached(&self.traced, &self.donatable))?
     }

@@ -122,3 +122,17 @@ fn settings_that_name_no_device_or_plugin_are_clear_errors() {
         }
     }
 }
+
+#[cfg(feature = "safetensors")]
+#[test]
+fn an_export_holds_the_module_and_the_captured_weights_but_no_callback() {
+    let (folder, weights, x) = (tempfile::tempdir().unwrap(), Tensor::arange(32, DType::F32), Tensor::from(1f32));
+    let on_device = weights.to_device(device(1));
+    tracewright::io::export(&folder, &jit(move |x: Tensor| x * &on_device).lower(&x).unwrap()).unwrap();
+    assert!(std::fs::read_to_string(folder.path().join("module.mlir")).unwrap().contains("stablehlo.multiply"));
+    let stored = tracewright::io::read_safetensors(folder.path().join("weights.safetensors")).unwrap();
+    assert_eq!(values(&stored["0"]), values(&weights));
+
+    let prints = jit(|x: Tensor| tracewright::debug::print("x", &x)).lower(&x).unwrap();
+    assert_eq!(tracewright::io::export(&folder, &prints).unwrap_err().kind(), ErrorKind::Misuse);
+}
