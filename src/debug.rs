@@ -25,6 +25,7 @@ pub fn print(label: &str, value: &impl TensorGroup) {
 
 /// Calls `f` on the host, with the values of `x`, each time this point is reached, also in compiled code. Its result
 /// must have the structure, shapes and dtypes of `like`. If it panics, the call that ran it fails with an error.
+/// Traced functions that it calls from compiled code run op by op.
 ///
 /// It has no derivative unless [`custom_vjp`](crate::custom_vjp) gives it one, and under `vmap` it is called for each entry.
 #[track_caller]

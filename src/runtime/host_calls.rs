@@ -3,6 +3,7 @@
 //! The table reaches the program as a parameter, not as a constant, so that equal programs share one executable and
 //! the disk cache holds no address.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -50,6 +51,25 @@ impl HostCalls {
     }
 }
 
+thread_local! {
+    static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether XLA has called this thread. Waiting for another program here can deadlock, as that may need the same thread.
+#[inline]
+pub(crate) fn inside_host_call() -> bool {
+    INSIDE.get()
+}
+
+/// Marks this thread as `inside_host_call` until it is dropped.
+struct Inside(bool);
+
+impl Drop for Inside {
+    fn drop(&mut self) {
+        INSIDE.set(self.0);
+    }
+}
+
 pub(super) fn register(plugin: &Plugin) -> xla_shim::Result<()> {
     plugin.register::<Table>("tracewright_host_call")
 }
@@ -75,6 +95,7 @@ impl Handler for Table {
             let (dtype, storage) = borrow(view).ok_or_else(malformed)?;
             outputs.push(Output::over(dtype, view.dims(), storage));
         }
+        let _inside = Inside(INSIDE.replace(true));
         catch(|| entry(&inputs, &mut outputs)).flatten().map_err(|error| error.to_string())
     }
 }

@@ -12,6 +12,6 @@ mod tests;
 pub(crate) use backend::{device_kinds, host_is_device, identity};
 pub(crate) use data::Data;
 pub(crate) use executable::{Executable, Input};
-pub(crate) use host_calls::{HostCall, HostCalls};
+pub(crate) use host_calls::{HostCall, HostCalls, inside_host_call};
 pub(crate) use module::Module;
 pub(crate) use xla_shim::{Value as Flag, cache_home};

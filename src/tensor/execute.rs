@@ -8,7 +8,7 @@ use super::{Mode, Tensor};
 use crate::base::{Array, Location, Result, config};
 use crate::compile::{Counters, Program, Source};
 use crate::ir::{Form, Graph, Interpreter, Op, Values, refs};
-use crate::runtime::{Data, Input};
+use crate::runtime::{Data, Input, inside_host_call};
 
 pub(crate) type Tensors = SmallVec<[Tensor; 4]>;
 
@@ -61,9 +61,9 @@ pub(super) fn program(
     Ok(sources.iter().map(output).collect())
 }
 
-/// Whether graphs are run op by op, for debugging.
+/// Whether graphs are run op by op: for debugging, or because XLA is waiting for this thread.
 pub(super) fn interprets(mode: Mode) -> Result<bool> {
-    Ok(mode.check_nans || config()?.eager)
+    Ok(mode.check_nans || config()?.eager || inside_host_call())
 }
 
 /// Runs `graph` on the native kernels.

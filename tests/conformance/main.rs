@@ -1,7 +1,7 @@
 //! Tests against outside files, in the folder that `TRACEWRIGHT_TEST_DATA` names.
 
-mod onnx;
 mod export;
+mod onnx;
 mod readers;
 #[cfg(feature = "safetensors")]
 mod safetensors_files;

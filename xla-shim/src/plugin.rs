@@ -35,6 +35,7 @@ impl Plugin {
         let file = path.metadata().map_err(|error| failed(&error))?;
         silence_log();
         let _pass = Pass::enter();
+        exit::guard_loading();
         let api = open(&path).map_err(|error| failed(&error))?;
         // SAFETY: every version of PJRT gives a static struct that opens with its size and version.
         let api = unsafe { api.as_ref() }.ok_or_else(|| failed(&"GetPjrtApi returned nothing"))?;

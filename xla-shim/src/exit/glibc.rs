@@ -17,11 +17,16 @@ unsafe extern "C" {
     fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
+pub fn register_handler() {
+    // SAFETY: the handler lives as long as the process, and ignores its argument.
+    unsafe { on_exit(close_gate, null_mut()) };
+}
+
 pub fn guard_library(address: *const ()) {
-    // SAFETY: the handler lives as long as the process. The slot is the library's pointer to a function of the same
-    // signature as `skip_destructor`, and no code of the library is running yet.
+    register_handler();
+    // SAFETY: the slot is the library's pointer to a function of the same signature as `skip_destructor`, and no code
+    // of the library is running.
     unsafe {
-        on_exit(close_gate, null_mut());
         if let Some(slot) = find_import(address, c"__cxa_atexit") {
             let page_size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
             let page = slot.map_addr(|at| at - at % page_size);

@@ -40,6 +40,12 @@ impl Drop for Pass {
     }
 }
 
+/// Arms the gate for the time that a library takes to load.
+pub(crate) fn guard_loading() {
+    #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+    glibc::register_handler();
+}
+
 /// Arms the gate for the library that `address` lies in, which has just been loaded.
 pub(crate) fn guard_library(address: *const ()) {
     #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]

@@ -38,9 +38,9 @@ fn dropping_an_executable_frees_its_memory_mappings() {
 }
 
 #[test]
-fn exit_is_clean_while_other_threads_compile_or_run() {
+fn exit_is_clean_while_other_threads_load_compile_or_run() {
     let Some(role) = role() else {
-        for work in ["compile", "run", "launch"] {
+        for work in ["load", "compile", "run", "launch"] {
             for delay in [0, 3, 8, 15, 25, 40, 70, 110] {
                 let output = child(&format!("{work} {delay}")).output().unwrap();
                 assert_eq!(output.status.code(), Some(42), "{work} {delay}: {}", printed(&output));
@@ -49,7 +49,9 @@ fn exit_is_clean_while_other_threads_compile_or_run() {
         return;
     };
     let (work, delay) = role.split_once(' ').unwrap();
-    CLIENT.devices();
+    if work != "load" {
+        CLIENT.devices();
+    }
     for _ in 0..2 {
         let work = work.to_owned();
         std::thread::spawn(move || {
@@ -63,7 +65,7 @@ fn exit_is_clean_while_other_threads_compile_or_run() {
             }
         });
     }
-    let warm_up = if work == "compile" { 0 } else { 60 };
+    let warm_up = if matches!(work, "load" | "compile") { 0 } else { 60 };
     std::thread::sleep(Duration::from_millis(warm_up + delay.parse::<u64>().unwrap()));
     std::process::exit(42);
 }
