@@ -228,6 +228,7 @@ pub fn control() -> Vec<Case> {
             while_loop(|(i, _): &(Tensor, Tensor)| i.lt(n), |(i, x)| (i + 1, x * b), (n.zeros_like(), a * b))
         })
         .forward_only(),
+        case!(|x = data(&[3])| x.to_device(tracewright::devices().unwrap()[0]).to_host()),
         case!(|a = data(&[3]), b = data(&[3])| checkpoint(|a: &Tensor| a * a * b, a)),
         case!(|a = data(&[3]), b = data(&[3])| jit(|(a, b): (Tensor, Tensor)| &a * b + a).call((a.clone(), b.clone()))),
     ];

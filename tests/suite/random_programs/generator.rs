@@ -57,8 +57,8 @@ impl Program {
             let x = self.any();
             let kinds = match self.flavour {
                 Flavour::Signed => 3,
-                Flavour::Exact => 7,
-                Flavour::Smooth => 11,
+                Flavour::Exact => 8,
+                Flavour::Smooth => 12,
             };
             let next = match self.rng.usize(..kinds) {
                 0 | 1 => self.elementwise(&x),
@@ -68,8 +68,9 @@ impl Program {
                 5 => self.multiply(&x),
                 6 if self.depth < 2 => self.control(&x),
                 6 => self.arithmetic(&x),
-                7 => self.rows(&x),
-                8 => self.multiply(&x),
+                7 => self.local(&x),
+                8 => self.rows(&x),
+                9 => self.multiply(&x),
                 _ => self.round(&x),
             };
             self.values.push(next);
@@ -216,6 +217,24 @@ impl Program {
         if self.flavour == Flavour::Smooth && self.rng.bool() { product / (inner as f64).sqrt() } else { product }
     }
 
+    /// Ops on a part of a tensor, or on each part in turn.
+    fn local(&mut self, x: &Tensor) -> Tensor {
+        let (x, axis) = self.with_axis(x);
+        let (y, start) = (self.partner(&x).broadcast_to(x.shape()), self.test().cast(DType::I32));
+        let (images, window) = (x.reshape((-1, 1, x.dim(-1))), PoolOptions::new(2).stride(1).padding(Padding::Same));
+        match self.rng.usize(..6) {
+            0 => x.dynamic_update_slice(&y.dynamic_slice(&start, x.dim(axis).div_ceil(2), axis), &start, axis),
+            1 => x.at(&Tensor::from_vec((0..x.dim(0)).map(|_| self.rng.i32(-2..4)).collect(), [x.dim(0)])).add(y),
+            2 => images.max_pool(&window).reshape(x.shape()),
+            3 => images.avg_pool(&window).reshape(x.shape()),
+            4 if self.flavour == Flavour::Smooth => {
+                let kernel = self.values[1].take(&Tensor::from([0, 1, 2]), 0).reshape([1, 1, 3]);
+                images.conv(&kernel, &ConvOptions::new().padding(1)).reshape(x.shape())
+            }
+            _ => x.sort(axis),
+        }
+    }
+
     /// A few steps from `start` that may use any earlier value, and end in `start`'s shape.
     fn body(&self, seed: u64, start: &Tensor, also: &Tensor) -> Tensor {
         let values = [&self.values[..], &[also.clone(), start.clone()]].concat();
@@ -229,7 +248,7 @@ impl Program {
     fn control(&mut self, x: &Tensor) -> Tensor {
         let (seed, test) = (self.rng.u64(..), self.test());
         let (rows, y) = (self.with_axis(x).0, self.any());
-        match self.rng.usize(..5) {
+        match self.rng.usize(..6) {
             0 => cond(&test, || self.body(seed, x, &y), || self.body(!seed, x, &y)),
             1 if rows.dim(0) <= 8 => {
                 let step = |carry: Tensor, row: &Tensor| (self.body(seed, &carry, row), carry * row);
@@ -237,7 +256,18 @@ impl Program {
                 each + last
             }
             2 if rows.dim(0) <= 8 => vmap(|row: &Tensor| self.body(seed, row, &y), &rows),
-            3 => checkpoint(|x: &Tensor| self.body(seed, x, &y), x),
+            3 => {
+                // A recurrent layer, whose products the loop passes move.
+                let weights = &self.values[3];
+                let step = |state: Tensor, input: &Tensor| {
+                    let next =
+                        self.body(seed, &(state.matmul(weights) + input.matmul(&weights.matrix_transpose())), &y);
+                    (next.clone(), next.matmul(weights))
+                };
+                let (last, each) = scan(step, self.values[4].clone(), &self.values[5]);
+                if seed % 2 == 0 { last } else { each }
+            }
+            4 => checkpoint(|x: &Tensor| self.body(seed, x, &y), x),
             _ => {
                 // Reverse mode does not pass through a loop of unknown length, so its inputs are held constant.
                 let held =
