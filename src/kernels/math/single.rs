@@ -3,7 +3,7 @@
 // The coefficients are written as they were published.
 #![allow(clippy::excessive_precision)]
 
-use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 
 use super::{GELU_CUBIC, GELU_LINEAR, at_least, at_most, gelu_slope_from};
 
@@ -70,7 +70,7 @@ pub(super) fn weight(x: f32) -> f32 {
 fn split_exp2(x: f32) -> (f32, f32) {
     let shifted = x + EXPONENT_ROUNDER;
     let f = x - (shifted - EXPONENT_ROUNDER);
-    let fraction = polynomial(f, [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 0.24022242, 0.693147, 1.0]);
+    let fraction = polynomial(f, [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 0.24022242, LN_2 - 1.8e-7, 1.0]);
     (fraction, f32::from_bits(shifted.to_bits() << MANTISSA_BITS))
 }
 

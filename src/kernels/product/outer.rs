@@ -123,7 +123,7 @@ unsafe fn add_outer_product<V: Vector, const ROWS: usize, const VECTORS: usize>(
         let mut right = [V::zero(); VECTORS];
         unrolled!(vector < VECTORS => right[vector] = V::load(b.add(vector * V::LANES)));
         unrolled!(row < ROWS => {
-            let left = V::splat(*a[row].offset(offset as isize));
+            let left = V::splat(*a[row].offset(offset.cast_signed()));
             unrolled!(vector < VECTORS => sums[row][vector] = left.mul_add(right[vector], sums[row][vector]));
         });
     }

@@ -72,7 +72,7 @@ impl Case {
                 )
             }
             _ => {
-                let table: [(_, fn(DType) -> Option<Kernel>); 4] = [
+                let table = [
                     (Arithmetic::Add, kernel!(|a, b| float: a + b)),
                     (Arithmetic::Sub, kernel!(|a, b| float: a - b)),
                     (Arithmetic::Mul, kernel!(|a, b| float: a * b)),
