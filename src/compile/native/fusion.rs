@@ -33,6 +33,10 @@ impl Planner {
             }
         }
         let [rows, columns] = space(body, &values);
+        // Taken now, since an op before the product may load a factor too, and then it is no longer a stored value.
+        let product = body.nodes().filter(|node| matches!(Folding::of(body, node), Some(Folding::Product(_))));
+        let factors: Vec<Operand> =
+            product.flat_map(|node| &node.args).filter_map(|&arg| stored(&values, arg).cloned()).collect();
         let mut writer = Writer {
             planner: self,
             body,
@@ -42,11 +46,9 @@ impl Planner {
             builder: RowBuilder::new(rows, columns),
             inputs: Vec::new(),
         };
-        let mut factors = Vec::new();
         for node in body.nodes() {
             match Folding::of(body, node) {
                 Some(Folding::Product(_)) => {
-                    factors.extend(node.args.iter().filter_map(|&arg| stored(&writer.values, arg).cloned()));
                     writer.values[node.result().index()] = Some(Value::Computed(writer.builder.product()));
                 }
                 Some(folding) => writer.node(node, folding),

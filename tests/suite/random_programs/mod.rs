@@ -1,5 +1,6 @@
 //! Random programs must give the same values and gradients eagerly, compiled as they were traced, and compiled with
 //! every optimisation. `TRACEWRIGHT_TEST_PROGRAMS` sets how many of each flavour to try, or a range of seeds as `70..80`.
+//! A range of one seed prints its program.
 
 mod generator;
 
@@ -71,7 +72,12 @@ fn check(flavour: Flavour) {
                 .map(|(&seed, operands)| values_and_gradients(seed, flavour, operands))
                 .collect::<Vec<_>>()
         });
-        let results = programs.call(operands);
+        if seeds.len() == 1 {
+            println!("{}", programs.lower(&operands).unwrap());
+        }
+        let results =
+            programs.try_call(operands).inspect_err(|error| failures.push(format!("seeds {seeds:?}: {error}")));
+        let results = results.unwrap_or_default();
         failures.extend(seeds.iter().zip(&results).filter_map(|(&seed, results)| difference(seed, flavour, results)));
     }
     assert!(failures.is_empty(), "{}", failures.join("\n"));
