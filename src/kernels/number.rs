@@ -31,6 +31,7 @@ pub(crate) trait Float:
     fn to_f64(self) -> f64;
     fn abs(self) -> Self;
     fn sqrt(self) -> Self;
+    fn mul_add(self, factor: Self, addend: Self) -> Self;
 }
 
 /// One of the eight integer types.
@@ -123,6 +124,7 @@ macro_rules! floats {
                 to_f64(self) -> f64 = self as f64;
                 abs(self) -> Self = $T::abs(self);
                 sqrt(self) -> Self = $T::sqrt(self);
+                mul_add(self, factor: Self, addend: Self) -> Self = $T::mul_add(self, factor, addend);
             }
         }
     )*};

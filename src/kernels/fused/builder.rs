@@ -8,6 +8,8 @@ use crate::base::{Array, DType, Scalar};
 use crate::kernels::rows::RowFunction;
 use crate::kernels::{Kernel, Reduction};
 
+const SHORT_ROW: usize = 32;
+
 pub(crate) struct RowBuilder {
     size: [usize; 2],
     instructions: Vec<Instruction>,
@@ -60,7 +62,11 @@ impl RowBuilder {
     /// Like `map` on `f32` operands, but broadcasts them without copies.
     pub fn arithmetic(&mut self, op: Arithmetic, a: Value, b: Value) -> Value {
         assert!([a, b].map(|arg| self.dtype(arg)) == [DType::F32; 2]);
-        self.push(Op::Arithmetic(op), &[a, b], DType::F32, self.extent(a).union(self.extent(b)))
+        let extent = self.extent(a).union(self.extent(b));
+        // Short rows would leave vectors partly empty, while repeating them down a tile is done only once.
+        let is_short = self.size[1] < SHORT_ROW;
+        let args = [a, b].map(|arg| if is_short && self.extent(arg).columns { self.expand(arg, extent) } else { arg });
+        self.push(Op::Arithmetic(op), &args, DType::F32, extent)
     }
 
     /// Combines each row. This and all that follow, up to `store`, take `f32` or `f64`.

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
-use super::{GELU_CUBIC, GELU_LINEAR, at_least, gelu_slope_from};
+use super::{GELU_CUBIC, GELU_LINEAR, at_least, elementary, gelu_slope_from};
 
 /// The Bernoulli numbers B2, B4, ..., for the asymptotic series of the gamma function's relatives.
 const BERNOULLI: [f64; 7] = [1.0 / 6.0, -1.0 / 30.0, 1.0 / 42.0, -1.0 / 30.0, 5.0 / 66.0, -691.0 / 2730.0, 7.0 / 6.0];
@@ -68,13 +68,15 @@ pub(super) fn trigamma(mut x: f64) -> f64 {
 const GELU_SATURATED: f64 = 30.0;
 
 /// The tanh approximation of GELU. At the infinities it has its limits.
+#[inline(always)]
 pub(super) fn gelu(x: f64) -> f64 {
     let x = at_least(x, -GELU_SATURATED);
-    x / (1.0 + libm::exp(-x * (GELU_LINEAR + GELU_CUBIC * x * x)))
+    x / (1.0 + elementary::exp(-x * (GELU_LINEAR + GELU_CUBIC * x * x)))
 }
 
 /// The derivative of `gelu`.
+#[inline(always)]
 pub(super) fn gelu_slope(x: f64) -> f64 {
     let x = x.clamp(-GELU_SATURATED, GELU_SATURATED);
-    gelu_slope_from(x, libm::exp(-(x * (GELU_LINEAR + GELU_CUBIC * x * x)).abs()))
+    gelu_slope_from(x, elementary::exp(-(x * (GELU_LINEAR + GELU_CUBIC * x * x)).abs()))
 }

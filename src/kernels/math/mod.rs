@@ -1,7 +1,9 @@
 //! Scalar functions for the bodies of elementwise kernels.
 
 mod double;
+mod elementary;
 mod integer;
+pub(crate) mod quick;
 mod single;
 
 pub(crate) use integer::{int_abs, int_div, int_pow, int_rem, int_sign, shift_left, shift_right, threefry};
@@ -28,13 +30,12 @@ macro_rules! by_precision {
 }
 
 by_precision! {
-    exp(x): single::exp, libm::exp;
-    weight(x): single::weight, libm::exp;
+    exp(x): single::exp, elementary::exp;
+    weight(x): single::weight, elementary::exp;
     gelu(x): single::gelu, double::gelu;
     gelu_slope(x): single::gelu_slope, double::gelu_slope;
-    expm1(x): single::expm1, libm::expm1;
-    log(x): single::log, libm::log;
-    log1p(x): single::log1p, libm::log1p;
+    expm1(x): single::expm1, elementary::expm1;
+    log(x): single::log, elementary::log;
     cbrt(x): libm::cbrtf, libm::cbrt;
     sin(x): libm::sinf, libm::sin;
     cos(x): libm::cosf, libm::cos;
@@ -44,19 +45,28 @@ by_precision! {
     atan(x): libm::atanf, libm::atan;
     sinh(x): libm::sinhf, libm::sinh;
     cosh(x): libm::coshf, libm::cosh;
-    tanh(x): single::tanh, libm::tanh;
+    tanh(x): single::tanh, elementary::tanh;
     asinh(x): libm::asinhf, libm::asinh;
     atanh(x): libm::atanhf, libm::atanh;
-    erf(x): single::erf, libm::erf;
+    erf(x): single::erf, elementary::erf;
     erfc(x): libm::erfcf, libm::erfc;
     erf_inv(x): single::erf_inv, double::erf_inv;
     lgamma(x): libm::lgammaf, libm::lgamma;
     floor(x): f32::floor, f64::floor;
     ceil(x): f32::ceil, f64::ceil;
     round(x): f32::round_ties_even, f64::round_ties_even;
-    pow(a, b): libm::powf, libm::pow;
+    pow(a, b): libm::powf, f64::powf;
     atan2(a, b): libm::atan2f, libm::atan2;
     next_after(a, b): libm::nextafterf, libm::nextafter;
+}
+
+#[inline(always)]
+pub(crate) fn log1p<T: Float>(x: T) -> T {
+    let sum = T::ONE + x;
+    // What rounding the sum lost, to first order. It is NaN just where the logarithm is not finite.
+    let lost = (x - (sum - T::ONE)) / sum;
+    let result = log(sum) + if lost.is_nan() { T::ZERO } else { lost };
+    if sum == T::ONE { x } else { result }
 }
 
 #[inline(always)]
@@ -117,6 +127,31 @@ pub(crate) fn maximum<T: Number>(a: T, b: T) -> T {
 #[inline(always)]
 pub(crate) fn minimum<T: Number>(a: T, b: T) -> T {
     a.lesser(b)
+}
+
+/// Coefficients run from the highest power down.
+#[inline(always)]
+fn polynomial<T: Float, const N: usize>(x: T, coefficients: [f64; N]) -> T {
+    let (mut sum, mut index) = (T::from_f64(coefficients[0]), 1);
+    while index < N {
+        sum = sum.mul_add(x, T::from_f64(coefficients[index]));
+        index += 1;
+    }
+    sum
+}
+
+/// The reciprocals of the factorials of `first`, `first + step` and so on, last first.
+const fn taylor<const N: usize>(first: usize, step: usize) -> [f64; N] {
+    let (mut coefficients, mut factorial, mut n, mut found) = ([0.0; N], 1.0, 1, 0);
+    while found < N {
+        factorial *= n as f64;
+        if n == first + found * step {
+            found += 1;
+            coefficients[N - found] = 1.0 / factorial;
+        }
+        n += 1;
+    }
+    coefficients
 }
 
 /// One instruction, which keeps a NaN in `x`.

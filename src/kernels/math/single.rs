@@ -3,9 +3,9 @@
 // The coefficients are written as they were published.
 #![allow(clippy::excessive_precision)]
 
-use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, LOG2_E};
 
-use super::{GELU_CUBIC, GELU_LINEAR, at_least, at_most, gelu_slope_from};
+use super::{GELU_CUBIC, GELU_LINEAR, at_least, at_most, gelu_slope_from, polynomial};
 
 /// ln 2 in two parts, the first so short that its product with an exponent is exact.
 const LN_2_HIGH: f32 = 0.693359375;
@@ -14,17 +14,6 @@ const LN_2_LOW: f32 = -2.12194440e-4;
 /// Adding this rounds a small float to an integer, and leaves that integer in the low bits.
 const ROUNDER: f32 = 12_582_912.0;
 const MANTISSA_BITS: u32 = 23;
-
-/// Coefficients run from the highest power down.
-#[inline(always)]
-fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
-    let (mut sum, mut index) = (coefficients[0], 1);
-    while index < N {
-        sum = sum.mul_add(x, coefficients[index]);
-        index += 1;
-    }
-    sum
-}
 
 #[inline(always)]
 fn power_of_two(exponent: i32) -> f32 {
@@ -70,7 +59,8 @@ pub(super) fn weight(x: f32) -> f32 {
 fn split_exp2(x: f32) -> (f32, f32) {
     let shifted = x + EXPONENT_ROUNDER;
     let f = x - (shifted - EXPONENT_ROUNDER);
-    let fraction = polynomial(f, [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 0.24022242, LN_2 - 1.8e-7, 1.0]);
+    let fraction =
+        polynomial(f, [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 0.24022242, std::f64::consts::LN_2 - 1.8e-7, 1.0]);
     (fraction, f32::from_bits(shifted.to_bits() << MANTISSA_BITS))
 }
 
@@ -131,15 +121,6 @@ pub(super) fn log(x: f32) -> f32 {
     if x > 0.0 { positive } else { not_positive }
 }
 
-#[inline(always)]
-pub(super) fn log1p(x: f32) -> f32 {
-    let sum = 1.0 + x;
-    // What rounding the sum lost, to first order. It is NaN just where the logarithm is not finite.
-    let lost = (x - (sum - 1.0)) / sum;
-    let result = log(sum) + if lost.is_nan() { 0.0 } else { lost };
-    if sum == 1.0 { x } else { result }
-}
-
 /// Below 1 the polynomial of Cephes; above, the Chebyshev fit to erfc of Press and others.
 #[inline(always)]
 pub(super) fn erf(x: f32) -> f32 {
@@ -147,7 +128,7 @@ pub(super) fn erf(x: f32) -> f32 {
     #[rustfmt::skip]
     let near = z * polynomial(z * z, [
         7.853861353e-5, -8.010193625e-4, 5.188327686e-3, -2.685381194e-2, 1.128358515e-1, -3.761262582e-1,
-        std::f32::consts::FRAC_2_SQRT_PI,
+        std::f64::consts::FRAC_2_SQRT_PI,
     ]);
     let t = 2.0 / (2.0 + z);
     #[rustfmt::skip]

@@ -1,7 +1,7 @@
 //! Elementwise loops over any layout, and the accuracy of the `f32` functions.
 
 use super::*;
-use crate::kernels::{kernel, map, math};
+use crate::kernels::{Kernel, kernel, map, math, retried};
 
 #[test]
 fn maps_pair_up_elements_of_any_two_layouts() {
@@ -64,4 +64,53 @@ fn single_precision_gelu_follows_double_precision() {
     assert_eq!(ends.map(|x| gelu(x).to_bits()), [-0.0, -0.0, -0.0, 1e30, f32::INFINITY].map(f32::to_bits));
     assert_eq!(ends.map(gelu_slope), [0.0, 0.0, 0.5, 1.0, 1.0]);
     assert!(gelu(f32::NAN).is_nan() && gelu_slope(f32::NAN).is_nan());
+}
+
+/// Special values, any bits, and numbers of everyday sizes.
+fn awkward_numbers(rng: &mut Rng) -> Vec<f64> {
+    let special = [0.0, 1.0, 2.0, 3.0, 0.5, 709.7, 745.0, 1e5, 1e-310, f64::MAX, f64::INFINITY, f64::NAN];
+    let mut numbers: Vec<f64> = special.iter().flat_map(|&x| [x, -x]).collect();
+    numbers.extend((0..300).map(|_| f64::from_bits(rng.u64(..))));
+    numbers.extend((0..300).map(|_| f64::from(rng.u32(..70_000)) * std::f64::consts::FRAC_PI_2));
+    numbers.extend((0..3000).map(|_| (2.0 * rng.f64() - 1.0) * pick(rng, &[1e-3, 1.0, 2.0, 8.0, 750.0, 2e5, 2e9])));
+    numbers
+}
+
+/// Compares a kernel with `exact`, in units of the last place of `dtype`.
+#[track_caller]
+fn assert_within(units: u64, kernel: Option<Kernel>, dtype: DType, args: &[&[f64]], exact: impl Fn(&[f64]) -> f64) {
+    let arrays: Vec<Array> = args.iter().map(|arg| array(dtype, &[arg.len()], arg)).collect();
+    let result = run(dtype, arrays[0].shape(), |out| map(kernel.unwrap(), &arrays.iter().collect::<Vec<_>>(), out));
+    let bits = |x: f64| if dtype == DType::F32 { (x as f32).to_bits().into() } else { x.to_bits() };
+    for (at, actual) in values(&result).into_iter().enumerate() {
+        let operands: Vec<f64> = arrays.iter().map(|array| array.get(at).to_f64()).collect();
+        let expected = exact(&operands);
+        let close = bits(actual).abs_diff(bits(expected)) <= units || (actual.is_nan() && expected.is_nan());
+        assert!(close, "{dtype} {operands:?} gives {actual:e}, not {expected:e}");
+    }
+}
+
+#[test]
+fn double_precision_functions_are_within_a_few_units_of_libm() {
+    let x = awkward_numbers(&mut Rng::with_seed(0));
+    macro_rules! check {
+        ($($name:ident)*) => {$(
+            assert_within(3, kernel!(|x| float: math::$name(x))(DType::F64), DType::F64, &[&x], |x| libm::$name(x[0]));
+        )*};
+    }
+    check!(exp expm1 log log1p tanh erf);
+}
+
+#[test]
+fn sines_and_powers_are_accurate_for_every_argument() {
+    let x = awkward_numbers(&mut Rng::with_seed(0));
+    let pairs = (0..24 * 24).map(|pair| (x[pair / 24], x[pair % 24]));
+    let pairs =
+        pairs.chain(x.windows(2).flat_map(|pair| [(pair[0].abs(), pair[1] % 9.0), (pair[0], pair[1].round() % 9.0)]));
+    let (bases, exponents): (Vec<f64>, Vec<f64>) = pairs.unzip();
+    for dtype in [DType::F32, DType::F64] {
+        assert_within(2, retried!(sin(x))(dtype), dtype, &[&x], |x| libm::sin(x[0]));
+        assert_within(2, retried!(cos(x))(dtype), dtype, &[&x], |x| libm::cos(x[0]));
+        assert_within(1, retried!(pow(a, b))(dtype), dtype, &[&bases, &exponents], |x| libm::pow(x[0], x[1]));
+    }
 }
