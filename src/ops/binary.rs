@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::unary::eval_elementwise;
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
-use crate::kernels::{self, Kernel, kernel, math};
+use crate::kernels::{self, Kernel, kernel, math, retried};
 
 /// How the op is written in StableHLO.
 enum Form {
@@ -79,7 +79,8 @@ table! {
     Rem "fmod", kernel!(|a, b| float: a % b, int: math::int_rem(a, b)), Dividing("stablehlo.remainder", |a| a),
         |a, b, y, t| [t, t * ((y - a) / b).unary(Unary::Round)];
     // The selects keep `0 * inf` out of the derivatives of `x^0` and `0^x`.
-    Pow "pow", kernel!(|a, b| float: math::pow(a, b), int: math::int_pow(a, b)), Op("stablehlo.power"),
+    Pow "pow", |dtype| retried!(pow(a, b))(dtype).or(kernel!(|a, b| int: math::int_pow(a, b))(dtype)),
+        Op("stablehlo.power"),
         |a, b, y, t| [t * (b * a.binary(Binary::Pow, b.ne(0.0).select(b - 1.0, 0.0))), t * (y * a.ne(0.0).select(a, 1.0).log())];
     Atan2 "atan2", kernel!(|a, b| float: math::atan2(a, b)), Op("stablehlo.atan2"),
         |a, b, _, t| [t * (b / (a.square() + b.square())), t * (-a / (a.square() + b.square()))];

@@ -4,7 +4,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, misuse};
-use crate::kernels::{self, Kernel, kernel, math};
+use crate::kernels::{self, Kernel, kernel, math, retried};
 
 /// How an elementwise op is written in StableHLO.
 enum Form {
@@ -64,8 +64,8 @@ table! {
     Sqrt "sqrt", float!(sqrt), Op("stablehlo.sqrt"), |_, y, t| t * (0.5 / y);
     Rsqrt "rsqrt", float!(rsqrt), Op("stablehlo.rsqrt"), |x, y, t| t * (y / x * -0.5);
     Cbrt "cbrt", float!(cbrt), Op("stablehlo.cbrt"), |_, y, t| t / (y.square() * 3.0);
-    Sin "sin", float!(sin), Op("stablehlo.sine"), |x, _, t| t * x.unary(Unary::Cos);
-    Cos "cos", float!(cos), Op("stablehlo.cosine"), |x, _, t| t * -x.unary(Unary::Sin);
+    Sin "sin", retried!(sin(x)), Op("stablehlo.sine"), |x, _, t| t * x.unary(Unary::Cos);
+    Cos "cos", retried!(cos(x)), Op("stablehlo.cosine"), |x, _, t| t * -x.unary(Unary::Sin);
     Tan "tan", float!(tan), Op("stablehlo.tan"), |_, y, t| t * (y.square() + 1.0);
     Asin "asin", float!(asin), Op("chlo.asin"), |x, _, t| t * (1.0 - x.square()).rsqrt();
     Acos "acos", float!(acos), Op("chlo.acos"), |x, _, t| t * -(1.0 - x.square()).rsqrt();

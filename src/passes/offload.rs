@@ -105,9 +105,7 @@ fn suits(graph: &Graph, node: &Node) -> bool {
     }
     // XLA has vector code for these, where the kernels take an element at a time.
     let is_scalar = match node.op.downcast::<Unary>() {
-        Some(
-            Unary::Exp | Unary::Expm1 | Unary::Tanh | Unary::Logistic | Unary::Gelu | Unary::GeluSlope | Unary::ErfInv,
-        ) => x.dtype == DType::F64,
+        Some(Unary::ErfInv) => x.dtype == DType::F64,
         Some(Unary::Lgamma | Unary::Digamma | Unary::Erfc) => true,
         _ => x.dtype.is_integer() && matches!(node.op.downcast(), Some(Binary::Div | Binary::Rem | Binary::Pow)),
     };
