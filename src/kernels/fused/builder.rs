@@ -4,7 +4,7 @@
 use super::instruction::{Instruction, Op, Total};
 use super::source::{Origin, Source};
 use super::{Arithmetic, Extent, RowProgram, Value};
-use crate::base::{Array, DType, Scalar};
+use crate::base::{Array, DType};
 use crate::kernels::rows::RowFunction;
 use crate::kernels::{Kernel, Reduction};
 
@@ -38,13 +38,9 @@ impl RowBuilder {
         self.read(Source::new(Origin::Input(input), self.size, shape, strides, offset), dtype)
     }
 
-    /// An array that the program keeps, broadcast to a shape as `load` takes it. Iotas and fixed masks are made so.
+    /// An array that the program keeps, broadcast to a shape as `load` takes it. Constants and iotas are made so.
     pub fn array(&mut self, array: &Array) -> Value {
         self.read(Source::new(Origin::Kept(array.clone()), self.size, array.shape(), array.strides(), 0), array.dtype())
-    }
-
-    pub fn constant(&mut self, value: Scalar, dtype: DType) -> Value {
-        self.array(&Array::scalar(value, dtype).broadcast(&self.size, &[]))
     }
 
     /// The `f32` product that `RowProgram::run_on_product` computes.

@@ -22,7 +22,6 @@ pub(crate) struct Extent {
 impl Extent {
     pub const FULL: Self = Self { rows: true, columns: true };
     pub const PER_ROW: Self = Self { rows: true, columns: false };
-    pub const PER_COLUMN: Self = Self { rows: false, columns: true };
     pub const SCALAR: Self = Self { rows: false, columns: false };
 
     pub(super) fn union(self, other: Self) -> Self {

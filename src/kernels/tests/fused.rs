@@ -1,7 +1,6 @@
 //! Fused programs against the same ops run one at a time.
 
 use super::*;
-use crate::base::Scalar;
 use crate::kernels::{self as eager, Arithmetic, Extent, Kernel, RowBuilder, RowValue, kernel, map, select_kernel};
 
 /// A value of the program, with what it should be on the whole space.
@@ -62,8 +61,8 @@ impl Case {
             1 => {
                 // Against zero or between equals, rounding could not change the mask.
                 let (less, select) = (single(kernel!(|a, b| -> bool, float: a < b)), select_kernel(DType::F32));
-                let (zero, zeros) = (Scalar::Int(0), Array::from_slice(&[0f32], &[]).broadcast(&self.size, &[]));
-                let ((first, firsts), zero) = (self.known[0].clone(), self.builder.constant(zero, DType::F32));
+                let zeros = Array::from_slice(&[0f32], &[]).broadcast(&self.size, &[]);
+                let ((first, firsts), zero) = (self.known[0].clone(), self.builder.array(&zeros));
                 let masks = run(DType::Bool, &self.size, |out| map(less, &[&firsts, &zeros], out));
                 let mask = self.builder.map(less, &[first, zero], DType::Bool);
                 (
