@@ -14,4 +14,4 @@ pub(crate) use data::Data;
 pub(crate) use executable::{Executable, Input};
 pub(crate) use host_calls::{HostCall, HostCalls, inside_host_call};
 pub(crate) use module::Module;
-pub(crate) use xla_shim::{Value as Flag, cache_home};
+pub(crate) use xla_shim::{Value as Flag, cache_home, outlast_plugin_loads};

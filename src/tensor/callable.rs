@@ -85,6 +85,7 @@ impl Callable {
                 drop(shared.compile());
                 shared.ended.store(true, Ordering::Release);
             };
+            crate::runtime::outlast_plugin_loads();
             // The call that starts the compile never waits for it.
             let spawned = thread::Builder::new().name("tracewright-compile".into()).spawn(compile).is_ok();
             self.0.ended.fetch_or(!spawned, Ordering::AcqRel);

@@ -45,6 +45,7 @@ pub use call::Call;
 pub use client::{Client, Device};
 pub use error::{Error, ErrorKind, Result};
 pub use executable::{Executable, MemoryUse};
+pub use exit::outlast_plugin_loads;
 pub use plugin::Plugin;
 pub use program::{Parameter, Program};
 pub use search::{Search, cache_home, find_cuda_plugin, python_prefixes};

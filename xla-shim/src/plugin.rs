@@ -35,8 +35,9 @@ impl Plugin {
         let file = path.metadata().map_err(|error| failed(&error))?;
         silence_log();
         let _pass = Pass::enter();
-        exit::guard_loading();
+        let loading = exit::guard_loading();
         let api = open(&path).map_err(|error| failed(&error))?;
+        drop(loading);
         // SAFETY: every version of PJRT gives a static struct that opens with its size and version.
         let api = unsafe { api.as_ref() }.ok_or_else(|| failed(&"GetPjrtApi returned nothing"))?;
         let count = api.struct_size.saturating_sub(size_of::<sys::Api>()) / size_of::<Handle>();

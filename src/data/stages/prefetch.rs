@@ -46,6 +46,7 @@ impl<T: TensorGroup> Dataset<T> {
 }
 
 pub(super) fn spawn(work: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>> {
+    crate::runtime::outlast_plugin_loads();
     let worker = thread::Builder::new().name("tracewright-data".into()).stack_size(STACK_BYTES).spawn(work);
     worker.map_err(|error| Error::new(ErrorKind::Execution, format!("cannot start a dataset's worker: {error}")))
 }

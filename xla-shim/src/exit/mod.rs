@@ -8,6 +8,7 @@ mod glibc;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 
 /// The number of passes held, and the `CLOSED` bit.
 static GATE: AtomicUsize = AtomicUsize::new(0);
@@ -40,8 +41,35 @@ impl Drop for Pass {
     }
 }
 
-/// Arms the gate for the time that a library takes to load.
-pub(crate) fn guard_loading() {
+/// Held while a library's initialisers run. The destructors that they register come before the gate's handler.
+static LOADING: Mutex<()> = Mutex::new(());
+
+/// Arms the gate for the time that a library takes to load. Keep the result until it has.
+pub(crate) fn guard_loading() -> MutexGuard<'static, ()> {
+    arm_gate();
+    LOADING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Makes this thread, when it ends or exits the process, first wait for any plugin that is being loaded. Call it before
+/// starting a thread that may be the first to use a plugin: exiting in the middle of a load can crash.
+pub fn outlast_plugin_loads() {
+    struct Wait;
+    impl Drop for Wait {
+        fn drop(&mut self) {
+            drop(LOADING.lock());
+        }
+    }
+    thread_local! {
+        /// `exit` destroys its thread's locals before it runs any handler.
+        static WAIT: Wait = const { Wait };
+    }
+    static ARMED: Once = Once::new();
+    ARMED.call_once(arm_gate);
+    // A thread that is already ending has no later moment at which to wait.
+    let _ = WAIT.try_with(|_| ());
+}
+
+fn arm_gate() {
     #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
     glibc::register_handler();
 }

@@ -52,6 +52,7 @@ fn exit_is_clean_while_other_threads_load_compile_or_run() {
     if work != "load" {
         CLIENT.devices();
     }
+    xla_shim::outlast_plugin_loads();
     for _ in 0..2 {
         let work = work.to_owned();
         std::thread::spawn(move || {
