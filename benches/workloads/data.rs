@@ -7,7 +7,9 @@ use super::inputs::{fill, labels};
 /// Images and their labels.
 pub type Examples = Dataset<(Tensor, Tensor)>;
 
-pub const PIPELINES: [(&str, fn() -> Examples); 2] =
+type Pipeline = fn() -> Examples;
+
+pub const PIPELINES: [(&str, Pipeline); 2] =
     [("map", || source().map(standardize).batch(128)), ("map-batched", || source().batch(128).map(standardize))];
 
 fn source() -> Examples {

@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
+pub mod data;
 pub mod inputs;
 pub mod models;
 pub mod timing;
