@@ -10,7 +10,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::format::{LENGTH_BYTES, MAX_HEADER_BYTES, by_name, tensor_dtype};
 use crate::base::{Output, TensorType};
-use crate::{DType, Error, ErrorKind, Result, Tensor, TensorGroup};
+use crate::{DType, Error, ErrorKind, Result, Tensor, TensorGroup, catch};
 
 /// Reads every tensor of a safetensors file, by name.
 pub fn read_safetensors(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
@@ -30,7 +30,10 @@ pub fn load_like<G: TensorGroup>(path: impl AsRef<Path>, like: &G) -> Result<G> 
     reading(path.as_ref(), |checkpoint| {
         checkpoint.check_holds(&by_name(like)?)?;
         let mut tensors = checkpoint.tensors()?;
-        like.try_map_named(|name, _| Ok(tensors.remove(name).expect("the names were compared")))
+        like.try_map_named(|name, like| {
+            let tensor = tensors.remove(name).expect("the names were compared");
+            catch(|| tensor.placed(&like.ty().placement))
+        })
     })
 }
 

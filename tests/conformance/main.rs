@@ -1,6 +1,8 @@
 //! Tests against outside files, in the folder that `TRACEWRIGHT_TEST_DATA` names.
 
 mod export;
+#[cfg(feature = "safetensors")]
+mod gpt2;
 mod onnx;
 mod readers;
 #[cfg(feature = "safetensors")]

@@ -10,12 +10,11 @@ use tracewright::optim::Adam;
 use tracewright::prelude::*;
 use tracewright::{ErrorKind, io};
 
+use crate::compare::numbers;
 use crate::support::child_command;
 
 fn contents(group: &impl TensorGroup) -> Vec<(String, DType, Vec<usize>, Vec<f64>)> {
-    let describe = |(name, tensor): (String, Tensor)| {
-        (name, tensor.dtype(), tensor.shape().to_vec(), tensor.cast(DType::F64).to_vec().unwrap())
-    };
+    let describe = |(name, tensor): (String, Tensor)| (name, tensor.dtype(), tensor.shape().to_vec(), numbers(&tensor));
     group.named_tensors().into_iter().map(describe).collect()
 }
 
@@ -67,6 +66,25 @@ fn the_stored_checkpoint_still_opens() {
     assert_eq!(run.model.1.running_var.to_vec::<f32>().unwrap(), [1., 1.]);
     assert_eq!(run.adam.steps().item::<i64>().unwrap(), 1);
     assert_eq!(contents(&run.key), contents(&Key::new(7)));
+}
+
+#[test]
+fn a_sharded_run_resumes_on_its_devices() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("sharded.safetensors");
+    let split = Mesh::new(&devices().unwrap()[..2], &[("model", 2)]).split(0, "model");
+    let model = Linear::new(&Key::new(0), 4, 2).to_device(split.clone());
+    let start = (Adam::new(&model), model);
+    let step = jit(|(mut adam, mut model): (Adam<Linear>, Linear)| {
+        let grads = model.clone();
+        adam.step(&mut model, &grads, 0.1);
+        (adam, model)
+    });
+    let run = step.call(start.clone());
+    io::save(&path, &run).unwrap();
+    let loaded = io::load_like(&path, &start).unwrap();
+    assert_eq!(loaded.1.weight.sharding(), Some(split));
+    assert_eq!(contents(&step.call(loaded).to_host()), contents(&step.call(run).to_host()));
 }
 
 #[test]

@@ -132,6 +132,18 @@ fn decoding_steps_share_one_program_until_the_cache_overflows() {
 }
 
 #[test]
+fn a_decoding_step_writes_into_its_cache_without_a_copy() {
+    let layer = MultiHeadAttention::new(&Key::new(0), 128, 2);
+    let arguments = (layer.cache(1, 1024), Tensor::ones([1, 1, 128], DType::F32));
+    let step = jit(move |(mut cache, x): (KvCache, Tensor)| (layer.decode(&x, &mut cache, None), cache));
+    let lowered = step.lower(&arguments).unwrap();
+    assert!(lowered.temporary_bytes().unwrap() < 1024 * 128 * 4);
+    let hlo = lowered.optimized_hlo().unwrap();
+    assert!(hlo.matches("may-alias").count() >= 2, "{hlo}");
+    assert!(!hlo.lines().any(|line| line.contains("= f32[1,2,1024,64]") && line.contains(" copy(")), "{hlo}");
+}
+
+#[test]
 fn recurrent_cells_agree_with_pytorch() {
     assert_as_recorded(|values| {
         let part = |cell, side| linear(values, &format!("{cell}.weight_{side}_l0"), &format!("{cell}.bias_{side}_l0"));

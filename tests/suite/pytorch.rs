@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 
 use tracewright::prelude::*;
 
+use crate::compare::assert_all_close;
+use crate::support::message;
+
 static RECORDED: LazyLock<BTreeMap<String, Tensor>> = LazyLock::new(|| {
     tracewright::io::read_safetensors(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/stored/pytorch.safetensors"))
         .unwrap()
@@ -16,10 +19,7 @@ pub fn recorded(name: &str) -> Tensor {
 
 #[track_caller]
 pub fn assert_near(what: &str, got: &Tensor, expected: &Tensor, tolerance: f64) {
-    assert_eq!(got.shape(), expected.shape(), "{what}");
-    let [got, expected] = [got, expected].map(|tensor| tensor.cast(DType::F64).to_vec::<f64>().unwrap());
-    let near = got.iter().zip(&expected).all(|(a, b)| (a - b).abs() <= tolerance * (1.0 + b.abs()));
-    assert!(near, "{what}: {got:?} is not {expected:?}");
+    assert_all_close(what, &[got.cast(DType::F64)], &[expected.cast(DType::F64)], tolerance);
 }
 
 /// Checks that `compute` gives the recorded values that it names, eagerly and compiled.
@@ -36,6 +36,6 @@ pub fn assert_as_recorded(compute: fn(&BTreeMap<String, Tensor>) -> Vec<(&'stati
 /// Checks that `misuse` is refused with this text, at a line of the calling file.
 #[track_caller]
 pub fn assert_refused<T>(misuse: impl FnOnce() -> T, text: &str) {
-    let message = catch(misuse).err().expect("it was accepted").to_string();
+    let message = message(misuse);
     assert!(message.contains(text) && message.contains(std::panic::Location::caller().file()), "{message}");
 }
