@@ -65,19 +65,13 @@ def main() -> None:
     for _ in range(args.rounds):
         speed, text = run_example(command)
         clock = Clock()
-        ids = model.generate(
-            **inputs, max_new_tokens=args.tokens, do_sample=False, streamer=clock
-        )
+        ids = model.generate(**inputs, max_new_tokens=args.tokens, do_sample=False, streamer=clock)
         if text != tokenizer.decode(ids[0], skip_special_tokens=True):
             raise SystemExit(f"the texts differ:\n{text}\n{tokenizer.decode(ids[0])}")
         ours.append(speed)
         theirs.append(clock.speed())
-        print(
-            f"tracewright {ours[-1]:.1f} tokens/s, transformers {theirs[-1]:.1f} tokens/s"
-        )
-    print(
-        f"same text; ratio of medians {statistics.median(ours) / statistics.median(theirs):.2f}"
-    )
+        print(f"tracewright {ours[-1]:.1f} tokens/s, transformers {theirs[-1]:.1f} tokens/s")
+    print(f"same text; ratio of medians {statistics.median(ours) / statistics.median(theirs):.2f}")
 
 
 if __name__ == "__main__":

@@ -23,9 +23,7 @@ OPTIMIZERS: dict[str, Callable[[list[Tensor]], optim.Optimizer]] = {
     "momentum": lambda p: optim.SGD(p, lr=0.05, momentum=0.9, weight_decay=0.01),
     "nesterov": lambda p: optim.SGD(p, lr=0.05, momentum=0.8, nesterov=True),
     "adam": lambda p: optim.Adam(p, lr=0.05),
-    "adam_tuned": lambda p: optim.Adam(
-        p, lr=0.05, betas=(0.5, 0.9), eps=1e-2, weight_decay=0.1
-    ),
+    "adam_tuned": lambda p: optim.Adam(p, lr=0.05, betas=(0.5, 0.9), eps=1e-2, weight_decay=0.1),
     "adamw": lambda p: optim.AdamW(p, lr=0.05, weight_decay=0.1),
     "adamw_matrices": lambda p: optim.AdamW(
         [
@@ -39,9 +37,7 @@ OPTIMIZERS: dict[str, Callable[[list[Tensor]], optim.Optimizer]] = {
 
 SCHEDULES: dict[str, Callable[[optim.Optimizer], lr_scheduler.LRScheduler]] = {
     "warmup": lambda o: lr_scheduler.LinearLR(o, start_factor=1 / 4, total_iters=3),
-    "linear": lambda o: lr_scheduler.LinearLR(
-        o, start_factor=1, end_factor=0.2, total_iters=6
-    ),
+    "linear": lambda o: lr_scheduler.LinearLR(o, start_factor=1, end_factor=0.2, total_iters=6),
     "cosine": lambda o: lr_scheduler.CosineAnnealingLR(o, T_max=STEPS, eta_min=0.1),
     "exponential": lambda o: lr_scheduler.ExponentialLR(o, gamma=0.5 ** (1 / 3)),
     "step": lambda o: lr_scheduler.StepLR(o, step_size=3, gamma=0.5),
@@ -90,9 +86,7 @@ def layers() -> Cases:
     modules = {
         "linear": nn.Linear(6, 3),
         "conv": nn.Conv2d(4, 6, (3, 2), stride=2, padding=1, groups=2),
-        "conv_transpose": nn.ConvTranspose2d(
-            4, 6, (3, 2), stride=2, padding=1, groups=2
-        ),
+        "conv_transpose": nn.ConvTranspose2d(4, 6, (3, 2), stride=2, padding=1, groups=2),
         "layer_norm": nn.LayerNorm(6),
         "rms_norm": nn.RMSNorm(6, eps=1e-5),
         "group_norm": nn.GroupNorm(2, 4),
@@ -102,9 +96,7 @@ def layers() -> Cases:
     yield "input", {"x": x}
     for name, module in modules.items():
         yield name, {**randomized(module), "y": module(x)}
-    statistics = {
-        name: value for name, value in batch_norm.named_buffers() if "running" in name
-    }
+    statistics = {name: value for name, value in batch_norm.named_buffers() if "running" in name}
     yield "batch_norm", {**statistics, "evaluated": batch_norm.eval()(x)}
 
 
@@ -135,9 +127,7 @@ def losses() -> Cases:
     computed = {
         "labelled": functional.cross_entropy(scores, labels, reduction="none"),
         "soft": functional.cross_entropy(scores, targets, reduction="none"),
-        "binary": functional.binary_cross_entropy_with_logits(
-            scores, targets, reduction="none"
-        ),
+        "binary": functional.binary_cross_entropy_with_logits(scores, targets, reduction="none"),
         "squared": functional.mse_loss(scores, targets, reduction="none"),
         "absolute": functional.l1_loss(scores, targets, reduction="none"),
         "huber": functional.huber_loss(scores, targets, reduction="none", delta=0.7),
