@@ -24,8 +24,7 @@ fn main() -> Result<()> {
     println!("{} x {}, each with {} rows of a batch", devices.len(), devices[0].kind(), batch_size / devices.len());
 
     let (train, test) = model::load();
-    let rows = mesh.split(0, "data");
-    let batches = train.shuffle(0).batch_exact(batch_size).map_host(move |batch| batch.to_device(&rows)).prefetch(2);
+    let batches = train.shuffle(0).batch_exact(batch_size).prefetch_to(mesh.split(0, "data"), 2);
     let mut model = Model::new(Key::new(0)).to_device(mesh.replicated());
 
     for epoch in 1..=EPOCHS {

@@ -17,6 +17,8 @@ fn main() -> Result<()> {
     let mut config = Config::from_env()?;
     config.cache_megabytes = 0;
     config.log = tracewright::LogLevel::Off;
+    // XLA then generates code for every shape, which is what holds memory mappings.
+    config.native = false;
     config.install()?;
 
     let mut state = Tensor::zeros([16], DType::F32);

@@ -15,12 +15,12 @@ from jax.extend.backend import get_backend, get_compile_options
 from safetensors.numpy import load_file, save_file
 
 
-def in_order(path):
+def in_order(path: str | Path) -> list[np.ndarray]:
     tensors = load_file(path)
     return [tensors[str(position)] for position in range(len(tensors))]
 
 
-def main(folder, arguments, results):
+def main(folder: str, arguments: str, results: str) -> None:
     jax.config.update("jax_enable_x64", True)
     backend = get_backend()
     text = (Path(folder) / "module.mlir").read_text()
