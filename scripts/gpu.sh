@@ -1,10 +1,7 @@
 #!/bin/bash
 # Checks tracewright on an NVIDIA GPU: every primitive against the native kernels, the data-parallel example, and the
-# race's workloads. A Python script given as an argument, such as the same workloads in JAX, is then run on that GPU.
-#
-#     scripts/gpu.sh [PEER.py]
+# race's workloads beside JAX on the same GPU.
 set -euo pipefail
-peer=${1:+$(realpath "$1")}
 cd "$(dirname "$0")/.."
 
 nvidia-smi --list-gpus
@@ -19,6 +16,4 @@ cargo run --release --example data_parallel
 
 workloads=(tiny chain norm mlp-small mlp per-example cnn transformer decode rnn)
 cargo bench --quiet --bench race -- "${workloads[@]}"
-if [ -n "$peer" ]; then
-    $environment/bin/python "$peer" "${workloads[@]}"
-fi
+$environment/bin/python race/peer_jax.py "${workloads[@]}"
