@@ -20,13 +20,13 @@ fn main() -> tracewright::Result<()> {
         let ((params, data), eager) = ((workload.inputs)(), workload.eager);
         let check = |outputs: &Vec<Tensor>| workload.check(&params, outputs);
         match mode {
-            "eager" => report(mode, workload.name, || eager(&params, &data), check),
+            "eager" => report(mode, workload.name, || ready(eager(&params, &data)), check),
             "lazy" => report(mode, workload.name, || workloads::lazily(eager, &params, &data), check),
             "ir" => println!(
                 "{}",
                 jit(move |(p, x): (Vec<_>, Vec<_>)| eager(&p, &x)).lower(&(params, data))?.optimized_ir()?
             ),
-            _ => report(mode, workload.name, || (workload.traced)(&params, &data), check),
+            _ => report(mode, workload.name, || ready((workload.traced)(&params, &data)), check),
         }
     }
     for (name, pipeline) in workloads::data::PIPELINES {
@@ -36,4 +36,10 @@ fn main() -> tracewright::Result<()> {
         }
     }
     Ok(())
+}
+
+/// On an accelerator a call returns before its results are computed.
+fn ready(results: Vec<Tensor>) -> Vec<Tensor> {
+    results[0].wait().expect("the call succeeds");
+    results
 }

@@ -123,8 +123,7 @@ impl Adjoint {
                 builder,
                 inputs[..saved.len()].iter().copied().chain(ys.iter().filter_map(cotangent)),
             )?;
-            let share = |k: usize| if xs.contains(&k) { shares[k - xs.start] } else { builder.zeros(&types[k], at) };
-            Ok((0..types.len()).filter(|&k| active[k]).map(share).collect())
+            Ok(chosen(&shares, &active[xs.clone()]))
         })?;
         Ok(Self { forward: keeping_operands(op, types, xs.end, at)?, backward, active_outputs })
     }

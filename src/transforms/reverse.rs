@@ -60,8 +60,16 @@ impl<S: Stage> Stage for Reverse<'_, S> {
     }
 
     fn nested(&self, op: &Nested, args: &[&Taped<S>], at: Location) -> Result<Values<Taped<S>>> {
-        let (active, primals) = (Dual::activity(args), Dual::primals(args));
-        let tangents: Ids = args.iter().filter_map(|arg| arg.tangent).collect();
+        let (mut active, primals) = (Dual::activity(args), Dual::primals(args));
+        if let Form::CustomVjp { outputs, inputs } = op.form {
+            // The rule takes the place of however the results and the saved values came about.
+            active
+                .iter_mut()
+                .enumerate()
+                .for_each(|(position, active)| *active &= (outputs..outputs + inputs).contains(&position));
+        }
+        let tangents: Ids =
+            args.iter().zip(&active).filter_map(|(arg, &active)| arg.tangent.filter(|_| active)).collect();
         if tangents.is_empty() {
             return Ok(Dual::zip(self.base.nested(op, &primals, at)?, []));
         }

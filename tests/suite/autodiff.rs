@@ -161,8 +161,9 @@ fn a_small_network_learns_xor() {
         network.zip_map(&grad(|network| (predict(network, &x) - &y).square().mean(..), &network), |p, g| p - g * 0.02)
     });
     let [a, b] = Key::new(3).split();
-    let network = (0..3000)
-        .fold((Dense::new(&a, 2, 4), Dense::new(&b, 4, 1)), |network, _| step.call((network, x.clone(), y.clone())));
+    // Positive output weights keep the last relu alive at the start.
+    let start = (Dense::new(&a, 2, 4), Dense::new(&b, 4, 1).map_tensors(Tensor::abs));
+    let network = (0..3000).fold(start, |network, _| step.call((network, x.clone(), y.clone())));
     assert_eq!(predict(&network, &x).round().to_vec::<f32>().unwrap(), [0., 1., 1., 0.]);
     assert_eq!(step.stats().traces, 1);
 }

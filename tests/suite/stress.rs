@@ -39,7 +39,9 @@ fn eight_threads_mix_every_mode_while_executables_are_evicted() {
             0 => (x * 2.0).sum(..),
             1 => total.call(x),
             2 => lazy(|| (x * 2.0).sum(..)),
-            3 => Dataset::from_slices(x).map(|x| x * 2.0).batch(4096).prefetch(1).iter().next().unwrap().unwrap().sum(..),
+            3 => {
+                Dataset::from_slices(x).map(|x| x * 2.0).batch(4096).prefetch(1).iter().next().unwrap().unwrap().sum(..)
+            }
             4 => total.call(x.to_device(devices().unwrap()[1])),
             _ => total.call(x.to_device(&rows)),
         };
@@ -58,12 +60,10 @@ fn eight_threads_mix_every_mode_while_executables_are_evicted() {
 #[test]
 fn an_allocation_too_large_for_memory_is_an_error_in_every_mode() {
     let enormous = |x: Tensor| (x.broadcast_to([1 << 23, 1 << 23]) + Tensor::arange(1 << 23, DType::F32)).exp();
-    let attempts: [&dyn Fn(Tensor) -> Tensor; 4] = [
-        &enormous,
-        &|x| jit(enormous).call(x),
-        &|x| lazy(|| enormous(x)),
-        &|x| jit(enormous).call(x.to_device(devices().unwrap()[1])),
-    ];
+    let attempts: [&dyn Fn(Tensor) -> Tensor; 4] =
+        [&enormous, &|x| jit(enormous).call(x), &|x| lazy(|| enormous(x)), &|x| {
+            jit(enormous).call(x.to_device(devices().unwrap()[1]))
+        }];
     for (mode, attempt) in attempts.iter().enumerate() {
         let error = catch(|| attempt(ones(1)).wait()).flatten().unwrap_err();
         assert_eq!(error.kind(), ErrorKind::OutOfMemory, "mode {mode}: {error}");
