@@ -23,6 +23,8 @@ pub struct Stats {
     pub disk_hits: u64,
     /// How often a program ran.
     pub executions: u64,
+    /// How many of those runs left some or all of their work to the native kernels.
+    pub native_executions: u64,
     /// The time spent tracing.
     pub trace_time: Duration,
     /// The time spent compiling, and loading from the disk cache.
@@ -77,6 +79,7 @@ impl Stats {
         self.hits += other.hits;
         self.disk_hits += other.disk_hits;
         self.executions += other.executions;
+self.native_executions += other.native_executions;
         self.trace_time += other.trace_time;
         self.compile_time += other.compile_time;
     }
@@ -89,6 +92,7 @@ pub(crate) enum Event {
     Compile,
     Hit,
     DiskHit,
+    NativeExecution,
     Execution,
 }
 
@@ -162,6 +166,7 @@ impl Tally {
             hits: count(Event::Hit),
             disk_hits: count(Event::DiskHit),
             executions: count(Event::Execution),
+native_executions: count(Event::NativeExecution),
             trace_time: time(Event::Trace),
             compile_time: time(Event::Compile) + time(Event::DiskHit),
         }

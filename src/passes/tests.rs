@@ -1,1 +1,76 @@
-//! Before and after, for each pass.
+//! Graphs before and after the passes. `UPDATE_EXPECT=1` rewrites the snapshots.
+
+use super::{fuse, loops, offload, simplify};
+use crate::base::TensorType;
+use crate::ir::Graph;
+use crate::prelude::*;
+use crate::tensor::{Promotions, record};
+
+type Pass = fn(&Graph) -> crate::Result<Graph>;
+
+/// Traces `f` on `f32` tensors of these shapes, and compares the graph before and after the last pass with a snapshot.
+fn snapshot(name: &str, passes: &[Pass], shapes: &[&[usize]], f: impl FnOnce(&[Tensor]) -> Vec<Tensor>) {
+    let types: Vec<TensorType> = shapes.iter().map(|shape| TensorType::new(DType::F32, shape)).collect();
+    let traced = Promotions::default().close(&record(&types, |args| f(&args))).graph;
+    let (last, earlier) = passes.split_last().unwrap();
+    let before = earlier.iter().fold(traced, |graph, pass| pass(&graph).unwrap());
+    let after = last(&before).unwrap().pruned();
+    after.verify(name);
+    expect_test::expect_file![format!("snapshots/{name}.txt")].assert_eq(&format!("{before}=>\n{after}"));
+}
+
+#[test]
+fn dead_and_repeated_ops_go_and_constants_fold() {
+    snapshot("dead_repeated_and_constant", &[simplify::run], &[&[4]], |x| {
+        let _unused = x[0].sin();
+        vec![x[0].exp() + x[0].exp() * (Tensor::from(2f32) + 3.0)]
+    });
+}
+
+#[test]
+fn only_identities_that_keep_nan_and_signed_zeros_apply() {
+    snapshot("identities", &[simplify::run], &[&[4]], |x| {
+        let x = &x[0];
+        vec![x * 1.0, x + -0.0, x.pow(2), x / 4.0, x + 0.0, x * 0.0, x / 3.0]
+    });
+}
+
+#[test]
+fn transposes_cancel_through_elementwise_ops_and_reductions() {
+    snapshot("transposes", &[simplify::run], &[&[2, 3, 4], &[3]], |x| {
+        let y = (x[0].swapaxes(1, 2) + &x[1]).relu();
+        vec![y.swapaxes(1, 2), y.sum(1)]
+    });
+}
+
+#[test]
+fn a_short_axis_leaves_the_vector_lane() {
+    snapshot("short_axis", &[simplify::run], &[&[64, 3]], |x| vec![(x[0].expand_dims(0) - x[0].expand_dims(1)).square().sum(-1)]);
+}
+
+#[test]
+fn products_leave_a_recurrent_loop() {
+    snapshot("recurrent", &[simplify::run, |graph| simplify::run(&loops::run(graph)?)], &[&[3, 4], &[4, 4], &[5, 2, 3]], |x| {
+        let last = |w: &Vec<Tensor>| {
+            scan(|h: Tensor, x: &Tensor| ((x.matmul(&w[0]) + h.matmul(&w[1])).tanh(), ()), Tensor::zeros([2, 4], DType::F32), &x[2]).0
+        };
+        grad(|w| last(w).sum(..), &x[..2].to_vec())
+    });
+}
+
+#[test]
+fn a_product_its_epilogue_and_row_reductions_fuse() {
+    snapshot("fusion", &[simplify::run, fuse::run], &[&[8, 4], &[4, 6], &[6]], |x| {
+        let y = (x[0].matmul(&x[1]) + &x[2]).relu();
+        let centred = &y - y.mean(keep(-1));
+        vec![&centred - centred.sum(0)]
+    });
+}
+
+#[test]
+fn large_work_goes_to_the_kernels_and_updates_in_place_stay_with_xla() {
+    snapshot("offload", &[simplify::run, fuse::run, offload::run], &[&[1, 64], &[64, 64], &[512, 64]], |x| {
+        let cache = x[2].dynamic_update_slice(&x[0].matmul(&x[1]), 3, 0);
+        vec![x[0].matmul(&cache.transpose()).softmax(-1), cache]
+    });
+}

@@ -27,7 +27,7 @@ struct Seen {
 
 impl Promotions {
     /// `recording` with the small captures that have never changed as constants.
-    pub(super) fn close(&mut self, Recording { graph, captures }: &Recording) -> Recording {
+    pub fn close(&mut self, Recording { graph, captures }: &Recording) -> Recording {
         let mut constants: Vec<Option<Constant>> = captures.iter().map(as_constant).collect();
         let earlier = self.0.shift_remove(graph.digest()).filter(|seen| seen.constants.len() == constants.len());
         for (now, before) in constants.iter_mut().zip(earlier.iter().flat_map(|seen| &seen.constants)) {

@@ -173,7 +173,8 @@ impl Writer<'_> {
             ),
             false => split_at_columns(layout, self.columns),
         };
-        let (operand, layout) = match in_rows(&operand.layout).filter(|_| !is_far_strided(&operand.layout)) {
+        let operand = if is_far_strided(&operand.layout) { self.planner.compact(operand) } else { operand };
+let (operand, layout) = match in_rows(&operand.layout) {
             Some(layout) => (operand, layout),
             None => {
                 let dense = self.planner.dense(operand);
@@ -218,12 +219,8 @@ fn split_at_columns(layout: &Array, columns: usize) -> Option<Array> {
     layout.reshape(&[layout.len() / columns, columns])
 }
 
-/// Whether reading it in order would miss the cache at every element.
+/// Whether it is worth copying first: its rows are strided, and it is transposed or read many times.
 fn is_far_strided(layout: &Array) -> bool {
-    let strides =
-        || layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size > 1).map(|(_, &stride)| stride);
-    layout.len() >= TRANSPOSE_FIRST
-        && strides().next() > Some(1)
-        && strides().any(|stride| stride == 1)
-        && strides().all(|stride| stride > 0)
+    let strides = || layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size > 1).map(|(_, &stride)| stride);
+    layout.len() >= TRANSPOSE_FIRST && strides().next() > Some(1) && strides().any(|stride| stride <= 1)
 }

@@ -1,7 +1,7 @@
 //! Turning a graph into steps. Views become strides, and what depends on no input is computed here, once.
 
 use super::{Home, Kernel, Operand, Plan, Step, memory};
-use crate::base::{ALIGNMENT, Array, DType, Result, TensorType};
+use crate::base::{ALIGNMENT, Array, DType, Dims, Result, TensorType, shape};
 use crate::ir::{Form, Graph, Interpreter, Node, Op, Stage, refs};
 use crate::ops::{Barrier, Class, Id, Iota, MatMul, Reshape, StopGradient, Transpose};
 use crate::passes::views;
@@ -115,6 +115,15 @@ impl Planner {
     /// `x` in row-major order.
     pub fn dense(&mut self, x: Operand) -> Operand {
         if x.layout.is_contiguous() { x } else { self.copy(x) }
+    }
+
+    /// `x` with what it repeats in row-major order.
+    pub fn compact(&mut self, x: Operand) -> Operand {
+        let (sizes, strides) = (x.layout.shape(), x.layout.strides());
+        let axes: Dims = (0..sizes.len()).filter(|&axis| strides[axis] != 0).collect();
+        let layout = x.layout.view(shape::pick(sizes, &axes), shape::pick(strides, &axes), 0);
+        let dense = self.dense(Operand { buffer: x.buffer, layout });
+        Operand { layout: dense.layout.broadcast(sizes, &axes), ..dense }
     }
 
     fn copy(&mut self, x: Operand) -> Operand {
