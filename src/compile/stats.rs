@@ -64,7 +64,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "  traces  compiles  disk hits        hits  executions    tracing  compiling  function")?;
         for (name, stats) in self.functions() {
-            let Stats { traces, compiles, hits, disk_hits, executions, trace_time, compile_time } = stats;
+            let Stats { traces, compiles, hits, disk_hits, executions, trace_time, compile_time, .. } = stats;
             write!(f, "\n{traces:8}{compiles:10}{disk_hits:11}{hits:12}{executions:12}")?;
             write!(f, "{trace_time:>11.1?}{compile_time:>11.1?}  {name}")?;
         }
