@@ -3,31 +3,46 @@
 mod workloads;
 
 use tracewright::prelude::*;
-use workloads::RACE;
-use workloads::timing::report;
+use workloads::data::{PIPELINES, epoch};
 use workloads::wider::WIDER;
+use workloads::{RACE, Workload, lazily, squared};
 
 fn main() -> tracewright::Result<()> {
-    let (flags, names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
+    let (flags, mut names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
     let mode =
         ["eager", "lazy", "ir"].into_iter().find(|mode| flags.contains(&format!("--{mode}"))).unwrap_or("traced");
+    if names.is_empty() {
+        names.extend(RACE.map(|workload| workload.name.to_owned()));
+    }
     let is_named = |name: &str| names.iter().any(|named| named == name);
-    for workload in RACE
-        .iter()
-        .chain(WIDER.iter().filter(|_| !names.is_empty()))
-        .filter(|workload| names.is_empty() || is_named(workload.name))
-    {
-        let ((params, data), eager) = ((workload.inputs)(), workload.eager);
-        let check = |outputs: &Vec<Tensor>| workload.check(&params, outputs);
-        match mode {
-            "eager" => report(mode, workload.name, || ready(eager(&params, &data)), check),
-            "lazy" => report(mode, workload.name, || workloads::lazily(eager, &params, &data), check),
-            "ir" => println!(
-                "{}",
-                jit(move |(p, x): (Vec<_>, Vec<_>)| eager(&p, &x)).lower(&(params, data))?.optimized_ir()?
-            ),
-            _ => report(mode, workload.name, || ready((workload.traced)(&params, &data)), check),
+    if mode == "eager" {
+        // This makes the pipelines run their closures op by op too.
+        let mut config = Config::from_env()?;
+        config.eager = true;
+        config.install()?;
+    }
+    RACE.iter()
+        .chain(&WIDER)
+        .filter(|workload| is_named(workload.name))
+        .try_for_each(|workload| run(workload, mode))?;
+    for (name, pipeline) in PIPELINES.into_iter().filter(|(name, _)| is_named(name)) {
+        let data = pipeline();
+        report(mode, name, || epoch(&data), |last| squared(last));
+    }
+    Ok(())
+}
+
+fn run(workload: &Workload, mode: &str) -> tracewright::Result<()> {
+    let ((params, data), eager) = ((workload.inputs)(), workload.eager);
+    let check = |outputs: &Vec<Tensor>| workload.check(&params, outputs);
+    match mode {
+        "eager" => report(mode, workload.name, || ready(eager(&params, &data)), check),
+        "lazy" => report(mode, workload.name, || ready(lazily(eager, &params, &data)), check),
+        "ir" => {
+            let function = jit(move |(params, data): (Vec<_>, Vec<_>)| eager(&params, &data));
+            println!("{}", function.lower(&(params, data))?.optimized_ir()?);
         }
+        _ => report(mode, workload.name, || ready((workload.traced)(&params, &data)), check),
     }
     for (name, pipeline) in workloads::data::PIPELINES {
         if mode == "traced" && (names.is_empty() || is_named(name)) {
@@ -42,4 +57,11 @@ fn main() -> tracewright::Result<()> {
 fn ready(results: Vec<Tensor>) -> Vec<Tensor> {
     results[0].wait().expect("the call succeeds");
     results
+}
+
+/// Prints one row. `native` says whether compiled programs called the native kernels.
+fn report<R>(peer: &str, workload: &str, call: impl FnMut() -> R, check: impl FnOnce(&R) -> f64) {
+    let before = stats().native_executions;
+    let row = workloads::timing::row(peer, workload, call, check);
+    println!(r#"{{{row}, "native": {}}}"#, stats().native_executions > before);
 }

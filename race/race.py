@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Race tracewright against its peers in one run. From the project's root:
 
-    race/race.py [--rounds N] [--peers-only] [--wider] [WORKLOAD...]
+    race/race.py [--rounds N] [--peers-only] [--wider] [--candle] [WORKLOAD...]
 
 Prints each side's time and the ratio to the fastest peer. Exits 1 if a result is missing or the checks disagree.
 """
@@ -34,7 +34,7 @@ def python(peer: str) -> str:
     return str(env / "bin/python")
 
 
-def commands(names: list[str], peers_only: bool) -> list[list[str]]:
+def commands(names: list[str], peers_only: bool, candle: bool) -> list[list[str]]:
     data = [n for n in names if n in DATA]
     ours = ["cargo", "bench", "-q", "--bench", "race", "--"]
     runs = []
@@ -45,6 +45,8 @@ def commands(names: list[str], peers_only: bool) -> list[list[str]]:
             runs.append([python("torch"), str(HERE / f"{prefix}_torch.py"), "--compile", *compilable])
     if data:
         runs.append([python("tfdata"), str(HERE / "peer_tfdata.py"), *data])
+    if candle:
+        runs.append(["cargo", "run", "-q", "--release", "--manifest-path", str(HERE / "candle/Cargo.toml"), *names])
     if not peers_only:
         runs += [[*ours, *names], [*ours, "--eager", *names]]
     return runs
@@ -88,8 +90,9 @@ if __name__ == "__main__":
     parser.add_argument("--wider", action="store_true", help="race the wider workloads instead of the ten")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers-only", action="store_true")
+    parser.add_argument("--candle", action="store_true", help="add candle on tiny, mlp and transformer")
     args = parser.parse_args()
     if unknown := set(args.workloads) - {*TENSOR, *WIDER, *DATA}:
         parser.error(f"unknown workloads {sorted(unknown)}; choose from {TENSOR + WIDER + DATA}")
     names = args.workloads or (WIDER if args.wider else TENSOR)
-    summarize(measure(commands(names, args.peers_only), args.rounds), args.peers_only)
+    summarize(measure(commands(names, args.peers_only, args.candle), args.rounds), args.peers_only)

@@ -2,11 +2,8 @@
 
 use tracewright::prelude::*;
 
-/// Values in `[-scale, scale]` that any language can reproduce.
 pub fn fill(tag: usize, scale: f64, shape: &[usize]) -> Tensor {
-    let value =
-        |i: usize| ((((i * i % 65521 * 31 + i * 37 + tag * 101) % 2003) as f64 - 1001.0) / 1001.0 * scale) as f32;
-    Tensor::from_vec((0..shape.iter().product()).map(value).collect(), shape)
+    Tensor::from_vec(super::values::fill(tag, scale, shape), shape)
 }
 
 pub fn labels(count: usize) -> Tensor {

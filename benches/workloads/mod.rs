@@ -6,6 +6,7 @@ pub mod data;
 pub mod inputs;
 pub mod models;
 pub mod timing;
+mod values;
 
 use inputs::{blocks, dense, fill, labels};
 use models::{cnn_loss, layer_norm, mlp_loss, rnn_loss, stack, train};

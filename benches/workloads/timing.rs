@@ -20,14 +20,11 @@ pub fn samples<R>(mut call: impl FnMut() -> R) -> Vec<f64> {
     samples
 }
 
-/// Prints one line of JSON for `race/race.py`.
-pub fn report<R>(peer: &str, workload: &str, mut call: impl FnMut() -> R, check: impl FnOnce(&R) -> f64) {
-    let before = tracewright::stats().native_executions;
-let (first, result) = timed(&mut call);
-let native = tracewright::stats().native_executions > before;
+/// The fields of one line of JSON for `race/race.py`.
+pub fn row<R>(peer: &str, workload: &str, mut call: impl FnMut() -> R, check: impl FnOnce(&R) -> f64) -> String {
+    let (first, result) = timed(&mut call);
     let (check, samples) = (check(&result), samples(call));
     let (first_ms, median_us, min_us) = (first * 1e3, samples[samples.len() / 2] * 1e6, samples[0] * 1e6);
-    println!(
-        r#"{{"peer": "{peer}", "workload": "{workload}", "first_ms": {first_ms:.3}, "median_us": {median_us:.3}, "min_us": {min_us:.3}, "check": {check}, "native": {native}}}"#
-    );
+    let times = format!(r#""first_ms": {first_ms:.3}, "median_us": {median_us:.3}, "min_us": {min_us:.3}"#);
+    format!(r#""peer": "{peer}", "workload": "{workload}", {times}, "check": {check}"#)
 }

@@ -125,8 +125,15 @@ impl Block {
             return Some(block);
         }
         let layout = Layout::from_size_align(size, 1).ok()?;
+        let is_small = size < RECYCLE_FROM;
         // SAFETY: the size includes the alignment padding, so it is not zero.
-        NonNull::new(unsafe { alloc::alloc_zeroed(layout) }).map(|start| Self { start, layout })
+        let start = NonNull::new(unsafe { if is_small { alloc::alloc(layout) } else { alloc::alloc_zeroed(layout) } })?;
+        if is_small {
+            // `calloc` skips glibc's per-thread cache, and the compiler would make one of these two calls.
+            // SAFETY: these are the bytes just allocated.
+            unsafe { std::hint::black_box(start).write_bytes(0, size) };
+        }
+        Some(Self { start, layout })
     }
 }
 

@@ -171,8 +171,10 @@ impl Program {
         let executable = self.executable(counters)?;
         counters.count(Event::Execution);
         let Some(executable) = executable else { return Ok(()) };
-        if self.host_ops.iter().any(|op| op.nested().is_some()) { counters.count(Event::NativeExecution); }
-inputs.extend(self.host_calls()?.map(|calls| Input::Kept(calls.handle())));
+        if self.host_ops.iter().any(|op| op.nested().is_some()) {
+            counters.count(Event::NativeExecution);
+        }
+        inputs.extend(self.host_calls()?.map(|calls| Input::Kept(calls.handle())));
         let (mut outputs, mut last_effect) = (self.graph.outputs().iter(), None);
         executable.run(&mut inputs, &mut |data| match outputs.next() {
             Some(&output) => each_result(self.graph.ty(output), data),

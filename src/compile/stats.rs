@@ -79,7 +79,7 @@ impl Stats {
         self.hits += other.hits;
         self.disk_hits += other.disk_hits;
         self.executions += other.executions;
-self.native_executions += other.native_executions;
+        self.native_executions += other.native_executions;
         self.trace_time += other.trace_time;
         self.compile_time += other.compile_time;
     }
@@ -166,7 +166,7 @@ impl Tally {
             hits: count(Event::Hit),
             disk_hits: count(Event::DiskHit),
             executions: count(Event::Execution),
-native_executions: count(Event::NativeExecution),
+            native_executions: count(Event::NativeExecution),
             trace_time: time(Event::Trace),
             compile_time: time(Event::Compile) + time(Event::DiskHit),
         }

@@ -16,7 +16,9 @@ pub fn export(folder: impl AsRef<Path>, function: &Lowered) -> Result<()> {
     if function.has_effects() {
         return Err(misuse!("export: the function prints or calls a Rust closure, which cannot be exported"));
     }
-    let write = || fs::create_dir_all(folder).and_then(|()| fs::write(folder.join("module.mlir"), function.stablehlo()));
-    write().map_err(|error| crate::Error::from(error).context(format_args!("cannot export to {}", folder.display())))?;
+    let write =
+        || fs::create_dir_all(folder).and_then(|()| fs::write(folder.join("module.mlir"), function.stablehlo()));
+    write()
+        .map_err(|error| crate::Error::from(error).context(format_args!("cannot export to {}", folder.display())))?;
     save(folder.join("weights.safetensors"), &function.captures)
 }

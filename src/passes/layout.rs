@@ -13,7 +13,7 @@ pub(super) fn rewrite<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val
     let x = args[0];
     if op.class() == Class::Elementwise {
         let moved = before_broadcast(graph, op, args).or_else(|| before_transpose(graph, op, args));
-return moved.or_else(|| with_long_rows(graph, op, args));
+        return moved.or_else(|| with_long_rows(graph, op, args));
     }
     if let Some(reduce) = op.downcast::<Reduce>() {
         return self::reduce(graph, reduce, x);
@@ -100,9 +100,9 @@ fn before_transpose<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'
     let (Transpose(order), _) = args.iter().find_map(|&arg| graph.made_by(arg))?;
     let follows = |&arg: &Val| match graph.made_by::<Transpose>(arg) {
         Some((other, _)) => other.0 == order,
-        None => {
-            graph.made_by::<Broadcast>(arg).is_some_and(|(repeat, inner)| shape::pick(&order, &repeat.axes).is_sorted() || inner[0].ty().len() * LONG_ROW <= arg.ty().len())
-        }
+        None => graph.made_by::<Broadcast>(arg).is_some_and(|(repeat, inner)| {
+            shape::pick(&order, &repeat.axes).is_sorted() || inner[0].ty().len() * LONG_ROW <= arg.ty().len()
+        }),
     };
     let undo = |arg: &Val<'e>| arg.transpose(&shape::invert(&order));
     args.iter().all(follows).then(|| args[0].emit(op, &args.iter().map(undo).collect::<Vals>())[0].transpose(&order))
@@ -113,7 +113,9 @@ fn before_transpose<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'
 fn with_long_rows<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'e>]) -> Option<Val<'e>> {
     let ty = args[0].ty();
     let [.., long, short] = ty.shape[..] else { return None };
-    let is_spread = |&arg: &Val| graph.made_by::<Broadcast>(arg).is_some_and(|(_, inner)| inner[0].ty().len() * LONG_ROW <= ty.len());
+    let is_spread = |&arg: &Val| {
+        graph.made_by::<Broadcast>(arg).is_some_and(|(_, inner)| inner[0].ty().len() * LONG_ROW <= ty.len())
+    };
     (ty.rank() > 2 && (2..SHORT_ROW).contains(&short) && long >= LONG_ROW && args.iter().all(is_spread)).then(|| {
         let moved: Vals = args.iter().map(|arg| arg.move_axis(ty.rank() - 1, 0)).collect();
         args[0].emit(op, &moved)[0].move_axis(0, ty.rank() - 1)

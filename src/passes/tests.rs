@@ -45,17 +45,29 @@ fn transposes_cancel_through_elementwise_ops_and_reductions() {
 
 #[test]
 fn a_short_axis_leaves_the_vector_lane() {
-    snapshot("short_axis", &[simplify::run], &[&[64, 3]], |x| vec![(x[0].expand_dims(0) - x[0].expand_dims(1)).square().sum(-1)]);
+    snapshot("short_axis", &[simplify::run], &[&[64, 3]], |x| {
+        vec![(x[0].expand_dims(0) - x[0].expand_dims(1)).square().sum(-1)]
+    });
 }
 
 #[test]
 fn products_leave_a_recurrent_loop() {
-    snapshot("recurrent", &[simplify::run, |graph| simplify::run(&loops::run(graph)?)], &[&[3, 4], &[4, 4], &[5, 2, 3]], |x| {
-        let last = |w: &Vec<Tensor>| {
-            scan(|h: Tensor, x: &Tensor| ((x.matmul(&w[0]) + h.matmul(&w[1])).tanh(), ()), Tensor::zeros([2, 4], DType::F32), &x[2]).0
-        };
-        grad(|w| last(w).sum(..), &x[..2].to_vec())
-    });
+    snapshot(
+        "recurrent",
+        &[simplify::run, |graph| simplify::run(&loops::run(graph)?)],
+        &[&[3, 4], &[4, 4], &[5, 2, 3]],
+        |x| {
+            let last = |w: &Vec<Tensor>| {
+                scan(
+                    |h: Tensor, x: &Tensor| ((x.matmul(&w[0]) + h.matmul(&w[1])).tanh(), ()),
+                    Tensor::zeros([2, 4], DType::F32),
+                    &x[2],
+                )
+                .0
+            };
+            grad(|w| last(w).sum(..), &x[..2].to_vec())
+        },
+    );
 }
 
 #[test]

@@ -29,12 +29,6 @@ impl Mode {
         mode
     }
 
-    /// Whether an op is simply run.
-    #[inline]
-    pub fn is_plain(self) -> bool {
-        self == Self::default()
-    }
-
     /// Runs `body` in this mode.
     pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
         let outer = MODE.replace(self);

@@ -13,7 +13,8 @@ fn jax_runs_an_exported_function_with_the_same_results() {
     let layers: Vec<Tensor> = (2..14).map(|seed| normal(seed, &[36, 36]) / 2.0).collect();
     let function = jit(move |(images, tokens, key): (Tensor, Tensor, Key)| {
         let features = images.conv(&kernel, &ConvOptions::new()).max_pool(&PoolOptions::new(2)).reshape((5, -1));
-        let network = |x: &Tensor| layers.iter().fold(x + table.i(&tokens), |x, w| x.matmul(w).gelu().standardize(-1, 1e-5));
+        let network =
+            |x: &Tensor| layers.iter().fold(x + table.i(&tokens), |x, w| x.matmul(w).gelu().standardize(-1, 1e-5));
         let logits = network(&features);
         let (total, _) = scan(|sum: Tensor, row: &Tensor| ((sum + row).tanh(), ()), logits.i(0), &logits);
         let slope = grad(|x| network(x).log_softmax(-1).mean(..), &features);

@@ -55,7 +55,7 @@ fn check(p: &[Var], outputs: &[Tensor]) -> Result<f64> {
 
 fn race(name: &str, p: &[Var], call: impl Fn() -> Result<Vec<Tensor>>) {
     if std::env::args().len() == 1 || std::env::args().any(|arg| arg == name) {
-        timing::report("candle", name, || call().unwrap(), |outputs| (check(p, outputs).unwrap(), String::new()));
+        println!("{{{}}}", timing::row("candle", name, || call().unwrap(), |outputs| check(p, outputs).unwrap()));
     }
 }
 

@@ -174,7 +174,7 @@ impl Writer<'_> {
             false => split_at_columns(layout, self.columns),
         };
         let operand = if is_far_strided(&operand.layout) { self.planner.compact(operand) } else { operand };
-let (operand, layout) = match in_rows(&operand.layout) {
+        let (operand, layout) = match in_rows(&operand.layout) {
             Some(layout) => (operand, layout),
             None => {
                 let dense = self.planner.dense(operand);
@@ -221,6 +221,7 @@ fn split_at_columns(layout: &Array, columns: usize) -> Option<Array> {
 
 /// Whether it is worth copying first: its rows are strided, and it is transposed or read many times.
 fn is_far_strided(layout: &Array) -> bool {
-    let strides = || layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size > 1).map(|(_, &stride)| stride);
+    let strides =
+        || layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size > 1).map(|(_, &stride)| stride);
     layout.len() >= TRANSPOSE_FIRST && strides().next() > Some(1) && strides().any(|stride| stride <= 1)
 }

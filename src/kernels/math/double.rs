@@ -49,21 +49,6 @@ pub(super) fn digamma(mut x: f64) -> f64 {
     libm::log(x) - 0.5 / x - series - skipped
 }
 
-/// Infinite at the poles.
-pub(super) fn trigamma(mut x: f64) -> f64 {
-    if x <= 0.0 {
-        let cosecant = PI / libm::sin(PI * (x - libm::round(x)));
-        return cosecant * cosecant - trigamma(1.0 - x);
-    }
-    let mut skipped = 0.0;
-    while x < ASYMPTOTIC {
-        skipped += 1.0 / (x * x);
-        x += 1.0;
-    }
-    let series = BERNOULLI.iter().rev().fold(0.0, |sum, number| (sum + number) / (x * x));
-    skipped + (1.0 + 0.5 / x + series) / x
-}
-
 /// Beyond this the logistic factor of `gelu` is exactly 0 or 1.
 const GELU_SATURATED: f64 = 30.0;
 

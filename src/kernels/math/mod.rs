@@ -81,11 +81,6 @@ pub(crate) fn digamma<T: Float>(x: T) -> T {
 }
 
 #[inline(always)]
-pub(crate) fn trigamma<T: Float>(x: T) -> T {
-    T::from_f64(double::trigamma(x.to_f64()))
-}
-
-#[inline(always)]
 pub(crate) fn sqrt<T: Float>(x: T) -> T {
     x.sqrt()
 }

@@ -39,11 +39,10 @@ fn single_precision_functions_are_within_a_few_units_of_double_precision() {
 
 #[test]
 fn special_functions_have_their_known_values() {
-    use std::f64::consts::PI;
     const EULER: f64 = 0.577_215_664_901_532_9;
-    let actual = [math::digamma(1.0), math::digamma(-0.5), math::trigamma(1.0), math::trigamma(-0.5)];
-    let expected = [-EULER, 2.0 - EULER - 4f64.ln(), PI * PI / 6.0, PI * PI / 2.0 + 4.0];
-    assert_close(&array(DType::F64, &[4], &actual), &expected, 1e-14);
+    let actual = [math::digamma(1.0), math::digamma(-0.5)];
+    let expected = [-EULER, 2.0 - EULER - 4f64.ln()];
+    assert_close(&array(DType::F64, &[2], &actual), &expected, 1e-14);
     for x in [1e-9f64, 0.3, -0.9, 0.99999, 1.0 - 1e-15] {
         assert!((math::erfc(math::erf_inv(x)) / (1.0 - x) - 1.0).abs() < 1e-12, "{x}");
     }
