@@ -1,4 +1,17 @@
 //! Tensors that run eagerly, lazily, or traced and compiled by XLA.
+//!
+//! ```
+//! use tracewright::prelude::*;
+//!
+//! #[trace]
+//! fn slope(x: &Tensor) -> Tensor {
+//!     grad(|x| x.square().sum(..), x)
+//! }
+//! assert_eq!(slope(&Tensor::from([1f32, 2.0])).to_vec::<f32>()?, [2.0, 4.0]);
+//! # Ok::<(), tracewright::Error>(())
+//! ```
+//!
+//! Start with [`Tensor`], [`trace`], [`grad`] and [`Dataset`]. The repository's `docs` folder is the manual.
 
 extern crate self as tracewright;
 
@@ -56,4 +69,31 @@ pub mod prelude {
 pub mod __private {
     pub use crate::api::jit::{Exclusive, Named, Owned, Shared, Site};
     pub use crate::tensor::group::{Opaque, Part, Path, Step, TensorGroup, Visit, VisitMut, probe};
+}
+
+/// The manual, so that its code is tested.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    mod readme {}
+    #[doc = include_str!("../docs/adding-an-op.md")]
+    mod adding_an_op {}
+    #[doc = include_str!("../docs/caching-and-debugging.md")]
+    mod caching_and_debugging {}
+    #[doc = include_str!("../docs/coming-from-jax-or-pytorch.md")]
+    mod coming_from_jax_or_pytorch {}
+    #[doc = include_str!("../docs/datasets.md")]
+    mod datasets {}
+    #[doc = include_str!("../docs/devices.md")]
+    mod devices {}
+    #[doc = include_str!("../docs/lazy.md")]
+    mod lazy {}
+    #[doc = include_str!("../docs/models.md")]
+    mod models {}
+    #[doc = include_str!("../docs/ops.md")]
+    mod ops {}
+    #[doc = include_str!("../docs/tracing.md")]
+    mod tracing {}
+    #[doc = include_str!("../docs/transforms.md")]
+    mod transforms {}
 }

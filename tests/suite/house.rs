@@ -37,7 +37,11 @@ fn code(folder: &str) -> Vec<(String, String)> {
         let name = path.strip_prefix(ROOT).unwrap().display().to_string();
         (name, text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n"))
     };
-    files(&Path::new(ROOT).join(folder)).into_iter().filter(|path| path.extension().is_some_and(|end| end == "rs")).map(read).collect()
+    files(&Path::new(ROOT).join(folder))
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|end| end == "rs"))
+        .map(read)
+        .collect()
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -46,8 +50,14 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
 
 /// The first segment of each path from the crate's root.
 fn roots(code: &str) -> Vec<&str> {
-    let after = |rest: &'_ str| -> usize { if rest.starts_with('{') { rest.find(';').unwrap() } else { rest.find([':', ';', '(', ' ']).unwrap() } };
-    code.split("crate::").skip(1).flat_map(|rest| rest[..after(rest)].split(',')).filter_map(|path| words(path).next()).collect()
+    let after = |rest: &'_ str| -> usize {
+        if rest.starts_with('{') { rest.find(';').unwrap() } else { rest.find([':', ';', '(', ' ']).unwrap() }
+    };
+    code.split("crate::")
+        .skip(1)
+        .flat_map(|rest| rest[..after(rest)].split(','))
+        .filter_map(|path| words(path).next())
+        .collect()
 }
 
 #[test]
@@ -78,8 +88,12 @@ fn every_dependency_is_used() {
                     _ => &[],
                 };
             } else if let Some((name, _)) = line.split_once(" = ").filter(|_| !folders.is_empty()) {
-                let (name, mut sources) = (name.replace('-', "_"), folders.iter().flat_map(|folder| code(&format!("{package}{folder}"))));
-                assert!(sources.any(|(_, code)| words(&code).any(|word| word == name)), "{package}Cargo.toml: {name} is unused");
+                let (name, mut sources) =
+                    (name.replace('-', "_"), folders.iter().flat_map(|folder| code(&format!("{package}{folder}"))));
+                assert!(
+                    sources.any(|(_, code)| words(&code).any(|word| word == name)),
+                    "{package}Cargo.toml: {name} is unused"
+                );
             }
         }
     }
@@ -87,14 +101,27 @@ fn every_dependency_is_used() {
 
 /// The declarations on one of rustdoc's pages, less the impls that every type has.
 fn declarations(page: &str) -> Vec<String> {
-    let own = page.split("id=\"synthetic-implementations\"").next().unwrap().split("id=\"blanket-implementations\"").next().unwrap();
+    let own = page
+        .split("id=\"synthetic-implementations\"")
+        .next()
+        .unwrap()
+        .split("id=\"blanket-implementations\"")
+        .next()
+        .unwrap();
     let (items, impls) = own.split_once("id=\"trait-implementations\"").unwrap_or((own, ""));
     let between = |text: &str, start: &str, end: &str| -> Vec<String> {
         text.split(start).skip(1).map(|rest| plain(rest.split(end).next().unwrap())).collect()
     };
     let mut found = between(items, "<pre class=\"rust item-decl\">", "</pre>");
-    found.extend(between(items, "<h4 class=\"code-header\">", "</h4>").into_iter().filter(|item| item.starts_with("pub ")));
-    found.extend([items, impls].iter().flat_map(|text| between(text, "<h3 class=\"code-header\">", "</h3>")).filter(|item| item.contains(" for ")));
+    found.extend(
+        between(items, "<h4 class=\"code-header\">", "</h4>").into_iter().filter(|item| item.starts_with("pub ")),
+    );
+    found.extend(
+        [items, impls]
+            .iter()
+            .flat_map(|text| between(text, "<h3 class=\"code-header\">", "</h3>"))
+            .filter(|item| item.contains(" for ")),
+    );
     found.sort();
     found
 }
@@ -102,16 +129,19 @@ fn declarations(page: &str) -> Vec<String> {
 fn plain(html: &str) -> String {
     let html = html.replace("<div", " <div");
     let text: String = html.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text)).collect();
-    let text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&#39;", "'").replace("&amp;", "&").replace('ⓘ', "");
+    let text =
+        text.replace("&lt;", "<").replace("&gt;", ">").replace("&#39;", "'").replace("&amp;", "&").replace('ⓘ', "");
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[test]
 #[ignore = "builds the documentation"]
 fn the_public_api_is_the_listed_one() {
-    let documented = Command::new(env!("CARGO")).args(["doc", "--workspace", "--no-deps", "--quiet"]).current_dir(ROOT).status();
+    let documented =
+        Command::new(env!("CARGO")).args(["doc", "--workspace", "--no-deps", "--quiet"]).current_dir(ROOT).status();
     assert!(documented.unwrap().success());
-    let (folder, mut listing) = (Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("doc/tracewright"), String::new());
+    let (folder, mut listing) =
+        (Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("doc/tracewright"), String::new());
     for path in files(&folder) {
         let name = path.strip_prefix(&folder).unwrap().with_extension("").display().to_string();
         let found = declarations(&fs::read_to_string(&path).unwrap());

@@ -11,6 +11,7 @@ mod debug;
 mod devices;
 mod disk_cache;
 mod groups;
+mod house;
 mod jit;
 #[cfg(feature = "safetensors")]
 mod layers;
