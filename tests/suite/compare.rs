@@ -4,9 +4,12 @@ use tracewright::prelude::*;
 
 use crate::support::in_own_process;
 
-/// Runs `body` in a process where programs reach XLA as they were traced, and then here, with every pass.
+/// The settings under which programs reach XLA as they were traced.
+pub const PLAIN: [(&str, &str); 2] = [("TRACEWRIGHT_REWRITES", "0"), ("TRACEWRIGHT_NATIVE", "0")];
+
+/// Runs `body` in a process with those settings, and then here, with every pass.
 pub fn plain_and_optimised(body: impl Fn()) {
-    if in_own_process(&[("TRACEWRIGHT_REWRITES", "0"), ("TRACEWRIGHT_NATIVE", "0")], &body).is_some() {
+    if in_own_process(&PLAIN, &body).is_some() {
         body();
     }
 }

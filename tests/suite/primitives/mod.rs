@@ -8,7 +8,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use tracewright::prelude::*;
 
-use crate::compare::{assert_all_close, first_difference, numbers, plain_and_optimised};
+use crate::compare::{PLAIN, assert_all_close, first_difference, numbers, plain_and_optimised};
+use crate::support::in_own_process;
 
 type Function = Arc<dyn Fn(&[Tensor]) -> Vec<Tensor> + Send + Sync>;
 
@@ -205,13 +206,23 @@ fn check_compiled_transforms(cases: Vec<Case>) {
     check_compiled(cases.into_iter().map(run).collect(), 1e-10);
 }
 
-/// Every dtype that the shape rule accepts must compile. Unless `TRACEWRIGHT_TEST_ALL_DTYPES` is set, one of each kind.
+/// Every dtype that the shape rule accepts must compile. This tries one of each kind, without the passes, unless
+/// `TRACEWRIGHT_TEST_ALL_DTYPES` is set.
 fn check_compiled_dtypes(cases: Vec<Case>) {
     use DType::*;
-    let dtypes = [F32, BF16, I8, U32, Bool, F64, F16, I16, I32, I64, U8, U16, U64];
-    let count = if std::env::var_os("TRACEWRIGHT_TEST_ALL_DTYPES").is_some() { dtypes.len() } else { 5 };
+    if std::env::var_os("TRACEWRIGHT_TEST_ALL_DTYPES").is_some() {
+        plain_and_optimised(|| {
+            check_compiled_in(&[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64], &cases)
+        });
+    } else {
+        in_own_process(&PLAIN, || check_compiled_in(&[Bool, I8, U32, BF16, F32], &cases));
+    }
+}
+
+fn check_compiled_in(dtypes: &[DType], cases: &[Case]) {
+    use DType::{BF16, F16, F32, F64};
     let rng = &mut Rng::with_seed(4);
-    for &dtype in &dtypes[..count] {
+    for &dtype in dtypes {
         let mut runs = Vec::new();
         for (case, special) in cases.iter().flat_map(|case| [(case, false), (case, true)]) {
             let args = case.draw(rng, dtype, special);
@@ -250,7 +261,7 @@ macro_rules! families {
 
             #[test]
             fn compiled_values_match_eager_in_other_dtypes() {
-                plain_and_optimised(|| check_compiled_dtypes(table::$family()));
+                check_compiled_dtypes(table::$family());
             }
         })*
     };

@@ -4,12 +4,14 @@ use fastrand::Rng;
 use tracewright::prelude::*;
 
 /// What a program is made of, and so how closely the modes must agree on it.
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flavour {
     /// Only ops that give the same bits everywhere, down to the sign of a zero.
     Signed,
-    /// Also sums, products and control flow, on whole numbers, NaN and infinities. Nothing is rounded.
+    /// Also sums and products, on whole numbers, NaN and infinities. Nothing is rounded.
     Exact,
+    /// Also control flow.
+    Branching,
     /// Also functions that round, on finite numbers.
     Smooth,
 }
@@ -57,7 +59,8 @@ impl Program {
             let x = self.any();
             let kinds = match self.flavour {
                 Flavour::Signed => 3,
-                Flavour::Exact => 8,
+                Flavour::Exact => 7,
+                Flavour::Branching => 8,
                 Flavour::Smooth => 12,
             };
             let next = match self.rng.usize(..kinds) {
@@ -66,9 +69,9 @@ impl Program {
                 3 => self.arithmetic(&x),
                 4 => self.reduce(&x),
                 5 => self.multiply(&x),
-                6 if self.depth < 2 => self.control(&x),
-                6 => self.arithmetic(&x),
-                7 => self.local(&x),
+                6 => self.local(&x),
+                7 if self.depth < 2 => self.control(&x),
+                7 => self.arithmetic(&x),
                 8 => self.rows(&x),
                 9 => self.multiply(&x),
                 _ => self.round(&x),

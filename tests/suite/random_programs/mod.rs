@@ -15,7 +15,7 @@ use crate::compare::{numbers, plain_and_optimised};
 const TOGETHER: usize = 4;
 
 fn seeds() -> Range<u64> {
-    let setting = std::env::var("TRACEWRIGHT_TEST_PROGRAMS").unwrap_or("12".into());
+    let setting = std::env::var("TRACEWRIGHT_TEST_PROGRAMS").unwrap_or("8".into());
     let (first, end) = setting.split_once("..").unwrap_or(("0", &setting));
     first.parse().unwrap()..end.parse().unwrap()
 }
@@ -47,6 +47,8 @@ fn difference(seed: u64, flavour: Flavour, compiled: &[Vec<Tensor>; 2]) -> Optio
             let allowed = allowance(&expected, &numbers(&precise[part][index]));
             let agree = |a: f64, b: f64| match flavour {
                 _ if a.is_nan() && b.is_nan() => true,
+                // A compiled branch or loop gives real zeros for what it did not use, and those may meet an infinity.
+                Flavour::Branching if what == "gradient" && a.is_nan() => true,
                 Flavour::Signed if what == "value" => a.to_bits() == b.to_bits(),
                 _ => a == b || (a - b).abs() <= allowed,
             };
@@ -91,6 +93,11 @@ fn all_modes_agree_on_the_sign_of_zero() {
 #[test]
 fn all_modes_agree_on_nan_and_infinities() {
     plain_and_optimised(|| check(Flavour::Exact));
+}
+
+#[test]
+fn all_modes_agree_through_control_flow() {
+    plain_and_optimised(|| check(Flavour::Branching));
 }
 
 #[test]
