@@ -17,6 +17,10 @@ const RECYCLE_FROM: usize = 32 << 10;
 const RECYCLED_BYTES: usize = 256 << 20;
 const RECYCLED_BLOCKS: usize = 512;
 
+/// Memory from this size up asks for huge pages, which spare large kernels most misses of the TLB. The padding that
+/// aligns it is never touched, so it takes no memory.
+const HUGE_PAGE: usize = 2 << 20;
+
 /// A run of initialised bytes.
 pub(crate) struct Storage {
     start: NonNull<u8>,
@@ -40,9 +44,17 @@ impl Storage {
         let out_of_memory =
             || Error::new(ErrorKind::OutOfMemory, format!("out of memory: cannot allocate {len} bytes"));
         // Aligning by hand keeps to the allocator's fast path.
-        let block = len.checked_add(ALIGNMENT).and_then(Block::obtain).ok_or_else(out_of_memory)?;
-        // SAFETY: the block has `ALIGNMENT` spare bytes, and the offset is smaller than that.
-        let start = unsafe { block.start.add(block.start.addr().get().wrapping_neg() % ALIGNMENT) };
+        let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { ALIGNMENT };
+        let block = len.checked_add(alignment).and_then(Block::obtain).ok_or_else(out_of_memory)?;
+        // SAFETY: the block has `alignment` spare bytes, and the offset is smaller than that.
+        let start = unsafe { block.start.add(block.start.addr().get().wrapping_neg() & (alignment - 1)) };
+        #[cfg(target_os = "linux")]
+        if len >= HUGE_PAGE {
+            // SAFETY: the range is in the block, and this advice changes no byte. A kernel may refuse it.
+            let _ = unsafe {
+                rustix::mm::madvise(start.as_ptr().cast(), len - len % HUGE_PAGE, rustix::mm::Advice::LinuxHugepage)
+            };
+        }
         Ok(Self { start, len, owner: Owner::Heap(Some(block)) })
     }
 

@@ -6,7 +6,7 @@ use super::shape::{MAX_ELEMENTS, MAX_RANK};
 use super::{DType, Dims, Placement, Result, ensure};
 
 /// A dtype, a shape and a placement: all that is known of a value while it is traced.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub(crate) struct TensorType {
     pub dtype: DType,
     pub shape: Dims,
@@ -51,6 +51,14 @@ impl TensorType {
         let count = self.shape.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
         ensure!(count <= MAX_ELEMENTS, "{op}: {self} has more elements than the limit of 2^48");
         Ok(())
+    }
+}
+
+/// By hand, because `SmallVec`'s own `clone` copies an element at a time, and every op clones types.
+impl Clone for TensorType {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { dtype: self.dtype, shape: Dims::from_slice(&self.shape), placement: self.placement.clone() }
     }
 }
 

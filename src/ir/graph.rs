@@ -21,8 +21,11 @@ struct Finished {
     parts: Parts,
     outputs: Vec<Id>,
     digest: OnceLock<[u8; 32]>,
-    derived: Mutex<Vec<(Vec<bool>, Box<dyn Any + Send + Sync>)>>,
+    derived: Mutex<Vec<Derived>>,
 }
+
+/// What a transform made of a graph, with the flags that it was made for.
+type Derived = (Vec<bool>, Box<dyn Any + Send + Sync>);
 
 /// What a builder appends to.
 #[derive(Default)]

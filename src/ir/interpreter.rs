@@ -72,7 +72,7 @@ impl Stage for Interpreter {
         let types = op.infer(&refs(&arg_types))?;
         let mut out = Results::new(&types);
         op.eval(args, &mut out)?;
-        let results: Values<Array> = out.finish().into_iter().collect();
+        let results: Values<Array> = out.finish().collect();
         let makes_nan = || results.iter().any(|x| self.holds_nan(x, at)) && !args.iter().any(|x| self.holds_nan(x, at));
         if self.check_nans && op.class() != Class::Source && makes_nan() {
             let message = format!("{}: made a NaN from {}", op.name(), hlo::list(&arg_types));

@@ -78,7 +78,7 @@ pub(crate) enum Linear<'e> {
     /// A tangent, of which there is only the type.
     Unknown(TensorType),
 }
-pub(crate) use Linear::Known;
+use Linear::Known;
 
 impl<'e> Linear<'e> {
     pub fn ty(&self) -> TensorType {

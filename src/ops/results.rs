@@ -27,8 +27,14 @@ impl<'a> Results<'a> {
     }
 
     /// The next result is what `fill` writes.
+    #[inline]
     pub fn write(&mut self, fill: impl FnOnce(&mut Output)) -> Result<()> {
-        self.write_several(|[out]| fill(out))
+        if self.given.is_some() {
+            return self.write_several(|[out]| fill(out));
+        }
+        let mut out = Output::new(self.ty().dtype, &self.ty().shape)?;
+        fill(&mut out);
+        self.view(out.finish())
     }
 
     /// The next `N` results are what `fill` writes.
@@ -48,6 +54,7 @@ impl<'a> Results<'a> {
     }
 
     /// The next result is this array.
+    #[inline]
     pub fn view(&mut self, array: Array) -> Result<()> {
         if self.given.is_some() {
             return self.write(|out| kernels::copy(&array, out));
@@ -58,7 +65,8 @@ impl<'a> Results<'a> {
     }
 
     /// The results that were not written into given memory.
-    pub fn finish(self) -> SmallVec<[Array; 1]> {
-        self.made
+    #[inline]
+    pub fn finish(&mut self) -> smallvec::Drain<'_, [Array; 1]> {
+        self.made.drain(..)
     }
 }

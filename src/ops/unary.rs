@@ -87,7 +87,7 @@ table! {
     /// To the nearest whole number, with ties to even:
     Round "round", float!(round), Op("stablehlo.round_nearest_even"), |_, _, _| None;
     IsFinite "isfinite", kernel!(|x| -> bool, float: x.is_finite()), Op("stablehlo.is_finite"), |_, _, _| None;
-    Relu "relu", kernel!(|x| float: math::maximum(x, 0.0), int: x.max(0)), Composed(|x| x.max(0.0)),
+    Relu "relu", kernel!(|x| float: math::maximum(x, 0.0), int: math::maximum(x, 0)), Composed(|x| x.max(0.0)),
         |_, y, t| y.gt(0.0).select(t, 0.0);
     /// The tanh approximation of
     Gelu "gelu", float!(gelu), Composed(gelu), |x, _, t| t * x.unary(Unary::GeluSlope);

@@ -41,8 +41,11 @@ pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
             run("inline", &simplify::inline)?;
         }
     } else if run("simplify", &simplify::run)? {
-        run("loops", &loops::run)?;
-        run("simplify", &simplify::run)?;
+        // Moving work out of a loop leaves operands and results that only the second round finds unused.
+        for _ in 0..2 {
+            run("loops", &loops::run)?;
+            run("simplify", &simplify::run)?;
+        }
     }
     if target == Target::Native {
         run("fuse", &fuse::run)?;

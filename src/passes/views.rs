@@ -19,7 +19,7 @@ pub(crate) fn view(graph: &Graph, node: &Node, x: &Array) -> Option<Array> {
         .then(|| {
             let mut out = Results::new(std::slice::from_ref(graph.ty(node.result())));
             op.eval(&[x], &mut out).expect("a view takes no memory");
-            out.finish().swap_remove(0)
+            out.finish().next().expect("a view has one result")
         })
 }
 
@@ -44,6 +44,7 @@ pub(super) struct View {
 
 impl Views {
     pub fn of(graph: &Graph) -> Self {
+        let returned = graph.marks(graph.outputs());
         let own = |value| View { root: Some(Id(value as u32)), layout: None, chain: 0 };
         let (mut values, mut free) = (Vec::from_iter((0..graph.value_count()).map(own)), Vec::new());
         for node in graph.nodes() {
@@ -52,11 +53,13 @@ impl Views {
                 Class::View if values[node.args[0].index()].chain < LONGEST_CHAIN => {
                     let View { root, layout, chain } = &values[node.args[0].index()];
                     let x = layout.as_deref().cloned().unwrap_or_else(|| dense(graph.ty(node.args[0])));
-                    view(graph, node, &x).map(|layout| View {
-                        root: *root,
-                        layout: Some(layout.into()),
-                        chain: chain + 1,
-                    })
+                    // An output has to be written out, which is work like any other.
+                    let is_whole = |layout: &Array| {
+                        layout.is_contiguous() && root.is_some_and(|root| graph.ty(root).len() == layout.len())
+                    };
+                    view(graph, node, &x)
+                        .filter(|layout| !returned[node.result().index()] || is_whole(layout))
+                        .map(|layout| View { root: *root, layout: Some(layout.into()), chain: chain + 1 })
                 }
                 _ => None,
             };

@@ -95,9 +95,14 @@ impl Stage for Level {
     fn primitive(&self, op: &dyn Primitive, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
         let runs_now = || matches!(Mode::current(), Mode { lazy: false, check_nans: false, .. });
         if self.0 == 0 && runs_now() {
-            let arrays: SmallVec<[&Array; 4]> = args.iter().map_while(|arg| arg.as_host()).collect();
+            let (mut types, mut arrays) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+            for arg in args {
+                let Some(array) = arg.as_host() else { break };
+                types.push(arg.ty());
+                arrays.push(array);
+            }
             if arrays.len() == args.len() {
-                return evaluate(op, args, &arrays);
+                return evaluate(op, &types, &arrays);
             }
         }
         self.through_frames(AnyOp::Primitive(op), args, at)
@@ -110,12 +115,12 @@ impl Stage for Level {
 
 /// The eager path.
 #[inline]
-fn evaluate(op: &dyn Primitive, args: &[&Tensor], arrays: &[&Array]) -> Result<Values<Tensor>> {
-    let types = op.infer(&args.iter().map(|arg| arg.ty()).collect::<SmallVec<[_; 4]>>())?;
+fn evaluate(op: &dyn Primitive, types: &[&TensorType], arrays: &[&Array]) -> Result<Values<Tensor>> {
+    let types = op.infer(types)?;
     let mut out = Results::new(&types);
     op.eval(arrays, &mut out)?;
     let mut results = Values::new();
-    for (array, ty) in out.finish().into_iter().zip(&types) {
+    for (array, ty) in out.finish().zip(&types) {
         let data = Data::host(array);
         results.push(Tensor::from_data(
             ty.clone(),

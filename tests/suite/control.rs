@@ -164,7 +164,8 @@ fn reverse_mode_through_a_while_loop_points_to_scan() {
 
 #[test]
 fn a_carry_that_changes_is_an_error_in_every_mode() {
-    let cases: [(fn() -> Tensor, &str); 5] = [
+    type Case = fn() -> Tensor;
+    let cases: [(Case, &str); 5] = [
         (
             || scan(|(a, n): (Tensor, u8), _| ((a, n + 1), ()), (scalar(0.0), 0), &vector([1.])).0.0,
             "scan: the carry changes",

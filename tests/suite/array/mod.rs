@@ -1,5 +1,8 @@
 //! The array library. Most tests are tables of expressions and their values, which run in every mode.
 
+#![allow(clippy::approx_constant, reason = "expected values are written as NumPy prints them")]
+#![allow(clippy::reversed_empty_ranges, reason = "negative bounds count from the end")]
+
 mod arranging;
 mod behaviours;
 mod elementwise;
