@@ -44,12 +44,6 @@ fn run(workload: &Workload, mode: &str) -> tracewright::Result<()> {
         }
         _ => report(mode, workload.name, || ready((workload.traced)(&params, &data)), check),
     }
-    for (name, pipeline) in workloads::data::PIPELINES {
-        if mode == "traced" && (names.is_empty() || is_named(name)) {
-            let data = pipeline();
-            report(mode, name, || workloads::data::epoch(&data), |last| workloads::squared(last));
-        }
-    }
     Ok(())
 }
 

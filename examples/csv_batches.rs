@@ -42,8 +42,8 @@ fn run(file: Csv, label: &str, features: &[String]) -> Result<()> {
             Ok((x, _)) => {
                 count += x.dim(0) as f64;
                 let offsets = &x - &mean;
-                mean = mean + offsets.sum(0) / count;
-                squares = squares + (offsets * (x - &mean)).sum(0);
+                mean += offsets.sum(0) / count;
+                squares += (offsets * (x - &mean)).sum(0);
             }
             Err(error) => eprintln!("left out: {error}"),
         }

@@ -35,7 +35,7 @@ fn main() -> Result<()> {
             losses.push(step(&mut model, &pixels, &labels));
         }
         if epoch == 1 || epoch % 5 == 0 {
-            let loss = Tensor::stack(&losses.to_host(), 0).mean(..);
+            let loss = Tensor::stack(losses.to_host(), 0).mean(..);
             println!("epoch {epoch:2} of {EPOCHS}: loss {:.4}", loss.item::<f32>()?);
         }
     }

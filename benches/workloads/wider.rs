@@ -84,7 +84,7 @@ fn pendulum(p: &Tensor, pushes: &Tensor) -> Tensor {
 
 fn lstm(p: &[Tensor], xs: &Tensor) -> Tensor {
     let step = |(hidden, cell): (Tensor, Tensor), x: &Tensor| {
-        let gates = (Tensor::concat(&[x, &hidden], 1).matmul(&p[0]) + &p[1]).split(4, 1);
+        let gates = (Tensor::concat([x, &hidden], 1).matmul(&p[0]) + &p[1]).split(4, 1);
         let cell = gates[1].sigmoid() * cell + gates[0].sigmoid() * gates[2].tanh();
         let hidden = gates[3].sigmoid() * cell.tanh();
         ((hidden.clone(), cell), hidden)
@@ -101,12 +101,12 @@ fn llama_inputs() -> (Vec<Tensor>, Vec<Tensor>) {
 
 fn llama(p: &[Tensor], ids: &Tensor) -> Tensor {
     let rms = |x: &Tensor| x / (x.square().mean(keep(-1)) + 1e-5).sqrt();
-    let x = p[0].i(&ids.i((.., ..-1)));
-    let qkv = Tensor::einsum("btd,sdhe->sbthe", &[&rms(&x), &p[1]]).unstack(0);
+    let x = p[0].i(ids.i((.., ..-1)));
+    let qkv = Tensor::einsum("btd,sdhe->sbthe", [&rms(&x), &p[1]]).unstack(0);
     let scores = Tensor::einsum("bthe,bshe->bhts", &qkv[..2]) / 4.0 - 1e9 * (1.0 - Tensor::tri(x.dim(1), DType::F32));
     let weights = (&scores - scores.max(keep(-1))).exp();
-    let mixed = Tensor::einsum("bhts,bshe->bthe", &[&(&weights / weights.sum(keep(-1))), &qkv[2]]);
-    let x = x + Tensor::einsum("bthe,hed->btd", &[&mixed, &p[2]]);
+    let mixed = Tensor::einsum("bhts,bshe->bthe", [&(&weights / weights.sum(keep(-1))), &qkv[2]]);
+    let x = x + Tensor::einsum("bthe,hed->btd", [&mixed, &p[2]]);
     let x = &x + (rms(&x).matmul(&p[3]).silu() * rms(&x).matmul(&p[4])).matmul(&p[5]);
     cross_entropy(&rms(&x).matmul(&p[0].transpose()), &ids.i((.., 1..)))
 }

@@ -27,12 +27,12 @@ impl Gpt {
     pub fn features(&self, tokens: &Tensor, mut caches: Option<&mut [KvCache]>) -> Tensor {
         let mut positions = Tensor::arange(tokens.dim(1), DType::I32);
         if let Some(cache) = caches.as_deref().and_then(<[_]>::first) {
-            positions = positions + cache.length();
+            positions += cache.length();
         }
         let mut x = self.tokens.forward(tokens) + self.positions.forward(&positions);
         for (index, block) in self.blocks.iter().enumerate() {
             let normal = block.attention_norm.forward(&x);
-            x = x + match &mut caches {
+            x += match &mut caches {
                 Some(caches) => block.attention.decode(&normal, &mut caches[index], None),
                 None => block.attention.forward(&normal, Some(&nn::causal_mask(tokens.dim(1)))),
             };

@@ -193,7 +193,7 @@ pub fn hessian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
             return parts.swap_remove(0);
         }
         parts.retain(|part| part.dtype().is_float());
-        Tensor::concat(&parts.iter().map(Tensor::flatten).collect::<Vec<_>>(), 0)
+        Tensor::concat(parts.iter().map(Tensor::flatten).collect::<Vec<_>>(), 0)
     };
     jacobian(gradient, x)
 }

@@ -85,9 +85,9 @@ impl<M: TensorGroup> Adam<M> {
             let dtype = param.dtype();
             if weight_decay > 0.0 && !(decay_matrices_only && param.rank() < 2) {
                 if decoupled {
-                    param = param * (1.0 - rate.cast(dtype) * weight_decay);
+                    param *= 1.0 - rate.cast(dtype) * weight_decay;
                 } else {
-                    grad = grad + &param * weight_decay;
+                    grad += &param * weight_decay;
                 }
             }
             *mean = &*mean * beta1 + &grad * (1.0 - beta1);

@@ -8,6 +8,8 @@ use tracewright::prelude::*;
 use crate::compare::assert_all_close;
 use crate::support::message;
 
+type Named = Vec<(&'static str, Tensor)>;
+
 static RECORDED: LazyLock<BTreeMap<String, Tensor>> = LazyLock::new(|| {
     tracewright::io::read_safetensors(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/stored/pytorch.safetensors"))
         .unwrap()
@@ -24,7 +26,7 @@ pub fn assert_near(what: &str, got: &Tensor, expected: &Tensor, tolerance: f64) 
 
 /// Checks that `compute` gives the recorded values that it names, eagerly and compiled.
 #[track_caller]
-pub fn assert_as_recorded(compute: fn(&BTreeMap<String, Tensor>) -> Vec<(&'static str, Tensor)>) {
+pub fn assert_as_recorded(compute: fn(&BTreeMap<String, Tensor>) -> Named) {
     let compiled =
         jit(move |inputs: BTreeMap<String, Tensor>| Vec::from_iter(compute(&inputs).into_iter().map(|(_, got)| got)));
     for ((name, eager), traced) in compute(&RECORDED).into_iter().zip(compiled.call(RECORDED.clone())) {

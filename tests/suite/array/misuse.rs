@@ -9,7 +9,7 @@ use super::{Inputs, inputs};
 macro_rules! refused {
     ($inputs:pat, $($expression:expr => $start:literal $(, $more:literal)*;)*) => {$({
         #[allow(unused_variables)]
-        let run = |$inputs: &Inputs| drop($expression);
+        let run = |$inputs: &Inputs| _ = $expression;
         let traced = jit(move |inputs: Inputs| run(&inputs)).try_call(inputs());
         for outcome in [catch(|| run(&inputs())), traced] {
             let error = outcome.expect_err(stringify!($expression));

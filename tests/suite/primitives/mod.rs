@@ -108,7 +108,7 @@ fn floats(tensors: Vec<Tensor>) -> Vec<Tensor> {
 }
 
 fn stack(lanes: &[Vec<Tensor>]) -> Vec<Tensor> {
-    (0..lanes[0].len()).map(|at| Tensor::stack(&lanes.iter().map(|lane| &lane[at]).collect::<Vec<_>>(), 0)).collect()
+    (0..lanes[0].len()).map(|at| Tensor::stack(lanes.iter().map(|lane| &lane[at]).collect::<Vec<_>>(), 0)).collect()
 }
 
 fn nonempty_subsets(items: &[usize]) -> impl Iterator<Item = Vec<usize>> {

@@ -177,13 +177,13 @@ impl Program {
         let (cut, small) = (self.rng.usize(..len), x.rank() < 4 && x.size() < 10_000);
         match self.rng.usize(..10) {
             0 if small => x.broadcast_to(&[&[2], x.shape()].concat()[..]),
-            1 if small => Tensor::stack(&[&x, &self.partner(&x).broadcast_to(x.shape())], axis),
+            1 if small => Tensor::stack([&x, &self.partner(&x).broadcast_to(x.shape())], axis),
             2 => x.reshape((-1, x.dim(-1))),
             3 => x.reshape(&order.iter().map(|&axis| x.dim(axis)).collect::<Vec<_>>()[..]),
             4 => x.flip(axis),
             5 => x.take(cut.., axis),
             6 => Tensor::concat(&[x.take(cut.., axis), x.take(..cut, axis)], axis),
-            7 => x.take(&Tensor::from_vec((0..len).map(|_| self.rng.i32(-3..9)).collect(), [len]), axis),
+            7 => x.take(Tensor::from_vec((0..len).map(|_| self.rng.i32(-3..9)).collect(), [len]), axis),
             _ => x.permute_dims(&order[..]),
         }
     }
@@ -227,11 +227,11 @@ impl Program {
         let (images, window) = (x.reshape((-1, 1, x.dim(-1))), PoolOptions::new(2).stride(1).padding(Padding::Same));
         match self.rng.usize(..6) {
             0 => x.dynamic_update_slice(&y.dynamic_slice(&start, x.dim(axis).div_ceil(2), axis), &start, axis),
-            1 => x.at(&Tensor::from_vec((0..x.dim(0)).map(|_| self.rng.i32(-2..4)).collect(), [x.dim(0)])).add(y),
+            1 => x.at(Tensor::from_vec((0..x.dim(0)).map(|_| self.rng.i32(-2..4)).collect(), [x.dim(0)])).add(y),
             2 => images.max_pool(&window).reshape(x.shape()),
             3 => images.avg_pool(&window).reshape(x.shape()),
             4 if self.flavour == Flavour::Smooth => {
-                let kernel = self.values[1].take(&Tensor::from([0, 1, 2]), 0).reshape([1, 1, 3]);
+                let kernel = self.values[1].take(Tensor::from([0, 1, 2]), 0).reshape([1, 1, 3]);
                 images.conv(&kernel, &ConvOptions::new().padding(1)).reshape(x.shape())
             }
             _ => x.sort(axis),
