@@ -9,6 +9,9 @@ use crate::base::{DType, Plain};
 /// The side of the squares that a transposition moves at once.
 const TILE: usize = 8;
 
+/// A stride of -1.
+const BACKWARDS: usize = 1usize.wrapping_neg();
+
 /// Where elements lie in a run of bytes. Both fields count elements.
 #[derive(Clone, Copy)]
 pub(super) struct Place<'a> {
@@ -99,6 +102,15 @@ unsafe fn copy_plane<T: Plain>(rows: Axis<2>, columns: Axis<2>, at: [usize; 2], 
                 for row in 0..rows.size {
                     let [from, to] = rows.advance(at, row);
                     fill_run(source[from], place(to, columns.size));
+                }
+            }
+            (_, [BACKWARDS, 1]) => {
+                for row in 0..rows.size {
+                    let [from, to] = rows.advance(at, row);
+                    let run = &source[from + 1 - columns.size..=from];
+                    for (slot, &value) in place(to, columns.size).iter_mut().zip(run.iter().rev()) {
+                        *slot = value;
+                    }
                 }
             }
             (1, [_, 1]) => {

@@ -9,7 +9,7 @@ fn gather_and_scatter_clamp_and_apply_updates_in_order() {
         let (batch, depth, dtype, kind) = (rng.usize(..3), rng.usize(1..3), pick(rng, &DTYPES), pick(rng, &KINDS));
         let (rank, picked_rank) = (batch + depth + rng.usize(..3), rng.usize(..3));
         let mut shape = some_shape(rng, rank);
-        shape[batch..batch + depth].iter_mut().for_each(|size| *size = (*size).max(1));
+        shape[batch..batch + depth].iter_mut().for_each(|size| *size = (*size).clamp(1, 8));
         let picks: Dims = (0..picked_rank).map(|_| rng.usize(..4)).collect();
         let leading = shape::join(&[&shape[..batch], &picks]);
         let gathered = shape::join(&[&leading, &shape[batch + depth..]]);

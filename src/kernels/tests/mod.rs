@@ -36,7 +36,7 @@ fn some_shape(rng: &mut Rng, rank: usize) -> Dims {
     loop {
         let mut size = || if rng.u8(..30) == 0 { 0 } else { pick(rng, &[1, 2, 3, 5, 8, 10, 17, 33, 70]) };
         let shape: Dims = (0..rank).map(|_| size()).collect();
-        if shape.iter().product::<usize>() <= 1200 {
+        if shape.iter().map(|&size| size.max(1)).product::<usize>() <= 1200 {
             return shape;
         }
     }
