@@ -1,6 +1,8 @@
 //! XLA's options for one program on the CPU.
 
 use crate::ir::{Form, Graph};
+use crate::lower::ends_in_barrier;
+use crate::ops::Barrier;
 use crate::runtime::Flag;
 
 /// Below this many elements, splitting an op among XLA's threads costs more than it gains.
@@ -12,6 +14,10 @@ pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
     if !has_large_value(graph) {
         skipped += ",cpu-parallel-task-assigner";
     }
+    // That pass makes a small loop one kernel, and XLA aborts the process if the kernel holds a barrier.
+    if has_barrier_in_loop(graph, false) {
+        skipped += ",small-while-loop-hoisting";
+    }
     vec![("xla_disable_hlo_passes", Flag::Text(skipped))]
 }
 
@@ -19,5 +25,17 @@ fn has_large_value(graph: &Graph) -> bool {
     graph.nodes().any(|node| match node.op.nested() {
         Some(op) => op.form != Form::Native && op.bodies.iter().any(has_large_value),
         None => node.results().chain(node.args.iter().copied()).any(|value| graph.ty(value).len() >= WORTH_SPLITTING),
+    })
+}
+
+fn has_barrier_in_loop(graph: &Graph, in_loop: bool) -> bool {
+    graph.nodes().any(|node| match node.op.nested() {
+        Some(op) if op.form == Form::Native => false,
+        Some(op) if ends_in_barrier(op) => in_loop,
+        Some(op) => {
+            let in_loop = in_loop || matches!(op.form, Form::While { .. } | Form::Scan(_));
+            op.bodies.iter().any(|body| has_barrier_in_loop(body, in_loop))
+        }
+        None => in_loop && node.op.downcast::<Barrier>().is_some(),
     })
 }

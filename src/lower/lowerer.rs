@@ -76,10 +76,7 @@ impl<'e> Stage for Lowerer<'e> {
         self.to.locate(at);
         let args: Vals = args.iter().map(|&&arg| arg).collect();
         match op.form {
-            // Left alone, XLA joins these into one chain, and its compile time grows faster than the chain.
-            Form::Fusion
-                if op.body().nodes().filter(|node| node.op.class() == Class::Elementwise).count() >= LONGEST_FUSION =>
-            {
+            _ if ends_in_barrier(op) => {
                 let results = self.graph(op.body(), &args)?;
                 Ok(results[0].emit(&Barrier, &results))
             }
@@ -95,4 +92,11 @@ impl<'e> Stage for Lowerer<'e> {
             Form::Pullback { .. } => unreachable!("tapes are only transposed"),
         }
     }
+}
+
+/// Whether `op` is a fusion as long as any can be. Left alone, XLA joins those into one chain, and its compile time
+/// grows faster than the chain.
+pub(crate) fn ends_in_barrier(op: &Nested) -> bool {
+    op.form == Form::Fusion
+        && op.body().nodes().filter(|node| node.op.class() == Class::Elementwise).count() >= LONGEST_FUSION
 }

@@ -8,6 +8,7 @@ use crate::hlo::{self, Signature};
 use crate::ir::{Graph, Op};
 use crate::ops::Lowering;
 use lowerer::Lowerer;
+pub(crate) use lowerer::ends_in_barrier;
 
 /// A module's text, and how to call it.
 pub(crate) struct Module {

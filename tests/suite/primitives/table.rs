@@ -231,6 +231,13 @@ pub fn control() -> Vec<Case> {
         case!(|x = data(&[3])| x.to_device(tracewright::devices().unwrap()[0]).to_host()),
         case!(|a = data(&[3]), b = data(&[3])| checkpoint(|a: &Tensor| a * a * b, a)),
         case!(|a = data(&[3]), b = data(&[3])| jit(|(a, b): (Tensor, Tensor)| &a * b + a).call((a.clone(), b.clone()))),
+        // Both put a barrier in a loop so small that XLA would make it one kernel, which cannot hold a barrier.
+        case!(|start = data(&[]), xs = data(&[3])| {
+            scan(|c: Tensor, x: &Tensor| (checkpoint(|c: &Tensor| (c * x).sin(), &c), ()), start.clone(), xs)
+        }),
+        case!(|start = data(&[]), xs = data(&[3])| {
+            scan(|c: Tensor, x: &Tensor| ((0..70).fold(c, |c, _| x - c * 0.5), ()), start.clone(), xs)
+        }),
     ];
     for steps in [0, 3] {
         cases.push(case!(|start = data(&[2]), xs = data(&[steps, 2]), w = data(&[2])| {
