@@ -17,8 +17,21 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ENVS = Path.home() / ".cache" / "tracewright-race"
-TENSOR = "tiny chain norm mlp-small mlp per-example cnn transformer decode rnn".split()
-WIDER = "product logistic adam options options-f64 n-body k-means heat pendulum lstm llama resnet".split()
+TENSOR = ["tiny", "chain", "norm", "mlp-small", "mlp", "per-example", "cnn", "transformer", "decode", "rnn"]
+WIDER = [
+    "product",
+    "logistic",
+    "adam",
+    "options",
+    "options-f64",
+    "n-body",
+    "k-means",
+    "heat",
+    "pendulum",
+    "lstm",
+    "llama",
+    "resnet",
+]
 LOOPS = {"rnn", "pendulum", "lstm"}  # torch.compile would unroll their steps
 DATA = ["map", "map-batched"]
 PACKAGES = {"jax": "jax==0.10.2", "torch": "torch==2.16.0", "tfdata": "tensorflow-cpu==2.22.0"}
@@ -57,7 +70,7 @@ def measure(runs: list[list[str]], rounds: int) -> dict[str, dict[str, dict]]:
     best: dict[str, dict[str, dict]] = defaultdict(dict)
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     for run in runs * rounds:
-        done = subprocess.run(run, capture_output=True, text=True, env=env)
+        done = subprocess.run(run, capture_output=True, text=True, env=env, check=False)
         if done.returncode:
             sys.exit(f"{done.stderr[-2000:]}\nfailed: {' '.join(run)}")
         for row in (json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")):
@@ -81,7 +94,14 @@ def summarize(best: dict[str, dict[str, dict]], peers_only: bool) -> None:
             line += f"  => {ratios[name]:.2f}x the fastest peer"
         print(line)
     if ratios:
-        print(json.dumps({"geomean": round(statistics.geometric_mean(ratios.values()), 2), "ratios": {n: round(r, 2) for n, r in ratios.items()}}))
+        print(
+            json.dumps(
+                {
+                    "geomean": round(statistics.geometric_mean(ratios.values()), 2),
+                    "ratios": {n: round(r, 2) for n, r in ratios.items()},
+                }
+            )
+        )
 
 
 if __name__ == "__main__":

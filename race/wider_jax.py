@@ -83,7 +83,7 @@ def llama(p: list[Array], ids: Array) -> Array:
 
 def resnet(p: list[Array], x: Array, y: Array) -> Array:
     def layer(x: Array, kernel: Array, stride: int) -> Array:
-        x = lax.conv(x, kernel, (stride, stride), [(1, 1), (1, 1)])
+        x = lax.conv_general_dilated(x, kernel, (stride, stride), [(1, 1), (1, 1)])
         return (x - x.mean((0, 2, 3), keepdims=True)) * lax.rsqrt(x.var((0, 2, 3), keepdims=True) + 1e-5)
 
     x = jax.nn.relu(layer(x, p[0], 1))
