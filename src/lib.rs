@@ -56,6 +56,8 @@ pub use tracewright_macros::TensorGroup;
 /// What most programs need: `use tracewright::prelude::*`.
 pub mod prelude {
     pub use crate::Key;
+    #[cfg(feature = "csv")]
+    pub use crate::data::Record;
     pub use crate::{
         Axes, Axis, Config, ConvOptions, DType, Dataset, Device, Element, Ellipsis, ErrorKind, Jit, Mesh, NewAxis,
         NewShape, Operand, PadMode, Padding, PoolOptions, Pullback, Shape, Sharding, Stats, Step, Tensor, TensorGroup,

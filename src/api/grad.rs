@@ -53,13 +53,13 @@ pub trait Objective: sealed::Objective {
 mod sealed {
     pub trait Objective {
         /// A group whose first tensor is the loss.
-        type Value: crate::TensorGroup;
-        fn into_value(self) -> crate::Result<Self::Value>;
+        type Value: crate::tensor::TensorGroup;
+        fn into_value(self) -> crate::base::Result<Self::Value>;
     }
 
-    pub trait Loss: crate::TensorGroup {}
-    impl Loss for crate::Tensor {}
-    impl<Aux: crate::TensorGroup> Loss for (crate::Tensor, Aux) {}
+    pub trait Loss: crate::tensor::TensorGroup {}
+    impl Loss for crate::tensor::Tensor {}
+    impl<Aux: crate::tensor::TensorGroup> Loss for (crate::tensor::Tensor, Aux) {}
 }
 
 macro_rules! objectives {

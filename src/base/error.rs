@@ -58,6 +58,11 @@ impl Error {
         self.0.kind
     }
 
+    /// What went wrong, without the place and the remedy.
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
     /// Adds the remedy.
     pub(crate) fn help(mut self, help: impl fmt::Display) -> Self {
         self.0.help = Some(help.to_string());

@@ -1,29 +1,47 @@
 //! Which output takes the memory of which donated input.
 
-use crate::ir::{Form, Graph};
+use indexmap::IndexSet;
+
+use crate::base::Result;
+use crate::ir::{Form, Graph, Stage, refs};
 use crate::ops::Id;
 
-/// How far back from an output to look for the input that it updates.
-const REACH: usize = 16;
+/// How many values back from an output to look for the input that it updates.
+const REACH: usize = 32;
 
-/// For each input, the output that may overwrite it.
-pub(super) fn choose(graph: &Graph, spare: &[bool]) -> Vec<Option<usize>> {
+/// Whether callers give an argument's memory up. When an aliased input cannot be donated after all, XLA copies it first.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Donation {
+    Never,
+    /// It is passed by value, but the first caller kept a clone.
+    Possible,
+    Likely,
+}
+
+/// For each input, the output that may overwrite it; and the graph with its native nodes told so.
+pub(super) fn choose(graph: &Graph, donations: &[Donation]) -> Result<(Graph, Vec<Option<usize>>)> {
     let mut free = vec![None; graph.value_count()];
-    graph
-        .inputs()
-        .iter()
-        .enumerate()
-        .filter(|&(position, _)| spare[position])
-        .for_each(|(position, input)| free[input.index()] = Some(position));
-    let (mut aliases, mut unmatched) = (vec![None; spare.len()], Vec::new());
+    for (position, input) in
+        graph.inputs().iter().enumerate().filter(|&(position, _)| donations[position] != Donation::Never)
+    {
+        free[input.index()] = Some(position);
+    }
+    let (mut aliases, mut unmatched, mut in_place) =
+        (vec![None; donations.len()], Vec::new(), vec![None; graph.value_count()]);
     // An output that is an update of one input is made in place only in that input's memory.
-    // XLA would copy the input before letting a native kernel write over it.
-    let is_native =
-        |output: Id| graph.producer(output).and_then(|node| node.op.nested()).is_some_and(|op| op.form == Form::Native);
-    for (position, &output) in graph.outputs().iter().enumerate().filter(|&(_, &output)| !is_native(output)) {
-        match updated(graph, output, &free).and_then(|input| free[input.index()].take()) {
-            Some(input) => aliases[input] = Some(position),
-            None => unmatched.push(position),
+    for (position, &output) in graph.outputs().iter().enumerate() {
+        let native = graph.producer(output).filter(|node| node.op.nested().is_some_and(|op| op.is_native()));
+        let suits = |input: &Id| {
+            free[input.index()].is_some_and(|at| {
+                native.is_none_or(|node| donations[at] == Donation::Likely && node.args.contains(input))
+            })
+        };
+        match updated(graph, output).into_iter().find(suits) {
+            Some(input) => {
+                free[input.index()].take().into_iter().for_each(|input| aliases[input] = Some(position));
+                in_place[output.index()] = native.map(|_| input);
+            }
+            None => unmatched.extend(native.is_none().then_some(position)),
         }
     }
     for position in unmatched {
@@ -33,20 +51,48 @@ pub(super) fn choose(graph: &Graph, spare: &[bool]) -> Vec<Option<usize>> {
             aliases[input] = Some(position);
         }
     }
-    aliases
+    Ok((mark_native(graph, &in_place)?, aliases))
 }
 
-/// The nearest free input that `output` is computed from through values of its own type.
-fn updated(graph: &Graph, output: Id, free: &[Option<usize>]) -> Option<Id> {
-    let mut seen = vec![output];
+/// The inputs that `output` is computed from through values of its own type, nearest first.
+fn updated(graph: &Graph, output: Id) -> Vec<Id> {
+    let mut seen = IndexSet::from([output]);
     for next in 0..REACH {
-        let value = *seen.get(next)?;
-        if free[value.index()].is_some() {
-            return Some(value);
+        let Some(&value) = seen.get_index(next) else { break };
+        let Some(node) = graph.producer(value) else { continue };
+        match node.op.nested().filter(|op| op.is_native() || op.form == Form::Fusion).map(|op| op.body()) {
+            Some(body) => {
+                let inner = updated(body, body.outputs()[value.index() - node.result().index()]);
+                seen.extend(
+                    inner
+                        .iter()
+                        .filter_map(|input| Some(node.args[body.inputs().iter().position(|other| other == input)?])),
+                );
+            }
+            None => seen.extend(node.args.iter().filter(|&&arg| graph.ty(arg) == graph.ty(output))),
         }
-        seen.extend(
-            graph.producer(value).iter().flat_map(|node| &node.args).filter(|&&arg| graph.ty(arg) == graph.ty(output)),
-        );
     }
-    None
+    seen.into_iter().filter(|&value| graph.source(value).is_none()).collect()
+}
+
+/// Puts first each native node's results that go `in_place` of an operand, and those operands.
+fn mark_native(graph: &Graph, in_place: &[Option<Id>]) -> Result<Graph> {
+    if in_place.iter().all(Option::is_none) {
+        return Ok(graph.clone());
+    }
+    graph.rewrite(|builder, node, args| {
+        let pair = |(index, result): (usize, Id)| {
+            Some((node.args.iter().position(|&arg| Some(arg) == in_place[result.index()])?, index))
+        };
+        let (operands, results): (IndexSet<usize>, IndexSet<usize>) =
+            node.results().enumerate().filter_map(pair).unzip();
+        let Some(body) = node.op.nested().map(|op| op.body()).filter(|_| !results.is_empty()) else { return Ok(None) };
+        let form = Form::Native { in_place: results.len() };
+        let all = |first: IndexSet<usize>, count: usize| first.into_iter().chain(0..count).collect::<IndexSet<usize>>();
+        let (operands, results) = (all(operands, args.len()), all(results, body.outputs().len()));
+        let pick = |values: &[Id], order: &IndexSet<usize>| Vec::from_iter(order.iter().map(|&index| values[index]));
+        let body = body.extract(&pick(body.inputs(), &operands), &pick(body.outputs(), &results));
+        let made = builder.nested(&form.with([body]), &refs(&pick(args, &operands)), node.at)?;
+        Ok(Some((0..made.len()).filter_map(|index| Some(made[results.get_index_of(&index)?])).collect()))
+    })
 }

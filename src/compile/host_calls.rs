@@ -13,7 +13,7 @@ pub(super) fn table(ops: &[Op]) -> Result<HostCalls> {
 fn entry(op: &Op) -> Result<HostCall> {
     Ok(match op.clone() {
         Op::Nested(op) => {
-            let plan = Plan::new(op.body())?;
+            let plan = Plan::new(&op)?;
             Box::new(move |args: &[Array], outputs: &mut [Output]| plan.run(args, outputs))
         }
         Op::Primitive(op) => Box::new(move |args: &[Array], outputs: &mut [Output]| {
@@ -25,5 +25,5 @@ fn entry(op: &Op) -> Result<HostCall> {
 
 /// The working memory that the most demanding `Native` node needs.
 pub(super) fn working_bytes(ops: &[Op]) -> Result<usize> {
-    ops.iter().filter_map(Op::nested).try_fold(0, |most, op| Ok(Plan::new(op.body())?.bytes.max(most)))
+    ops.iter().filter_map(Op::nested).try_fold(0, |most, op| Ok(Plan::new(op)?.bytes.max(most)))
 }

@@ -12,6 +12,7 @@ mod program;
 mod site;
 mod stats;
 
+pub(crate) use aliases::Donation;
 pub(crate) use executables::Compiled;
 pub use guard::assert_no_compiles;
 pub(crate) use log::log;

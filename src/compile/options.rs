@@ -23,14 +23,14 @@ pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
 
 fn has_large_value(graph: &Graph) -> bool {
     graph.nodes().any(|node| match node.op.nested() {
-        Some(op) => op.form != Form::Native && op.bodies.iter().any(has_large_value),
+        Some(op) => !op.is_native() && op.bodies.iter().any(has_large_value),
         None => node.results().chain(node.args.iter().copied()).any(|value| graph.ty(value).len() >= WORTH_SPLITTING),
     })
 }
 
 fn has_barrier_in_loop(graph: &Graph, in_loop: bool) -> bool {
     graph.nodes().any(|node| match node.op.nested() {
-        Some(op) if op.form == Form::Native => false,
+        Some(op) if op.is_native() => false,
         Some(op) if ends_in_barrier(op) => in_loop,
         Some(op) => {
             let in_loop = in_loop || matches!(op.form, Form::While { .. } | Form::Scan(_));

@@ -6,7 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 use once_cell::sync::OnceCell;
 use smallvec::SmallVec;
 
-use super::{Compiled, Counters, Event, aliases, host_calls, options, site};
+use super::{Compiled, Counters, Donation, Event, aliases, host_calls, options, site};
 use crate::base::{Placement, Result, TensorType, config};
 use crate::ir::{Graph, Op};
 use crate::ops::Id;
@@ -37,12 +37,12 @@ pub(crate) enum Source {
 }
 
 impl Program {
-    /// The program that runs `graph` here. Its first inputs may be overwritten if they are `donatable`.
-    pub fn cached(graph: &Graph, donatable: &[bool]) -> Result<Arc<Self>> {
-        type Programs = IndexMap<([u8; 32], Vec<bool>), Arc<Program>>;
+    /// The program that runs `graph` here. Its first inputs may be overwritten as `donations` allow.
+    pub fn cached(graph: &Graph, donations: &[Donation]) -> Result<Arc<Self>> {
+        type Programs = IndexMap<([u8; 32], Vec<Donation>), Arc<Program>>;
         static KEPT: LazyLock<Mutex<Programs>> = LazyLock::new(Mutex::default);
         let (key, kept) =
-            ((*graph.digest(), donatable.to_vec()), || KEPT.lock().unwrap_or_else(PoisonError::into_inner));
+            ((*graph.digest(), donations.to_vec()), || KEPT.lock().unwrap_or_else(PoisonError::into_inner));
         let mut programs = kept();
         if let Some(position) = programs.get_index_of(&key) {
             let last = programs.len() - 1;
@@ -50,7 +50,7 @@ impl Program {
             return Ok(programs[last].clone());
         }
         drop(programs);
-        let (program, mut programs) = (Arc::new(Self::new(graph, donatable)?), kept());
+        let (program, mut programs) = (Arc::new(Self::new(graph, donations)?), kept());
         let mut evicted = Vec::new();
         while programs.len() >= PROGRAMS
             || programs.values().map(|program| program.graph.op_count()).sum::<usize>() > OPS
@@ -63,7 +63,7 @@ impl Program {
         Ok(program)
     }
 
-    fn new(traced: &Graph, donatable: &[bool]) -> Result<Self> {
+    fn new(traced: &Graph, donations: &[Donation]) -> Result<Self> {
         let site = site::of(traced);
         let native = config()?.native && site == Placement::Host && runtime::host_is_device()?;
         let whole = passes::optimize(traced, if native { Target::Native } else { Target::Portable })?;
@@ -79,9 +79,8 @@ impl Program {
         let reads: Vec<bool> = whole.inputs().iter().map(|input| needed[input.index()]).collect();
         let returned = whole.marks(whole.outputs());
         let read = || whole.inputs().iter().enumerate().filter(|&(position, _)| reads[position]);
-        let spare: Vec<bool> = read()
-            .map(|(position, input)| donatable.get(position) == Some(&true) && !returned[input.index()])
-            .collect();
+        let donation = |(position, input): (usize, &Id)| donations.get(position).filter(|_| !returned[input.index()]);
+        let spare: Vec<Donation> = read().map(|input| *donation(input).unwrap_or(&Donation::Never)).collect();
         let graph = whole.extract_with_effects(&read().map(|(_, &input)| input).collect::<Vec<_>>(), &results);
 
         let sources = (sources.len() != results.len()).then_some(sources);
@@ -95,7 +94,7 @@ impl Program {
                 host_calls: OnceCell::new(),
             });
         }
-        let aliases = aliases::choose(&graph, &spare);
+        let (graph, aliases) = aliases::choose(&graph, &spare)?;
         let overrides = if runtime::host_is_device()? { options::for_cpu(&graph) } else { Vec::new() };
         Ok(Self { reads, sources, ..Self::lowered(graph, &aliases, site, overrides)? })
     }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use petgraph::graph::{DiGraph, NodeIndex};
 use sha2::{Digest, Sha256};
 
-use super::Nested;
+use super::{Form, Nested};
 use crate::base::{Location, Result, TensorType};
 use crate::ops::{Class, Id, Ids, Primitive};
 
@@ -188,6 +188,12 @@ impl Graph {
 
     pub fn has_effects(&self) -> bool {
         self.parts().has_effects
+    }
+
+    /// Whether it has a loop of unknown length.
+    pub fn may_never_end(&self) -> bool {
+        let mut nested = self.nodes().filter_map(|node| node.op.nested());
+        nested.any(|op| matches!(op.form, Form::While { .. }) || op.bodies.iter().any(Self::may_never_end))
     }
 
     /// The number of ops, with those of subgraphs.

@@ -21,8 +21,11 @@ pub(crate) enum Form {
     Checkpoint,
     /// As `Call`, for ops that run as one kernel.
     Fusion,
-    /// As `Call`, for ops that a compiled program leaves to the native kernels.
-    Native,
+    /// As `Call`, for ops that a compiled program leaves to the native kernels. The first `in_place` results
+    /// are written over as many first operands.
+    Native {
+        in_place: usize,
+    },
     /// Runs the first body on the other operands if the first operand is true, and otherwise the second.
     Cond,
     /// Replaces the first `carries` operands by the second body's results while the first body gives true.
@@ -71,7 +74,7 @@ impl Form {
             Self::Call => "call",
             Self::Checkpoint => "checkpoint",
             Self::Fusion => "fusion",
-            Self::Native => "native",
+            Self::Native { .. } => "native",
             Self::Cond => "cond",
             Self::While { .. } => "while_loop",
             Self::Scan(_) => "scan",
@@ -90,6 +93,10 @@ impl Nested {
         &self.bodies[0]
     }
 
+    pub fn is_native(&self) -> bool {
+        matches!(self.form, Form::Native { .. })
+    }
+
     pub fn share(&self) -> Op {
         Op::Nested(Arc::new(self.clone()))
     }
@@ -103,7 +110,9 @@ impl Nested {
             Form::Call if args.iter().zip(body.inputs()).all(|(&arg, &input)| arg == body.ty(input)) => {
                 return Ok(body.output_types().into());
             }
-            Form::Call | Form::Checkpoint | Form::Fusion | Form::Native | Form::Cond => body.output_types().into(),
+            Form::Call | Form::Checkpoint | Form::Fusion | Form::Native { .. } | Form::Cond => {
+                body.output_types().into()
+            }
             Form::While { carries: count } | Form::CustomVjp { outputs: count, .. } => first(count).collect(),
             Form::Scan(scan) => {
                 let stacks = body.outputs()[scan.carries..].iter().map(|&entry| scan.stacked(body.ty(entry)));

@@ -34,9 +34,19 @@ impl<'e> Lowerer<'e> {
 
     fn host_call(&self, op: Op, handle: Val<'e>, args: &[Val<'e>], types: Types) -> Vals<'e> {
         let (has_effect, mut ops) = (op.class() == Class::Effect, self.host_ops.borrow_mut());
+        let in_place = match op.nested() {
+            Some(Nested { form: Form::Native { in_place }, .. }) => *in_place,
+            _ => 0,
+        };
+        let alias = |k| {
+            format!(
+                "#stablehlo.output_operand_alias<output_tuple_indices = [{k}], operand_index = {k}, operand_tuple_indices = []>"
+            )
+        };
         let attributes = format!(
             "call_target_name = \"tracewright_host_call\", api_version = 4 : i32, has_side_effect = {has_effect}, \
-             backend_config = {{index = {} : i64, work = {} : i64}}",
+             output_operand_aliases = [{}], backend_config = {{index = {} : i64, work = {} : i64}}",
+            crate::hlo::list((1..=in_place).map(alias)),
             ops.len(),
             // So that programs whose native nodes differ are different programs, with counters and files of their own.
             op.nested().map_or(0, |op| FxBuildHasher.hash_one(op.body().to_string()) >> 1),
@@ -81,7 +91,7 @@ impl<'e> Stage for Lowerer<'e> {
                 Ok(results[0].emit(&Barrier, &results))
             }
             Form::Call | Form::Checkpoint | Form::Fusion => self.graph(op.body(), &args),
-            Form::Native => {
+            Form::Native { .. } => {
                 let handle = self.handle.expect("only programs for the host have native nodes");
                 Ok(self.host_call(op.share(), handle, &args, op.body().output_types().into()))
             }

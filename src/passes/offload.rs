@@ -48,7 +48,10 @@ fn split(graph: &Graph, free_ops: usize) -> Result<Graph> {
         turns.resize(turns.len().max(turn + 1), Vec::new());
         turns[turn].push(position);
     }
-    let group = |(turn, nodes): (usize, Vec<usize>)| Group { nodes, form: (turn % 2 == 0).then_some(Form::Native) };
+    let group = |(turn, nodes): (usize, Vec<usize>)| Group {
+        nodes,
+        form: (turn % 2 == 0).then_some(Form::Native { in_place: 0 }),
+    };
     regroup(
         &graph,
         &views,

@@ -7,6 +7,7 @@ use std::collections::BinaryHeap;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::LONGEST_FUSION;
 use super::views::Views;
 use crate::base::Result;
 use crate::ir::{Builder, Form, Graph};
@@ -33,9 +34,12 @@ pub(super) fn regroup(graph: &Graph, views: &Views, groups: &[Group]) -> Result<
     let shared = graph.marks(&inputs.iter().flatten().copied().chain(returned).collect::<Vec<_>>());
 
     let mut outer = Copier::new(graph, graph.inputs());
-    for index in
-        order(graph, groups, inputs.iter().map(|inputs| inputs.iter().filter_map(|&input| owner(input)).collect()))
-    {
+    for index in order(
+        graph,
+        groups,
+        &places(graph, groups, &inputs),
+        inputs.iter().map(|inputs| inputs.iter().filter_map(|&input| owner(input)).collect()),
+    ) {
         let (Group { nodes, form }, inputs) = (&groups[index], Vec::from_iter(inputs[index].iter().copied()));
         let Some(form) = form else {
             nodes.iter().try_for_each(|&node| outer.node(node))?;
@@ -51,8 +55,33 @@ pub(super) fn regroup(graph: &Graph, views: &Views, groups: &[Group]) -> Result<
     outer.finish(graph.outputs())
 }
 
-/// The groups, each as near to the place of its first node as the groups that it `needs` allow.
-fn order(graph: &Graph, groups: &[Group], needs: impl Iterator<Item = Vec<usize>>) -> Vec<usize> {
+/// Each group belongs at its first node. But one that gives an output like an input it reads, as an update does, belongs
+/// after the other readers of that input, so that it can be made in place.
+fn places(graph: &Graph, groups: &[Group], inputs: &[IndexSet<Id, FxBuildHasher>]) -> Vec<usize> {
+    let (returned, mut last_read) = (graph.marks(graph.outputs()), vec![0; graph.value_count()]);
+    for (group, inputs) in groups.iter().zip(inputs) {
+        inputs.iter().for_each(|input| last_read[input.index()] = last_read[input.index()].max(2 * group.nodes[0]));
+    }
+    let place = |(group, inputs): (&Group, &IndexSet<Id, FxBuildHasher>)| {
+        let outputs = || {
+            group.nodes.iter().flat_map(|&node| graph.node(node).results()).filter(|result| returned[result.index()])
+        };
+        let is_updated = |&&input: &&Id| {
+            graph.source(input).is_none() && outputs().any(|output| graph.ty(output) == graph.ty(input))
+        };
+        let is_small = group.nodes.len() <= LONGEST_FUSION;
+        inputs
+            .iter()
+            .filter(|_| is_small)
+            .filter(is_updated)
+            .map(|input| last_read[input.index()] + 1)
+            .fold(2 * group.nodes[0], usize::max)
+    };
+    groups.iter().zip(inputs).map(place).collect()
+}
+
+/// The groups, each as near to its place as the groups that it `needs` allow.
+fn order(graph: &Graph, groups: &[Group], places: &[usize], needs: impl Iterator<Item = Vec<usize>>) -> Vec<usize> {
     let (mut waiting, mut followers) = (vec![0; groups.len()], vec![Vec::new(); groups.len()]);
     let mut last_effect = None;
     for (index, mut needs) in needs.enumerate() {
@@ -62,7 +91,7 @@ fn order(graph: &Graph, groups: &[Group], needs: impl Iterator<Item = Vec<usize>
         waiting[index] = needs.len();
         needs.into_iter().for_each(|earlier| followers[earlier].push(index));
     }
-    let entry = |index: usize| Reverse((groups[index].nodes[0], index));
+    let entry = |index: usize| Reverse((places[index], index));
     let mut ready: BinaryHeap<_> = (0..groups.len()).filter(|&index| waiting[index] == 0).map(entry).collect();
     let mut order = Vec::new();
     while let Some(Reverse((_, index))) = ready.pop() {

@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
+use xla_shim::ErrorKind::{Failed, OutOfMemory};
 use xla_shim::Plugin;
 use xla_shim::ffi::{Frame, Handler, View};
 
@@ -75,8 +76,8 @@ pub(super) fn register(plugin: &Plugin) -> xla_shim::Result<()> {
 }
 
 impl Handler for Table {
-    fn call(frame: &Frame) -> Result<(), String> {
-        let malformed = || "a host call lacks its handle, its index or a known dtype".to_owned();
+    fn call(frame: &Frame) -> xla_shim::Result<()> {
+        let malformed = || xla_shim::Error::new(Failed, "a host call lacks its handle, its index or a known dtype");
         let (handle, arguments) = frame.arguments().split_first().ok_or_else(malformed)?;
         let (next_handle, results) = frame.results().split_first().ok_or_else(malformed)?;
         // SAFETY: only our own lowering emits this call, with a `u64` that came from `HostCalls::handle` in both places.
@@ -96,13 +97,20 @@ impl Handler for Table {
             outputs.push(Output::over(dtype, view.dims(), storage));
         }
         let _inside = Inside(INSIDE.replace(true));
-        catch(|| entry(&inputs, &mut outputs)).flatten().map_err(|error| error.to_string())
+        catch(|| entry(&inputs, &mut outputs)).flatten().map_err(|error| match error.kind() {
+            // Where a kernel asked for the memory is of no use to the user.
+            ErrorKind::OutOfMemory => {
+                xla_shim::Error::new(OutOfMemory, error.message().trim_start_matches("out of memory: "))
+            }
+            _ => xla_shim::Error::new(Failed, error.to_string()),
+        })
     }
 }
 
 fn borrow(view: &View) -> Option<(DType, Storage)> {
     let dtype = dtype_of(view.element()?)?;
     let len = view.dims().iter().product::<usize>() * dtype.size();
-    // SAFETY: during the call XLA leaves this memory to us, results overlap nothing, and no `HostCall` keeps it.
+    // SAFETY: during the call XLA leaves this memory to us, a result overlaps only the operand that it was declared to
+    // replace, and no `HostCall` keeps it.
     Some((dtype, unsafe { Storage::foreign(view.data(), len, Box::new(())) }))
 }

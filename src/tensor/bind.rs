@@ -6,7 +6,7 @@ use super::frames::Kind;
 use super::{Mode, Tensor, execute, mode, pending};
 use crate::base::{Array, Location, OrRaise, Placement, Result, TensorType};
 use crate::ir::{Form, Interpreter, Nested, Op, Stage, Values, refs};
-use crate::ops::{Class, Place, Primitive, Results, one};
+use crate::ops::{Class, Place, Primitive, Results, Slice, one};
 use crate::runtime::Data;
 use crate::transforms::{Forward, Reverse};
 
@@ -93,7 +93,10 @@ impl Stage for Level {
     }
 
     fn primitive(&self, op: &dyn Primitive, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
-        let runs_now = || matches!(Mode::current(), Mode { lazy: false, check_nans: false, .. });
+        // A slice is free, and left out of a lazy program it can move from step to step, as a minibatch does.
+        let runs_now = || {
+            matches!(Mode::current(), Mode { lazy: false, check_nans: false, .. }) || op.downcast::<Slice>().is_some()
+        };
         if self.0 == 0 && runs_now() {
             let (mut types, mut arrays) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
             for arg in args {

@@ -9,12 +9,12 @@ use once_cell::sync::OnceCell;
 use super::execute::{self, Tensors};
 use super::{Argument, Level, Lowered, Mode, Promotions, Recording, Tensor, pending};
 use crate::base::{Result, catch};
-use crate::compile::{Counters, Event, Program, guard};
+use crate::compile::{Counters, Donation, Event, Program, guard};
 use crate::ir::{Form, Stage};
 
 pub(crate) struct CallOptions {
     /// For each argument, whether callers give it up.
-    pub donatable: Vec<bool>,
+    pub donations: Vec<Donation>,
     /// Whether calls run op by op until the program has compiled on another thread.
     pub background: bool,
     pub counters: Arc<Counters>,
@@ -98,7 +98,7 @@ impl Callable {
 impl Shared {
     #[inline]
     fn program(&self) -> Result<&Program> {
-        self.program.get_or_try_init(|| Program::cached(&self.closed.graph, &self.options.donatable)).map(Arc::as_ref)
+        self.program.get_or_try_init(|| Program::cached(&self.closed.graph, &self.options.donations)).map(Arc::as_ref)
     }
 
     fn compile(&self) -> Result<()> {

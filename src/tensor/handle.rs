@@ -93,6 +93,10 @@ impl Tensor {
         matches!(self.0.state, State::Traced(_))
     }
 
+    pub(crate) fn has_clones(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     /// Whether two handles are clones of one another.
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{CallOptions, Recording, Tensor};
 use crate::base::{Result, catch};
-use crate::compile::{Counters, Program};
+use crate::compile::{Counters, Donation, Program};
 use crate::ir::Graph;
 
 /// What a traced function becomes for one set of argument types. [`Jit::lower`](crate::Jit::lower) makes one.
@@ -16,18 +16,18 @@ pub struct Lowered {
     /// The tensors that the function captured, which are the program's last parameters.
     pub(crate) captures: Vec<Tensor>,
     portable: Program,
-    donatable: Vec<bool>,
+    donations: Vec<Donation>,
     counters: Arc<Counters>,
 }
 
 impl Lowered {
     pub(super) fn new(Recording { graph, captures }: &Recording, options: &CallOptions) -> Result<Self> {
-        let (portable, donatable) = (catch(|| Program::portable(graph))??, options.donatable.clone());
+        let (portable, donations) = (catch(|| Program::portable(graph))??, options.donations.clone());
         Ok(Self {
             traced: graph.clone(),
             captures: captures.clone(),
             portable,
-            donatable,
+            donations,
             counters: options.counters.clone(),
         })
     }
@@ -74,7 +74,7 @@ impl Lowered {
     }
 
     fn program(&self) -> Result<Arc<Program>> {
-        catch(|| Program::cached(&self.traced, &self.donatable))?
+        catch(|| Program::cached(&self.traced, &self.donations))?
     }
 }
 

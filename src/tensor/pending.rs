@@ -38,6 +38,14 @@ impl Tensor {
         if let State::Pending(pending, _) = &self.0.state { pending.step().clone() } else { None }
     }
 
+    /// The computed tensor itself, so that a value that programs only pass on does not grow a chain of wrappers.
+    fn settled(self) -> Self {
+        match &self.0.state {
+            State::Pending(_, value) => value.get().cloned().unwrap_or(self),
+            _ => self,
+        }
+    }
+
     fn address(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }
@@ -105,7 +113,7 @@ fn flush(roots: Vec<Tensor>) -> Result<()> {
     for (tensor, result) in live.iter().zip(execute::graph(&graph, &captures, &COUNTERS)?) {
         let State::Pending(pending, value) = &tensor.0.state else { unreachable!("only pending tensors are outputs") };
         // Another thread may have got there first, with an equal value.
-        drop(value.set(result));
+        drop(value.set(result.settled()));
         let step = pending.step().take();
         drop(step);
     }

@@ -68,7 +68,7 @@ impl Adjoint {
         let of_body =
             || op.body().derived(active, || Self::of(op.body(), active, &Mark::Tangent.outputs(op.body(), active), at));
         match op.form {
-            Form::Call | Form::Fusion | Form::Native => {
+            Form::Call | Form::Fusion | Form::Native { .. } => {
                 let (inner, call) = (of_body()?, |body: &Graph| {
                     Graph::of(Form::Call.with([body.clone()]).share(), body.input_types(), at)
                 });

@@ -6,7 +6,7 @@ use super::reach::Mark;
 use crate::base::{Location, Result, TensorType, shape};
 use crate::ir::{Form, Graph, Nested, Scope, Stage, Values, refs, replay};
 use crate::kernels::Reduction;
-use crate::ops::{Lanes, Primitive, StopGradient, Val, Vals};
+use crate::ops::{ArgReduce, DynamicSlice, Lanes, Primitive, StopGradient, Unary, Val, Vals};
 
 /// Runs `graph` in `stage` on `size` elements. Inputs that are not `batched` are shared; every output is batched.
 pub(crate) fn batch<S: Stage>(
@@ -128,21 +128,27 @@ impl<S: Stage> Batch<'_, S> {
         Graph::build(types, |base, values| Batch { base, size }.run(graph, values.to_vec(), inputs, outputs, at))
     }
 
-    /// Each element may take its own branch, so both run.
+    /// Each element may take its own branch, so both run, each unless no element takes it.
     fn both_branches(&self, op: &Nested, args: &[&Lane<S::Value>], at: Location) -> Result<Values<Lane<S::Value>>> {
-        let branch = |index: usize| {
-            // The branch not taken gets no gradient, not even a NaN.
-            let guard = |&arg: &&Lane<S::Value>| match self.ty(arg).dtype.is_float() {
-                true => self.compute(&[args[0], arg], at, |_, x| {
-                    let choices = [x[1], x[1].apply(&StopGradient, &[])];
-                    choose(x[0], choices[index], choices[1 - index])
-                }),
-                false => arg.clone(),
-            };
-            replay(&op.bodies[index], self, args[1..].iter().map(guard))
+        let (mask, operands) = (&args[0].value, &args[1..]);
+        let (batched, every) =
+            (Vec::from_iter(operands.iter().map(|arg| arg.batched)), vec![true; op.body().outputs().len()]);
+        let branch = |body: &Graph, takes: S::Value| {
+            let run = self.graph(body, &batched, &every, at)?;
+            let skip = Graph::build(run.input_types(), |builder, _| {
+                Ok(run.output_types().iter().map(|ty| builder.zeros(ty, at)).collect())
+            })?;
+            let mut values = vec![self.base.compute(&[&takes], at, |_, x| x[0].reduce(Reduction::Max, &[0]))];
+            values.extend(operands.iter().map(|arg| match arg.batched && self.size > 0 {
+                true => self.base.compute(&[&takes, &arg.value], at, |_, x| with_stand_ins(x[0], x[1])),
+                false => arg.value.clone(),
+            }));
+            self.base.nested(&Form::Cond.with([run, skip]), &refs(&values), at)
         };
-        let pairs = branch(0)?.into_iter().zip(branch(1)?);
-        Ok(pairs.map(|(yes, no)| self.compute(&[args[0], &yes, &no], at, |_, x| choose(x[0], x[1], x[2]))).collect())
+        let others = self.base.compute(&[mask], at, |_, x| x[0].unary(Unary::Not));
+        let pairs = branch(&op.bodies[0], mask.clone())?.into_iter().zip(branch(&op.bodies[1], others)?);
+        let merge = |(yes, no)| self.base.compute(&[mask, &yes, &no], at, |_, x| choose(x[0], x[1], x[2]));
+        Ok(pairs.map(merge).map(|value| Lane { value, batched: true }).collect())
     }
 
     /// If elements may stop at different steps, the loop runs while any goes on, and the others stay as they are.
@@ -181,4 +187,12 @@ impl<S: Stage> Batch<'_, S> {
 /// `select`, with a mask that has only the leading axes.
 fn choose<'e>(mask: Val<'e>, yes: Val<'e>, no: Val<'e>) -> Val<'e> {
     mask.broadcast(&yes.shape(), &Vec::from_iter(0..mask.rank())).select(yes, no)
+}
+
+/// `x`, with an element that `takes` a branch in place of each that does not. The branch then sees only values that are
+/// meant for it, so it neither loops for ever nor gives the gradient a NaN.
+fn with_stand_ins<'e>(takes: Val<'e>, x: Val<'e>) -> Val<'e> {
+    let (first, shape) = (takes.apply(&ArgReduce { kind: Reduction::Max, axis: 0 }, &[]), x.shape());
+    let stand_in = x.apply(&StopGradient, &[]).apply(&DynamicSlice { axis: 0, len: 1 }, &[first]);
+    choose(takes, x, stand_in.reshape(&shape[1..]).repeat(shape[0]))
 }

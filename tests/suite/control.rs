@@ -189,3 +189,39 @@ fn a_carry_that_changes_is_an_error_in_every_mode() {
     let uneven = jit(|x: Tensor| cond(&x.gt(0), || x.clone(), || x.cast(DType::I32)));
     assert!(message(|| uneven.call(scalar(1.0))).contains("the second branch is not like the first"));
 }
+
+/// The number of halvings down to 1, which never comes for 0.
+fn halvings(x: &Tensor) -> Tensor {
+    while_loop(|(x, _): &(Tensor, Tensor)| x.ne(1), |(x, count)| (x / 2, count + 1), (x.clone(), Tensor::from(0))).1
+}
+
+#[test]
+fn a_batched_branch_sees_only_values_that_take_it() {
+    assert_in_every_mode(
+        || {
+            let guarded = |x: &Tensor| cond(&x.gt(0), || halvings(x), || x - 1);
+            let scaled_roots =
+                |w: &Tensor| vmap(|x| cond(&x.gt(0.0), || (x * w).sqrt(), || x * w), &vector([-1., 4.])).sum(..);
+            vec![
+                vmap(guarded, &Tensor::from([0, 8, 1])),
+                vmap(guarded, &Tensor::from([0, 0])),
+                grad(scaled_roots, &scalar(4.0)),
+            ]
+        },
+        &[&[-1., 3., 0.], &[-1., -1.], &[-0.5]],
+    );
+}
+
+#[test]
+fn a_dataset_never_shows_a_loop_or_an_effect_the_elements_it_dropped() {
+    static CALLS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    let count = |x: Tensor| {
+        CALLS.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
+        x
+    };
+    let positive = Dataset::from_slices(Tensor::from([0, 4, 0, 2, 1])).filter(|x| x.gt(0));
+    let values = |data: Dataset<Tensor>| data.iter().map(|x| x.unwrap().item().unwrap()).collect::<Vec<i32>>();
+    assert_eq!(values(positive.map(|x| halvings(&x))), [2, 1, 0]);
+    assert_eq!(values(positive.map(move |x| tracewright::debug::host_call(count, &x, &x))), [4, 2, 1]);
+    assert_eq!(CALLS.load(std::sync::atomic::Ordering::Relaxed), 3);
+}

@@ -140,9 +140,11 @@ fn named_tensors_can_be_filtered_and_mapped() {
     assert!(!group.named_tensors().iter().any(|(_, tensor)| tensor.dtype().is_integer()));
     assert_eq!(values(&group.map_tensors(|x| x * 2.0)), [2., 4.]);
 
-    let only_w = |path: &str, x: &Tensor| if path == "w" { Ok(x + 1.0) } else { Err(path.to_owned()) };
-    assert_eq!(group.try_map_named(only_w).err().unwrap(), "b");
-    assert_eq!(values(&group.try_map_named(|path, x| only_w(path, x).or(Ok::<_, ()>(-x))).unwrap()), [2., -2.]);
+    let only_w = |path: &str, x: &Tensor| {
+        if path == "w" { Ok(x + 1.0) } else { Err(tracewright::Error::new(ErrorKind::Data, path)) }
+    };
+    assert_eq!(group.try_map_named(only_w).err().unwrap().to_string(), "b");
+    assert_eq!(values(&group.try_map_named(|path, x| only_w(path, x).or(Ok(-x))).unwrap()), [2., -2.]);
 }
 
 #[test]

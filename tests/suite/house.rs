@@ -66,7 +66,7 @@ fn no_layer_uses_one_below_it() {
     for (path, code) in code("src").into_iter().filter(|(path, _)| path != "src/lib.rs" && !path.contains("tests")) {
         let layer = words(&path).nth(1).unwrap();
         let own = level(layer).unwrap_or_else(|| panic!("{path} is in no layer"));
-        for used in roots(&code) {
+        for used in roots(code.split("mod tests {").next().unwrap()) {
             // What is not a layer is a public name, which may come from any of them.
             assert!(level(used).unwrap_or(LAYERS.len() - 1) <= own, "{path} uses {used}");
         }

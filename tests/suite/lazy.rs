@@ -116,3 +116,31 @@ fn a_chain_that_is_never_read_is_dropped_on_a_small_stack() {
     assert!(chain.is_pending());
     std::thread::Builder::new().stack_size(2 << 20).spawn(|| drop(chain)).unwrap().join().unwrap();
 }
+
+#[test]
+fn minibatches_may_move_through_the_data_without_compiles() {
+    let data = Tensor::arange(640, DType::F32).reshape([320, 2]);
+    let step = |total: Tensor, batch: usize| {
+        let total = total + data.i(batch * 32..batch * 32 + 32).sum(0) + data.i(batch);
+        barrier().unwrap();
+        total
+    };
+    let warm = lazy(|| (0..3).fold(vector([0., 0.]), step));
+    let total = assert_no_compiles(|| lazy(|| (3..10).fold(warm, step)));
+    assert_eq!(total.to_vec::<f32>().unwrap(), [102_170., 102_500.]);
+}
+
+#[test]
+fn a_tensor_that_steps_only_pass_on_leaves_no_chain() {
+    #[trace]
+    fn step(state: &mut (Tensor, Tensor)) {
+        state.0 += 1.0;
+    }
+    let mut state = (scalar(0.0), Tensor::ones([32], DType::F32));
+    for _ in 0..3_000 {
+        lazy(|| step(&mut state));
+        barrier().unwrap();
+    }
+    assert_eq!(value(&state.0), 3_000.0);
+    std::thread::Builder::new().stack_size(64 << 10).spawn(|| drop(state)).unwrap().join().unwrap();
+}

@@ -12,6 +12,7 @@ mod devices;
 mod disk_cache;
 mod groups;
 mod house;
+mod in_place;
 mod jit;
 #[cfg(feature = "safetensors")]
 mod layers;

@@ -106,3 +106,13 @@ fn a_host_callback_can_call_a_traced_function() {
         }
     });
 }
+
+#[test]
+fn a_native_kernel_that_runs_out_of_memory_says_so() {
+    let huge = jit(|x: Tensor| {
+        let square = (x.broadcast_to([1 << 19, 1 << 19]) + Tensor::arange(1 << 19, DType::F32)).sin();
+        square.matmul(&square).sum(..)
+    });
+    let error = huge.try_call(Tensor::from(1f32)).unwrap_err();
+    assert!(error.kind() == ErrorKind::OutOfMemory && !error.to_string().contains("src/kernels"), "{error}");
+}

@@ -13,8 +13,9 @@ use crate::{ElementType, Error, ErrorKind, Plugin, Result};
 
 /// A function that programs can call, from the thread that runs them or from one of XLA's.
 pub trait Handler {
-    /// Fills the results from the arguments. An error, or a panic, fails the run with its message.
-    fn call(frame: &Frame) -> Result<(), String>;
+    /// Fills the results from the arguments. An error, or a panic, fails the run with its message. Of an
+    /// error's kind, only `OutOfMemory` is kept.
+    fn call(frame: &Frame) -> Result<()>;
 }
 
 impl Plugin {
@@ -181,16 +182,17 @@ unsafe extern "C" fn enter<H: Handler>(frame: &Frame) -> Handle {
             return Handle::default();
         }
     }
-    let message = match catch_unwind(AssertUnwindSafe(|| H::call(frame))) {
+    let (message, kind) = match catch_unwind(AssertUnwindSafe(|| H::call(frame))) {
         Ok(Ok(())) => return Handle::default(),
-        Ok(Err(message)) => message,
+        Ok(Err(error)) => (error.to_string(), error.kind()),
         Err(panic) => {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-            format!("a host function panicked: {}", text.unwrap_or("no message"))
+            (format!("a host function panicked: {}", text.unwrap_or("no message")), ErrorKind::Failed)
         }
     };
     let message = CString::new(message.replace('\0', "\\0")).unwrap_or_default();
-    let mut arguments = Versioned::new(NewError { message: message.as_ptr(), code: UNKNOWN_ERROR });
+    let code = if kind == ErrorKind::OutOfMemory { crate::sys::RESOURCE_EXHAUSTED } else { UNKNOWN_ERROR };
+    let mut arguments = Versioned::new(NewError { message: message.as_ptr(), code });
     // SAFETY: the frame's table is valid, and this function copies the message.
     unsafe { ((*frame.api).create_error)(&mut arguments) }
 }

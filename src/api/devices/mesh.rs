@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::Device;
 use super::sealed::{Destination, Target};
-use crate::TensorGroup;
 use crate::base::shape::MAX_RANK;
 use crate::base::{self, OrRaise, Placement, Result, ensure, misuse};
+use crate::tensor::TensorGroup;
 
 /// A grid of devices with named axes.
 ///

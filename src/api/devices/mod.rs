@@ -8,7 +8,7 @@ use super::like::types_of;
 use crate::base::{OrRaise, Placement, Result};
 use crate::ops::{Place, Primitive};
 use crate::runtime;
-use crate::{Tensor, TensorGroup};
+use crate::tensor::{Tensor, TensorGroup};
 pub use mesh::{Mesh, Sharding};
 
 /// The devices that programs can run on. This loads the plugin. XLA's CPU plugin offers four, unless

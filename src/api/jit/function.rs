@@ -14,7 +14,7 @@ use super::history::{Description, History};
 use super::lock;
 use super::signature::Signature;
 use crate::base::{Error, ErrorKind, Result, config};
-use crate::compile::{Counters, Event, Stats};
+use crate::compile::{Counters, Donation, Event, Stats};
 use crate::tensor::group::{TensorGroup, for_each_tensor, same_statics, template};
 use crate::tensor::{self, CallOptions, Callable, Promotions, Recording, Tensor, record};
 
@@ -101,9 +101,15 @@ impl Function {
             Ok(traced) => traced,
             Err(failure) => return Ok(Err(failure)),
         };
-        let mut donatable = Vec::new();
-        arguments.access(&mut |access| donatable.push(!matches!(access, Access::Shared(_))));
-        let entry = self.admit(claim, arguments, recording, Box::new(templates), donatable);
+        let mut donations = Vec::new();
+        arguments.access(&mut |access| {
+            donations.push(match access {
+                Access::Shared(_) => Donation::Never,
+                Access::Owned(tensor) if tensor.has_clones() => Donation::Possible,
+                _ => Donation::Likely,
+            })
+        });
+        let entry = self.admit(claim, arguments, recording, Box::new(templates), donations);
         self.counters.spent(Event::Trace, started.elapsed());
         Ok(Ok(entry))
     }
@@ -127,11 +133,11 @@ impl Function {
         arguments: &dyn Parts,
         recording: Recording,
         templates: Box<dyn Any + Send + Sync>,
-        donatable: Vec<bool>,
+        donations: Vec<Donation>,
     ) -> Arc<Entry> {
         let (cacheable, outermost) = (!recording.captures_traced(), Flight::depth() == 1);
         let options =
-            CallOptions { donatable, background: self.background.load(Relaxed), counters: self.counters.clone() };
+            CallOptions { donations, background: self.background.load(Relaxed), counters: self.counters.clone() };
         let callable = Callable::new(recording, &mut lock(&self.promotions), options);
         let signature = Description::of(arguments);
         let notes = lock(&self.history).add(self.name(), signature, callable.op_count(), outermost);

@@ -24,7 +24,8 @@ enum Value {
 
 impl Planner {
     pub fn fusion(&mut self, body: &Graph, args: Vec<Operand>) -> Result<Vec<Operand>> {
-        let mut values = vec![None; body.value_count()];
+        let (mut values, overwriting, mut last) =
+            (vec![None; body.value_count()], std::mem::take(&mut self.overwriting), Vec::new());
         body.inputs().iter().zip(args).for_each(|(input, arg)| values[input.index()] = Some(Value::Stored(arg)));
         // Views of inputs and constants come first, since they decide the columns if nothing else does.
         for node in body.nodes().filter(|node| matches!(node.op.class(), Class::Source | Class::View)) {
@@ -61,14 +62,22 @@ impl Planner {
         }
         for (position, &output) in body.outputs().iter().enumerate() {
             if let Some(Value::Computed(value)) = writer.values[output.index()] {
-                writer.builder.store(value, writer.extent(output), position);
+                let extent = writer.extent(output);
+                if overwriting[position] && extent == Extent::FULL {
+                    writer.builder.store_last(value, position);
+                    last.push(position);
+                } else {
+                    writer.builder.store(value, extent, position);
+                }
             }
         }
         let Writer { builder, mut inputs, .. } = writer;
         let kernel =
             if factors.is_empty() { Kernel::Rows(builder.finish()) } else { Kernel::ProductRows(builder.finish()) };
         inputs.extend(factors);
-        Ok(self.step(kernel, inputs, body.output_types()))
+        let results = self.step(kernel, inputs, body.output_types());
+        self.written_last.extend(last.into_iter().filter_map(|position| results[position].buffer));
+        Ok(results)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Home, Kernel, Operand, Plan, Step, memory};
 use crate::base::{ALIGNMENT, Array, DType, Dims, Result, TensorType, shape};
-use crate::ir::{Form, Graph, Interpreter, Node, Op, Stage, refs};
+use crate::ir::{Form, Graph, Interpreter, Nested, Node, Op, Stage, refs};
 use crate::ops::{Barrier, Class, Id, Iota, MatMul, Reshape, StopGradient, Transpose};
 use crate::passes::views;
 
@@ -14,20 +14,28 @@ pub(super) struct Planner {
     steps: Vec<Step>,
     /// Each buffer's size, and its home if that is settled.
     buffers: Vec<(usize, Option<Home>)>,
+    /// For each result of the node being planned, whether it is to go where an input is.
+    pub overwriting: Vec<bool>,
+    /// The buffers whose step writes each element only after it has read that element of every operand.
+    pub written_last: Vec<usize>,
 }
 
 impl Plan {
-    pub fn new(graph: &Graph) -> Result<Self> {
+    /// For the body of a `Native` node, or of a loop in one.
+    pub fn new(op: &Nested) -> Result<Self> {
+        let (graph, in_place) = (op.body(), if let Form::Native { in_place } = op.form { in_place } else { 0 });
         let (mut planner, mut values, uses) = (Planner::default(), vec![None; graph.value_count()], graph.use_counts());
         for (position, &input) in graph.inputs().iter().enumerate() {
             values[input.index()] = Some(planner.buffer(graph.ty(input), Some(Home::Input(position))));
         }
+        let overwrites = graph.marks(&graph.outputs()[..in_place]);
         let operand = |values: &[Option<Operand>], value: &Id| values[value.index()].clone().expect("made before use");
         for (position, node) in graph.nodes().enumerate() {
             if node.results().all(|result| values[result.index()].is_some()) {
                 continue;
             }
             let args: Vec<Operand> = node.args.iter().map(|arg| operand(&values, arg)).collect();
+            planner.overwriting = node.results().map(|result| overwrites[result.index()]).collect();
             if let Some((order, transposed)) = flattened_order(graph, position, &uses) {
                 let results = planner.step(Kernel::PermutedProduct(order.0.clone()), args, graph.types(&[transposed]));
                 values[transposed.index()] = results.into_iter().next();
@@ -37,11 +45,7 @@ impl Plan {
                 .zip(planner.node(graph, node, args)?)
                 .for_each(|(result, value)| values[result.index()] = Some(value));
         }
-        graph
-            .outputs()
-            .iter()
-            .enumerate()
-            .for_each(|(position, output)| planner.give(operand(&values, output), position));
+        planner.give(graph.outputs().iter().map(|output| operand(&values, output)).collect(), in_place);
         let (homes, bytes) = memory::assign(&planner.steps, &planner.buffers);
         Ok(Self { steps: planner.steps, homes, bytes })
     }
@@ -90,7 +94,7 @@ impl Planner {
             Op::Nested(op) => match op.form {
                 Form::Fusion => self.fusion(op.body(), args)?,
                 Form::Scan(scan) => {
-                    let (body, args) = (Plan::new(op.body())?, args.into_iter().map(|arg| self.dense(arg)).collect());
+                    let (body, args) = (Plan::new(op)?, args.into_iter().map(|arg| self.dense(arg)).collect());
                     let carries: usize =
                         types[..scan.carries].iter().map(|ty| ty.bytes().next_multiple_of(ALIGNMENT)).sum();
                     types.push(TensorType::new(DType::U8, &[body.bytes + carries]));
@@ -136,12 +140,39 @@ impl Planner {
         Operand { buffer: Some(self.buffers.len() - 1), layout: views::dense(ty) }
     }
 
-    /// Makes `x` an output: in place if it is the whole of a buffer that has no home yet.
-    fn give(&mut self, x: Operand, position: usize) {
-        let whole = x
-            .buffer
-            .filter(|&buffer| x.layout.is_contiguous() && self.buffers[buffer] == (x.layout.ty().bytes(), None));
-        let buffer = whole.or_else(|| self.copy(x).buffer).expect("a copy is in a buffer");
-        self.buffers[buffer].1 = Some(Home::Output(position));
+    /// Makes these the outputs, each without a copy if it can be. The first `in_place` lie where as many inputs do.
+    fn give(&mut self, mut outputs: Vec<Operand>, in_place: usize) {
+        // Whatever else reads an input must do so before it is overwritten.
+        for x in &mut outputs[..in_place] {
+            if x.buffer.is_some_and(|buffer| self.buffers[buffer].1.is_some()) {
+                *x = self.copy(x.clone());
+            }
+        }
+        for (position, x) in outputs.into_iter().enumerate().rev() {
+            let is_whole =
+                |&buffer: &usize| x.layout.is_contiguous() && self.buffers[buffer] == (x.layout.ty().bytes(), None);
+            let direct = x
+                .buffer
+                .filter(is_whole)
+                .filter(|&buffer| position >= in_place || self.may_overwrite(buffer, position));
+            let buffer = direct.or_else(|| self.copy(x).buffer).expect("a copy is in a buffer");
+            self.buffers[buffer].1 = Some(Home::Output(position));
+        }
+    }
+
+    /// Whether `buffer` can be written where the buffer `input` is, without spoiling a read of that.
+    fn may_overwrite(&self, buffer: usize, input: usize) -> bool {
+        let is_read = |arg: &&Operand| arg.buffer == Some(input);
+        let mut steps = self.steps.iter().skip_while(|step| !step.results.contains(&buffer));
+        let writer = steps.next().expect("a buffer without a home is a result");
+        let factors = if matches!(writer.kernel, Kernel::ProductRows(_)) { 2 } else { 0 };
+        let (elementwise, factors) = writer.args.split_at(writer.args.len() - factors);
+        let in_step = |arg: &Operand| {
+            self.written_last.contains(&buffer)
+                && arg.layout.is_contiguous()
+                && arg.layout.ty().bytes() == self.buffers[input].0
+        };
+        elementwise.iter().filter(is_read).all(in_step)
+            && !factors.iter().chain(steps.flat_map(|step| &step.args)).any(|arg| is_read(&arg))
     }
 }

@@ -42,7 +42,8 @@ impl Plan {
             }
             for (&buffer, ty) in step.results.iter().zip(&step.types) {
                 let (base, offset) = place(buffer);
-                // SAFETY: a result is never in an input, and it overlaps no other buffer that this step uses.
+                // SAFETY: a result overlaps no other buffer that this step uses, but for one that a row program has read by
+                // the time it writes there.
                 results.push(unsafe { Output::within(base, offset, ty) });
             }
             step.run(&args, &mut results)?;

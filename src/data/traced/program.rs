@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::loose::Loose;
 use crate::api::jit::{Jit, jit};
+use crate::api::like::entries;
 use crate::api::vmap;
-use crate::base::{DType, Result};
+use crate::base::{DType, Error, ErrorKind, OrRaise, Result, raise};
 use crate::random::Key;
-use crate::tensor::{Tensor, TensorGroup};
+use crate::tensor::{Tensor, TensorGroup, record};
 
 /// One stage. Its closure has a `Jit` of its own, which keeps the trace for every program and stack size that uses it.
 #[derive(Clone)]
@@ -79,15 +80,16 @@ fn run(steps: &[Step], request: Request) -> Response {
     let (mut kept, mut alive) = (vec![None; steps.len()], None::<Tensor>);
     for number in range {
         match &steps[number] {
-            Step::Map(f) => values = each(stacked, &values, |x| f.call(x.clone())),
+            Step::Map(f) => values = each(stacked, alive.is_some(), &values, |x| f.call(x.clone())),
             Step::Random(_, f) => {
                 let Randomness { keys, indices, .. } = randomness.as_ref().expect("a random step is given keys");
                 let key = keys[number].as_ref().expect("a random step is given keys");
-                values =
-                    each(stacked, &(values, indices.clone()), |(x, index)| f.call((x.clone(), key.fold_in(index))));
+                values = each(stacked, alive.is_some(), &(values, indices.clone()), |(x, index)| {
+                    f.call((x.clone(), key.fold_in(index)))
+                });
             }
             Step::Filter(keep) => {
-                let mask = each(stacked, &values, |x| keep.call(x.clone()));
+                let mask = each(stacked, alive.is_some(), &values, |x| keep.call(x.clone()));
                 let before = alive.take().unwrap_or_else(|| Tensor::ones(mask.shape(), DType::Bool));
                 if let Some(Randomness { indices, dropped, .. }) = randomness.as_mut().filter(|_| stacked) {
                     // Later steps number only what reaches them, as they would if they were not fused with this one.
@@ -102,6 +104,15 @@ fn run(steps: &[Step], request: Request) -> Response {
     Response { values, kept }
 }
 
-fn each<X: TensorGroup, Y: TensorGroup>(stacked: bool, x: &X, f: impl Fn(&X) -> Y) -> Y {
-    if stacked { vmap(f, x) } else { f(x) }
+/// A stack holds padding and, after a filter, dropped elements. If running `f` on those could be noticed, this fails, and
+/// the elements are then run one at a time.
+fn each<X: TensorGroup, Y: TensorGroup>(stacked: bool, filtered: bool, x: &X, f: impl Fn(&X) -> Y) -> Y {
+    if !stacked {
+        return f(x);
+    }
+    let graph = record(&entries("map", x).or_raise().1, |entry| f(&x.with_tensors(entry)).tensors()).graph;
+    if graph.has_effects() || (filtered && graph.may_never_end()) {
+        raise(Error::new(ErrorKind::Trace, "this stage must see each element alone"));
+    }
+    vmap(f, x)
 }

@@ -14,13 +14,14 @@ pub(crate) struct RowBuilder {
     size: [usize; 2],
     instructions: Vec<Instruction>,
     totals: Vec<Total>,
+    late_outputs: Vec<usize>,
 }
 
 impl RowBuilder {
     /// A program over a space that is not empty. Without row-wise ops, long rows are cut, so one row will do.
     pub fn new(rows: usize, columns: usize) -> Self {
         assert!(rows > 0 && columns > 0, "a fused program needs elements");
-        Self { size: [rows, columns], instructions: Vec::new(), totals: Vec::new() }
+        Self { size: [rows, columns], instructions: Vec::new(), totals: Vec::new(), late_outputs: Vec::new() }
     }
 
     pub fn extent(&self, value: Value) -> Extent {
@@ -114,8 +115,15 @@ impl RowBuilder {
         self.push(Op::Store(output), &[x], self.dtype(x), self.extent(x));
     }
 
+    /// Stores all of `x` after every load that comes before this, tile by tile. So the output may be where an input is
+    /// that is only read at the same places.
+    pub fn store_last(&mut self, x: Value, output: usize) {
+        self.store(x, Extent::FULL, output);
+        self.late_outputs.push(output);
+    }
+
     pub fn finish(self) -> RowProgram {
-        RowProgram::new(self.size, self.instructions, self.totals)
+        RowProgram::new(self.size, self.instructions, self.totals, &self.late_outputs)
     }
 
     fn push(&mut self, op: Op, args: &[Value], dtype: DType, extent: Extent) -> Value {

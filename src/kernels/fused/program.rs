@@ -52,8 +52,13 @@ pub(super) struct Run<'a> {
 unsafe impl Sync for Run<'_> {}
 
 impl RowProgram {
-    pub(super) fn new(size: [usize; 2], instructions: Vec<Instruction>, totals: Vec<Total>) -> Self {
-        let ([rows, columns], schedule) = (size, Schedule::new(&instructions));
+    pub(super) fn new(
+        size: [usize; 2],
+        instructions: Vec<Instruction>,
+        totals: Vec<Total>,
+        late_outputs: &[usize],
+    ) -> Self {
+        let ([rows, columns], schedule) = (size, Schedule::new(&instructions, late_outputs));
         let body = || schedule.body.iter().map(|&index| &instructions[index]);
         let whole_rows = body().any(|step| matches!(step.op, Op::Rows(_)));
         let element_size = instructions.iter().map(|step| step.dtype.size()).max().unwrap_or(1);

@@ -30,7 +30,8 @@ pub(super) struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(instructions: &[Instruction]) -> Self {
+    /// Values for `late_outputs` are not computed straight into them.
+    pub fn new(instructions: &[Instruction], late_outputs: &[usize]) -> Self {
         let last_uses = last_uses(instructions);
         let mut homes = vec![Home::Nowhere; instructions.len()];
         let (mut setup, mut body) = (Vec::new(), Vec::new());
@@ -44,7 +45,7 @@ impl Schedule {
             if let (&Op::Store(output), Extent::FULL) = (op, *extent) {
                 let made = args[0].0;
                 let is_computed = !matches!(instructions[made].op, Op::Load(_) | Op::Product | Op::Second);
-                if is_computed && !is_fixed[made] && homes[made] == Home::Nowhere {
+                if is_computed && !late_outputs.contains(&output) && !is_fixed[made] && homes[made] == Home::Nowhere {
                     homes[made] = Home::Output(output);
                     continue;
                 }

@@ -114,8 +114,8 @@ pub trait TensorGroup: Clone + Send + Sync + 'static {
     }
 
     /// This group with `f` applied to each path and tensor, or the first error.
-    fn try_map_named<E>(&self, mut f: impl FnMut(&str, &Tensor) -> Result<Tensor, E>) -> Result<Self, E> {
-        let tensors: Result<Vec<_>, E> = self.named_tensors().iter().map(|(path, tensor)| f(path, tensor)).collect();
+    fn try_map_named(&self, mut f: impl FnMut(&str, &Tensor) -> Result<Tensor>) -> Result<Self> {
+        let tensors: Result<Vec<_>> = self.named_tensors().iter().map(|(path, tensor)| f(path, tensor)).collect();
         Ok(self.with_tensors(tensors?))
     }
 }

@@ -13,11 +13,11 @@ static NOTED: Mutex<Vec<i64>> = Mutex::new(Vec::new());
 struct Scale;
 
 impl Handler for Scale {
-    fn call(frame: &Frame) -> Result<(), String> {
+    fn call(frame: &Frame) -> xla_shim::Result<()> {
         let (x, y, n) = (frame.arguments()[0], frame.results()[0], frame.integer("n").unwrap());
         assert_eq!((x.element(), x.dims(), frame.integer("absent")), (Some(ElementType::F32), y.dims(), None));
         match n {
-            -1 => return Err("refused \0 politely".into()),
+            -1 => return Err(xla_shim::Error::new(xla_shim::ErrorKind::Failed, "refused \0 politely")),
             -2 => panic!("fell over"),
             100.. => NOTED.lock().unwrap().push(n),
             _ => {}
