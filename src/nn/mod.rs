@@ -2,7 +2,7 @@
 //!
 //! A layer is a plain struct that derives [`TensorGroup`](crate::TensorGroup), and so is a model made of layers. New
 //! layers are `F32`; [`map_tensors`](crate::TensorGroup::map_tensors) with a `cast` converts one. Activations are
-//! methods of [`Tensor`](crate::Tensor).
+//! methods of [`Tensor`].
 //!
 //! ```
 //! use tracewright::nn::{self, Linear};

@@ -7,7 +7,7 @@ use super::Device;
 use super::sealed::{Destination, Target};
 use crate::base::shape::MAX_RANK;
 use crate::base::{self, OrRaise, Placement, Result, ensure, misuse};
-use crate::tensor::TensorGroup;
+use tracewright_macros::TensorGroup;
 
 /// A grid of devices with named axes.
 ///

@@ -10,6 +10,7 @@ use crate::ops::{Place, Primitive};
 use crate::runtime;
 use crate::tensor::{Tensor, TensorGroup};
 pub use mesh::{Mesh, Sharding};
+use tracewright_macros::TensorGroup;
 
 /// The devices that programs can run on. This loads the plugin. XLA's CPU plugin offers four, unless
 /// `TRACEWRIGHT_CPU_DEVICES` says otherwise.

@@ -21,7 +21,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// The value in a column, given by name or position, or `None` if the cell is [missing](Csv::missing).
+    /// The value in a column, given by name or position, or `None` if the cell is [missing](crate::data::Csv::missing).
     ///
     /// # Errors
     /// If there is no such column, or the cell does not parse as a `T`. The message names the file, line and column.
