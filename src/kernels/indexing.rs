@@ -38,6 +38,22 @@ impl<'a> Picks<'a> {
         }
     }
 
+    /// The offsets of the picks from number `first` on. `starts` gives those of the batch entries, from the one it is in.
+    #[inline(always)]
+    fn offsets(&self, first: usize, mut starts: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
+        let (mut pick, mut left, mut start) = (first, self.per_batch - first % self.per_batch, starts.next());
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                if left == 0 {
+                    (left, start) = (self.per_batch, starts.next());
+                }
+                (pick, left) = (pick + 1, left - 1);
+                Some(start? + self.offset(pick - 1))
+            },
+        )
+    }
+
     #[inline(always)]
     fn offset(&self, pick: usize) -> usize {
         let along = |index: i64, size: usize, stride: usize| (index.max(0) as usize).min(size - 1) * stride;
@@ -60,24 +76,17 @@ pub(crate) fn gather(x: &Array, indices: &Array, batch: usize, out: &mut Output)
 
 fn gather_slices<T: Plain>(x: &[T], batches: &Layout<1>, picks: &Picks, slice: &Layout<1>, out: &mut [T]) {
     let dense = slice.axes.iter().all(|axis| axis.strides == [1]) && slice.axes.len() <= 1;
-    parallel::for_each_rows(out, picks.width, picks.width + 4, |mut pick, mut out| {
-        let mut left = picks.per_batch - pick % picks.per_batch;
-        for [start] in batches.walk(pick / picks.per_batch) {
-            let Some(part) = out.split_off_mut(..out.len().min(left * picks.width)).filter(|part| !part.is_empty())
-            else {
-                break;
-            };
-            let sources = (pick..).map(|pick| &x[start + picks.offset(pick)..]);
-            if picks.width == 1 {
-                part.iter_mut().zip(sources).for_each(|(slot, source)| *slot = source[0]);
-            } else if dense {
-                part.chunks_mut(picks.width).zip(sources).for_each(|(row, source)| copy_run(source, row));
-            } else {
-                for (row, source) in part.chunks_mut(picks.width).zip(sources) {
-                    row.iter_mut().zip(slice.walk(0)).for_each(|(slot, [at])| *slot = source[at]);
-                }
+    parallel::for_each_rows(out, picks.width, picks.width + 4, |first, out| {
+        let starts = batches.walk(first / picks.per_batch).map(|[start]| start);
+        let sources = picks.offsets(first, starts).map(|offset| &x[offset..]);
+        if picks.width == 1 {
+            out.iter_mut().zip(sources).for_each(|(slot, source)| *slot = source[0]);
+        } else if dense {
+            out.chunks_mut(picks.width).zip(sources).for_each(|(row, source)| copy_run(source, row));
+        } else {
+            for (row, source) in out.chunks_mut(picks.width).zip(sources) {
+                row.iter_mut().zip(slice.walk(0)).for_each(|(slot, [at])| *slot = source[at]);
             }
-            (pick, left) = (pick + left, picks.per_batch);
         }
     });
 }
@@ -108,31 +117,47 @@ pub(crate) fn scatter(
     });
 }
 
-/// Writes the updates of one batch entry, which start at a pick.
-type Write<T> = fn(&Picks, usize, &[T], &mut [T]);
+/// Writes the updates, which start at a pick, of some batch entries of so many elements.
+type Write<T> = fn(&Picks, usize, usize, &[T], &mut [T]);
 
 fn for_each_entry<T: Plain>(picks: &Picks, updates: &Array, entry: usize, out: &mut Output, write: Write<T>) {
     let updates = contiguous(updates);
     let (updates, per_entry) = (updates.data::<T>(), picks.per_batch * picks.width);
-    parallel::for_each_rows(out.data_mut(), entry, 2 * per_entry, |first, out| {
-        for (out, batch) in out.chunks_mut(entry).zip(first..) {
-            write(picks, batch * picks.per_batch, &updates[batch * per_entry..][..per_entry], out);
-        }
-    });
-}
-
-fn replace<T: Plain>(picks: &Picks, first: usize, updates: &[T], out: &mut [T]) {
-    for (update, pick) in updates.chunks(picks.width).zip(first..) {
-        copy_run(update, &mut out[picks.offset(pick)..][..picks.width]);
+    if per_entry > 0 {
+        parallel::for_each_rows(out.data_mut(), entry, 2 * per_entry, |first, out| {
+            write(
+                picks,
+                first * picks.per_batch,
+                entry,
+                &updates[first * per_entry..][..out.len() / entry * per_entry],
+                out,
+            );
+        });
     }
 }
 
-fn combine<F: Fold, T: Number>(picks: &Picks, first: usize, updates: &[T], out: &mut [T]) {
+fn replace<T: Plain>(picks: &Picks, first: usize, entry: usize, updates: &[T], out: &mut [T]) {
+    let offsets = picks.offsets(first, (0..).step_by(entry));
+    if picks.width == 1 {
+        updates.iter().zip(offsets).for_each(|(&update, at)| out[at] = update);
+    } else {
+        updates
+            .chunks(picks.width)
+            .zip(offsets)
+            .for_each(|(update, at)| copy_run(update, &mut out[at..][..picks.width]));
+    }
+}
+
+fn combine<F: Fold, T: Number>(picks: &Picks, first: usize, entry: usize, updates: &[T], out: &mut [T]) {
+    let offsets = picks.offsets(first, (0..).step_by(entry));
+    if picks.width == 1 {
+        return updates.iter().zip(offsets).for_each(|(&update, at)| out[at] = F::combine(out[at], update));
+    }
     simd::wide_for::<T, _>(
         #[inline(always)]
         || {
-            for (update, pick) in updates.chunks(picks.width).zip(first..) {
-                lanes::accumulate::<F, T>(&mut out[picks.offset(pick)..][..picks.width], update);
+            for (update, at) in updates.chunks(picks.width).zip(offsets) {
+                lanes::accumulate::<F, T>(&mut out[at..][..picks.width], update);
             }
         },
     );

@@ -108,7 +108,7 @@ pub(super) fn accumulate<F: Fold, T: Number>(totals: &mut [T], row: &[T]) {
 
 /// Stops the compiler from vectorising across groups, which takes shuffles, instead of within them.
 #[inline(always)]
-fn keep_loop_as_written() {
+pub(super) fn keep_loop_as_written() {
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
     // SAFETY: there is no instruction.
     unsafe {

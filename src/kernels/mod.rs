@@ -19,6 +19,7 @@ mod number;
 mod order;
 pub(crate) mod parallel;
 mod pooling;
+mod prefetch;
 mod product;
 mod reduce;
 mod rows;

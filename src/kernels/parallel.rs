@@ -121,6 +121,10 @@ impl<'a, T> Disjoint<'a, T> {
         Self { start: data.as_mut_ptr(), len: data.len(), borrow: PhantomData }
     }
 
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     /// For tasks whose elements are not one run.
     pub fn start(&self) -> *mut T {
         self.start

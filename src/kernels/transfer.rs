@@ -1,5 +1,6 @@
 //! Copying between two strided layouts: the loop under all data movement.
 
+use super::lanes::keep_loop_as_written;
 use super::layout::{Axis, Layout};
 use super::number::with_bits;
 use super::parallel::{self, Disjoint, GRAIN};
@@ -9,7 +10,10 @@ use crate::base::{DType, Plain};
 /// The side of the squares that a transposition moves at once.
 const TILE: usize = 8;
 
-/// A stride of -1.
+/// Longer runs are worth a library call each.
+const SHORT_RUN: usize = 128;
+
+/// The stride of a reversed axis.
 const BACKWARDS: usize = 1usize.wrapping_neg();
 
 /// Where elements lie in a run of bytes. Both fields count elements.
@@ -37,7 +41,11 @@ pub(super) fn transfer(dtype: DType, shape: &[usize], source: &[u8], from: Place
 /// Splits the copy into planes of two axes, and those into pieces for threads.
 fn copy_all<T: Plain>(mut outer: Layout<2>, start: [usize; 2], source: &[T], target: &mut [T]) {
     let columns = outer.pop();
-    let dense_in_source = outer.axes.iter().position(|axis| axis.strides[0] == 1).filter(|_| columns.strides[0] > 1);
+    let dense_in_source = outer
+        .axes
+        .iter()
+        .position(|axis| axis.strides[0] == 1)
+        .filter(|_| !matches!(columns.strides[0], 0 | 1 | BACKWARDS));
     let rows = match dense_in_source {
         Some(axis) => outer.axes.remove(axis),
         None => outer.pop(),
@@ -92,6 +100,14 @@ unsafe fn copy_plane<T: Plain>(rows: Axis<2>, columns: Axis<2>, at: [usize; 2], 
     simd::wide(
         #[inline(always)]
         || match (rows.strides[0], columns.strides) {
+            (_, [1, 1]) if (TILE..=SHORT_RUN).contains(&columns.size) => {
+                // SAFETY: the caller's promise.
+                unsafe { copy_in_groups::<T, false>(rows, columns.size, at, source, target) }
+            }
+            (_, [BACKWARDS, 1]) if columns.size >= TILE => {
+                // SAFETY: the caller's promise.
+                unsafe { copy_in_groups::<T, true>(rows, columns.size, at, source, target) }
+            }
             (_, [1, 1]) => {
                 for row in 0..rows.size {
                     let [from, to] = rows.advance(at, row);
@@ -102,15 +118,6 @@ unsafe fn copy_plane<T: Plain>(rows: Axis<2>, columns: Axis<2>, at: [usize; 2], 
                 for row in 0..rows.size {
                     let [from, to] = rows.advance(at, row);
                     fill_run(source[from], place(to, columns.size));
-                }
-            }
-            (_, [BACKWARDS, 1]) => {
-                for row in 0..rows.size {
-                    let [from, to] = rows.advance(at, row);
-                    let run = &source[from + 1 - columns.size..=from];
-                    for (slot, &value) in place(to, columns.size).iter_mut().zip(run.iter().rev()) {
-                        *slot = value;
-                    }
                 }
             }
             (1, [_, 1]) => {
@@ -133,6 +140,42 @@ unsafe fn copy_plane<T: Plain>(rows: Axis<2>, columns: Axis<2>, at: [usize; 2], 
             _ => one_by_one(at, rows.size, columns.size),
         },
     );
+}
+
+/// Copies rows of `width >= TILE` elements, `TILE` at a time. The last group may overlap the one before.
+///
+/// # Safety
+/// As for `copy_plane`.
+#[inline(always)]
+unsafe fn copy_in_groups<T: Plain, const REVERSED: bool>(
+    rows: Axis<2>,
+    width: usize,
+    at: [usize; 2],
+    source: &[T],
+    target: &Disjoint<T>,
+) {
+    let (last, before) = (width - TILE, if REVERSED { width - 1 } else { 0 });
+    for [from, to] in [at, rows.advance(at, rows.size.saturating_sub(1))].into_iter().take(rows.size) {
+        assert!(source[from - before..].len() >= width && target.len().saturating_sub(to) >= width);
+    }
+    for row in 0..rows.size {
+        let [from, to] = rows.advance(at, row);
+        // SAFETY: the row lies between the two that were checked, and every group is within the row.
+        unsafe {
+            let (from, to, mut column) = (source.as_ptr().add(from - before), target.start().add(to), 0);
+            let copy = |column: usize| {
+                let group = from.add(if REVERSED { last - column } else { column }).cast::<[T; TILE]>().read();
+                *to.add(column).cast() =
+                    if REVERSED { std::array::from_fn(|lane| group[TILE - 1 - lane]) } else { group };
+            };
+            while column < last {
+                copy(column);
+                column += TILE;
+                keep_loop_as_written();
+            }
+            copy(last);
+        }
+    }
 }
 
 /// Visits a run of `len` elements in fixed-size moves, of which the last may overlap the one before. For short runs

@@ -7,7 +7,7 @@ use super::{Kernel, Operand};
 use crate::base::{Array, DType, Dims, Result, shape};
 use crate::ir::{Graph, Node, Op};
 use crate::kernels::{Arithmetic, Extent, RowBuilder, RowValue};
-use crate::ops::{Binary, Class, Id, Normalize, NormalizeTangent, Reduce, Softmax};
+use crate::ops::{Binary, Class, Id, Normalize, NormalizeTangent, Reduce, Softmax, Unary};
 use crate::passes::Folding;
 
 /// From this many elements on, a transposed operand is copied before it is read.
@@ -124,8 +124,8 @@ impl Writer<'_> {
         let args: SmallVec<[RowValue; 3]> = node.args.iter().map(|&arg| self.read(arg)).collect();
         let (extent, builder, dtype) = (self.extent(node.args[0]), &mut self.builder, self.body.ty(result).dtype);
         let computed = match folding {
-            Folding::Elementwise => match op.downcast().and_then(arithmetic).filter(|_| dtype == DType::F32) {
-                Some(arithmetic) => builder.arithmetic(arithmetic, args[0], args[1]),
+            Folding::Elementwise => match arithmetic(&node.op).filter(|_| matches!(dtype, DType::F32 | DType::F64)) {
+                Some(arithmetic) => builder.arithmetic(arithmetic, &args),
                 None => {
                     let dtypes = [0, args.len() - 1].map(|index| builder.dtype(args[index]));
                     builder.map(op.kernel(&dtypes).expect("an elementwise op has a kernel"), &args, dtype)
@@ -201,14 +201,19 @@ impl Writer<'_> {
     }
 }
 
-fn arithmetic(op: &Binary) -> Option<Arithmetic> {
-    match op {
-        Binary::Add => Some(Arithmetic::Add),
-        Binary::Sub => Some(Arithmetic::Sub),
-        Binary::Mul => Some(Arithmetic::Mul),
-        Binary::Div => Some(Arithmetic::Div),
-        _ => None,
-    }
+fn arithmetic(op: &Op) -> Option<Arithmetic> {
+    Some(match (op.downcast(), op.downcast()) {
+        (Some(Binary::Add), _) => Arithmetic::Add,
+        (Some(Binary::Sub), _) => Arithmetic::Sub,
+        (Some(Binary::Mul), _) => Arithmetic::Mul,
+        (Some(Binary::Div), _) => Arithmetic::Div,
+        (_, Some(Unary::Neg)) => Arithmetic::Neg,
+        (_, Some(Unary::Abs)) => Arithmetic::Abs,
+        (_, Some(Unary::Sqrt)) => Arithmetic::Sqrt,
+        (_, Some(Unary::Rsqrt)) => Arithmetic::Rsqrt,
+        (_, Some(Unary::Relu)) => Arithmetic::Relu,
+        _ => return None,
+    })
 }
 
 /// `layout` with last axes that make up exactly `columns`, if strides can express that.

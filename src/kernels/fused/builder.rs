@@ -8,7 +8,7 @@ use crate::base::{Array, DType};
 use crate::kernels::rows::RowFunction;
 use crate::kernels::{Kernel, Reduction};
 
-const SHORT_ROW: usize = 32;
+const SHORT_ROW: usize = 64;
 
 pub(crate) struct RowBuilder {
     size: [usize; 2],
@@ -51,19 +51,20 @@ impl RowBuilder {
 
     /// An elementwise kernel of one to three operands, whose results are of `dtype`.
     pub fn map(&mut self, kernel: Kernel, args: &[Value], dtype: DType) -> Value {
-        let extent = args.iter().fold(Extent::SCALAR, |extent, &arg| extent.union(self.extent(arg)));
+        let extent = self.joint_extent(args);
         let args: Vec<Value> = args.iter().map(|&arg| self.expand(arg, extent)).collect();
         self.push(Op::Map(kernel), &args, dtype, extent)
     }
 
-    /// Like `map` on `f32` operands, but broadcasts them without copies.
-    pub fn arithmetic(&mut self, op: Arithmetic, a: Value, b: Value) -> Value {
-        assert!([a, b].map(|arg| self.dtype(arg)) == [DType::F32; 2]);
-        let extent = self.extent(a).union(self.extent(b));
+    /// Like `map` on `f32` or `f64` operands, but broadcasts them without copies and keeps results in registers.
+    pub fn arithmetic(&mut self, op: Arithmetic, args: &[Value]) -> Value {
+        let (dtype, extent) = (self.dtype(args[0]), self.joint_extent(args));
+        assert!(is_wide_float(dtype) && args.iter().all(|&arg| self.dtype(arg) == dtype));
         // Short rows would leave vectors partly empty, while repeating them down a tile is done only once.
         let is_short = self.size[1] < SHORT_ROW;
-        let args = [a, b].map(|arg| if is_short && self.extent(arg).columns { self.expand(arg, extent) } else { arg });
-        self.push(Op::Arithmetic(op), &args, DType::F32, extent)
+        let filled = |&arg: &Value| if is_short && self.extent(arg).columns { self.expand(arg, extent) } else { arg };
+        let args: Vec<Value> = args.iter().map(filled).collect();
+        self.push(Op::Arithmetic(op), &args, dtype, extent)
     }
 
     /// Combines each row. This and all that follow, up to `store`, take `f32` or `f64`.
@@ -129,6 +130,10 @@ impl RowBuilder {
     fn push(&mut self, op: Op, args: &[Value], dtype: DType, extent: Extent) -> Value {
         self.instructions.push(Instruction { op, args: args.into(), dtype, extent: self.widest(extent) });
         Value(self.instructions.len() - 1)
+    }
+
+    fn joint_extent(&self, args: &[Value]) -> Extent {
+        args.iter().fold(Extent::SCALAR, |extent, &arg| extent.union(self.extent(arg)))
     }
 
     /// Along an axis of size 1 there is nothing to broadcast, so all values count as varying there.

@@ -6,14 +6,16 @@ use std::{ptr, slice};
 use bytemuck::cast_slice_mut;
 use smallvec::SmallVec;
 
-use super::arithmetic::{self, Operand};
+use super::chain::{self, Action, Link};
 use super::instruction::{Instruction, Op};
 use super::program::Run;
 use super::schedule::Home;
-use super::{RowProgram, Value};
+use super::{Extent, RowProgram, Value, sums};
 use crate::base::DType;
 use crate::kernels::Reduction;
 use crate::kernels::number::{with_bits, with_float};
+use crate::kernels::prefetch::Upcoming;
+use crate::kernels::product::Consumer;
 use crate::kernels::rows::RowFunction;
 use crate::kernels::scratch::Scratch;
 use crate::kernels::transfer::copy_matrix;
@@ -47,6 +49,8 @@ pub(super) struct Machine<'a> {
     views: SmallVec<[View; 32]>,
     /// By instruction: all that a load reads.
     sources: SmallVec<[&'a [u8]; 32]>,
+    /// Room for the links of a chain.
+    links: SmallVec<[Link; 32]>,
     buffers: *mut u8,
     buffer_bytes: usize,
     _memory: Scratch<u8>,
@@ -66,7 +70,19 @@ impl<'a> Machine<'a> {
             _ => &[],
         };
         let (sources, buffers) = (program.instructions.iter().map(source).collect(), memory.as_mut_ptr());
-        Self { program, run, views, sources, buffers, buffer_bytes, _memory: memory, product: None, prepared: 0..0 }
+        let links = SmallVec::new();
+        Self {
+            program,
+            run,
+            views,
+            sources,
+            links,
+            buffers,
+            buffer_bytes,
+            _memory: memory,
+            product: None,
+            prepared: 0..0,
+        }
     }
 
     /// Runs the program on a rectangle, of which `product` is a view.
@@ -105,14 +121,7 @@ impl<'a> Machine<'a> {
         let program = self.program;
         let step @ &Instruction { ref op, ref args, dtype, extent } = &program.instructions[index];
         let size @ [height, width] = extent.of([tile.rows.len(), tile.columns.len()]);
-        let out = match program.schedule.homes[index] {
-            Home::Buffer(buffer) => {
-                View { start: self.buffers.wrapping_add(buffer * self.buffer_bytes), stride: width }
-            }
-            Home::Output(output) => self.output(output, step, tile),
-            Home::Nowhere => self.views[index],
-        };
-        self.views[index] = out;
+        let out = self.place(index, tile);
         // SAFETY: each view is valid for its value's part of the tile, and no result overlaps an operand.
         unsafe {
             match op {
@@ -144,19 +153,7 @@ impl<'a> Machine<'a> {
                         kernel(&blocks[..args.len()], &mut *out.line(line, len, dtype));
                     }
                 }
-                Op::Arithmetic(op) => {
-                    let operand = |arg: Value| {
-                        let (view, of) = (self.views[arg.0], program.instructions[arg.0].extent);
-                        let stride = if of.rows { view.stride } else { 0 };
-                        Operand {
-                            start: view.start.cast(),
-                            stride,
-                            repeats: !of.columns && (extent.columns || of != extent),
-                        }
-                    };
-                    let out = Operand { start: out.start.cast(), stride: out.stride, repeats: false };
-                    arithmetic::compute(*op, [operand(args[0]), operand(args[1]), out], size);
-                }
+                Op::Arithmetic(_) => self.chain(index, tile, size),
                 Op::Rows(function) => {
                     let bytes = |value: Value| {
                         let [rows, columns] = program.instructions[value.0].extent.of([height, tile.columns.len()]);
@@ -173,6 +170,45 @@ impl<'a> Machine<'a> {
                 }
                 Op::Add(total) if is_first(step, tile) => self.add(*total, self.views[args[0].0], tile, size),
                 Op::Add(_) => {}
+            }
+        }
+    }
+
+    /// Points an instruction's view at where its result goes.
+    #[inline]
+    fn place(&mut self, index: usize, tile: &Tile) -> View {
+        let step = &self.program.instructions[index];
+        self.views[index] = match self.program.schedule.homes[index] {
+            Home::Buffer(buffer) => {
+                let [_, stride] = step.extent.of([1, tile.columns.len()]);
+                View { start: self.buffers.wrapping_add(buffer * self.buffer_bytes), stride }
+            }
+            Home::Output(output) => self.output(output, step, tile),
+            Home::Nowhere => self.views[index],
+        };
+        self.views[index]
+    }
+
+    /// Runs the chain that ends with instruction `last`.
+    unsafe fn chain(&mut self, last: usize, tile: &Tile, size: [usize; 2]) {
+        let program = self.program;
+        let Instruction { dtype, extent, .. } = program.instructions[last];
+        self.links.clear();
+        for &(action, value) in &program.schedule.chains[last] {
+            let mut link = Link { action, repeats: true, start: ptr::null_mut(), stride: 0 };
+            if let Some(Value(index)) = value {
+                let view = if let Action::Store = action { self.place(index, tile) } else { self.views[index] };
+                let of = program.instructions[index].extent;
+                link.repeats = !of.columns && (extent.columns || of != extent);
+                (link.start, link.stride) = (view.start, if of.rows || of == extent { view.stride } else { 0 });
+            }
+            self.links.push(link);
+        }
+        // SAFETY: the caller's promise for the views, and `with_vector` checks the CPU.
+        unsafe {
+            match dtype {
+                DType::F32 => with_vector!(f32, V => chain::run::<V>(&self.links, size)),
+                _ => with_vector!(f64, V => chain::run::<V>(&self.links, size)),
             }
         }
     }
@@ -216,10 +252,10 @@ impl<'a> Machine<'a> {
         unsafe {
             if total.per_column {
                 let offset = tile.task % self.run.tasks_down * self.program.size[1] + tile.columns.start;
-                let sums = subtotals.add(offset * total.dtype.size());
+                let first = subtotals.add(offset * total.dtype.size());
                 macro_rules! add_rows {
                     ($T:ident) => {
-                        with_vector!($T, V => arithmetic::add_rows::<V>(x.start.cast(), x.stride, height, slice::from_raw_parts_mut(sums.cast(), width)))
+                        with_vector!($T, V => sums::add_rows::<V>(x.start.cast(), x.stride, height, slice::from_raw_parts_mut(first.cast(), width)))
                     };
                 }
                 return if total.dtype == DType::F32 { add_rows!(f32) } else { add_rows!(f64) };
@@ -231,6 +267,29 @@ impl<'a> Machine<'a> {
                 *subtotals.cast::<T>().add(tile.task) += sum[0];
             });
         }
+    }
+}
+
+impl Consumer for Machine<'_> {
+    fn expect(&self, rows: &Range<usize>, columns: &Range<usize>, upcoming: &Upcoming) {
+        let (program, tile) = (self.program, Tile { task: 0, rows: rows.clone(), columns: columns.clone() });
+        for (index, step) in program.instructions.iter().enumerate().filter(|(_, step)| step.extent == Extent::FULL) {
+            let size = step.dtype.size();
+            let (start, stride) = match &step.op {
+                Op::Load(source) if let Some((offset, stride)) = source.in_place(rows, columns, false) => {
+                    (self.sources[index][offset * size..].as_ptr(), stride)
+                }
+                Op::Store(output) => (self.output(*output, step, &tile).start.cast_const(), program.size[1]),
+                _ => continue,
+            };
+            upcoming.add(start, rows.len(), columns.len() * size, stride * size);
+        }
+    }
+
+    unsafe fn consume(&mut self, task: usize, rows: Range<usize>, columns: Range<usize>, values: &[f32]) {
+        let view = View::of(values, columns.len());
+        // SAFETY: the caller's promise.
+        unsafe { self.run(task, rows, columns, Some(view)) };
     }
 }
 

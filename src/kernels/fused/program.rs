@@ -13,9 +13,10 @@ use crate::kernels::product::{self, Blocks};
 use crate::kernels::scratch::Scratch;
 use crate::kernels::{Reduction, reduce};
 
-/// What the buffers in use should fit in, and the bounds on the elements of a tile.
-const TILE_BYTES: usize = 24 << 10;
-const TILE: Range<usize> = 512..2048;
+/// What the buffers in use should fit in, and the bounds on the elements of a tile. Below those, interpreting the
+/// instructions costs more than leaving the first-level cache does.
+const TILE_BYTES: usize = 128 << 10;
+const TILE: Range<usize> = 2048..4096;
 
 /// The least work for a task, in the units of `Op::cost`.
 const TASK_WORK: usize = 50_000;
@@ -59,19 +60,14 @@ impl RowProgram {
         late_outputs: &[usize],
     ) -> Self {
         let ([rows, columns], schedule) = (size, Schedule::new(&instructions, late_outputs));
-        let body = || schedule.body.iter().map(|&index| &instructions[index]);
-        let whole_rows = body().any(|step| matches!(step.op, Op::Rows(_)));
+        let whole_rows = schedule.body.iter().any(|&index| matches!(instructions[index].op, Op::Rows(_)));
         let element_size = instructions.iter().map(|step| step.dtype.size()).max().unwrap_or(1);
         let wide = instructions.iter().zip(&schedule.homes).filter(|(step, _)| step.extent.columns);
         let buffers = wide.filter_map(|(_, home)| home.buffer()).collect::<std::collections::BTreeSet<_>>().len();
         let tile = (TILE_BYTES / (element_size * buffers.max(1))).clamp(TILE.start, TILE.end);
         let tile = (1 << tile.ilog2()).max(if whole_rows { columns } else { 0 }).min(rows * columns);
 
-        let cost = body()
-            .filter(|step| step.extent.columns || matches!(step.op, Op::Rows(_)))
-            .map(|step| step.op.cost())
-            .sum::<usize>()
-            + 1;
+        let cost = schedule.cost + 1;
         let work = (rows * columns).saturating_mul(cost);
         let elements = (work / MAX_TASKS).max(TASK_WORK).div_ceil(cost).clamp(tile, TASK_TILES * tile);
         let width = if rows * tile >= elements { tile } else { (elements / rows).next_multiple_of(tile) }.min(columns);
@@ -96,14 +92,7 @@ impl RowProgram {
             return self.run_on(Some(&whole), inputs, outputs);
         };
         self.with_run(inputs, outputs, blocks.tasks(), &|run| {
-            blocks.share(&|tasks| {
-                let mut machine = Machine::new(self, run);
-                blocks.compute(tasks, &mut |task, rows, columns, block| {
-                    let view = View::of(block, columns.len());
-                    // SAFETY: the view holds these rows and columns, which no other task has.
-                    unsafe { machine.run(task, rows, columns, Some(view)) };
-                });
-            });
+            blocks.share(&|tasks| blocks.compute(tasks, &mut Machine::new(self, run)));
         });
     }
 

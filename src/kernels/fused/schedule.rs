@@ -1,7 +1,9 @@
 //! Deciding when each instruction runs and where its result lives.
 
-use super::Extent;
+use super::chain::Action;
 use super::instruction::{Instruction, Op};
+use super::links::{group, links};
+use super::{Extent, Value};
 use crate::kernels::rows::RowFunction;
 
 /// Where an instruction puts its result.
@@ -25,6 +27,10 @@ pub(super) struct Schedule {
     pub setup: Vec<usize>,
     /// Those that run for every tile.
     pub body: Vec<usize>,
+    /// By instruction. Both lists have only the last instruction of a chain, which runs these links for all of it.
+    pub chains: Vec<Vec<(Action, Option<Value>)>>,
+    /// The work on one element, in the units of `Op::cost`.
+    pub cost: usize,
     pub homes: Vec<Home>,
     pub buffers: usize,
 }
@@ -32,7 +38,7 @@ pub(super) struct Schedule {
 impl Schedule {
     /// Values for `late_outputs` are not computed straight into them.
     pub fn new(instructions: &[Instruction], late_outputs: &[usize]) -> Self {
-        let last_uses = last_uses(instructions);
+        let is_needed = needed(instructions);
         let mut homes = vec![Home::Nowhere; instructions.len()];
         let (mut setup, mut body) = (Vec::new(), Vec::new());
         let mut is_fixed = vec![false; instructions.len()];
@@ -50,22 +56,38 @@ impl Schedule {
                     continue;
                 }
             }
-            if last_uses[index].is_some() {
+            if is_needed[index] {
                 (if is_fixed[index] { &mut setup } else { &mut body }).push(index);
             }
         }
 
-        let mut buffers = setup.len();
-        setup.iter().enumerate().for_each(|(buffer, &index)| homes[index] = Home::Buffer(buffer));
-        let mut free = Vec::new();
-        for &index in &body {
-            let Instruction { op, args, .. } = &instructions[index];
-            if homes[index] == Home::Nowhere && !op.is_effect() && !matches!(op, Op::Product) {
-                homes[index] = Home::Buffer(free.pop().unwrap_or(buffers));
-                buffers += usize::from(homes[index] == Home::Buffer(buffers));
+        let on_elements = |step: &&Instruction| step.extent.columns || matches!(step.op, Op::Rows(_));
+        let cost = body.iter().map(|&index| &instructions[index]).filter(on_elements).map(|step| step.op.cost()).sum();
+
+        let groups: Vec<Vec<usize>> =
+            setup.iter().map(|&index| vec![index]).chain(group(instructions, &body)).collect();
+        let args_of = |group: &[usize]| Vec::from_iter(group.iter().flat_map(|&index| &instructions[index].args));
+        let mut last_groups = vec![None; instructions.len()];
+        for (position, group) in groups.iter().enumerate() {
+            args_of(group).iter().for_each(|arg| last_groups[arg.0] = Some(position));
+        }
+        let (mut buffers, mut free, mut chains) = (0, Vec::new(), vec![Vec::new(); instructions.len()]);
+        for (position, group) in groups.iter().enumerate() {
+            let is_used_outside = |index: usize| last_groups[index] > Some(position) || homes[index] != Home::Nowhere;
+            let (last, links) = (group[group.len() - 1], links(instructions, group, is_used_outside));
+            for &index in group {
+                let is_stored = match &instructions[index].op {
+                    Op::Arithmetic(_) => links.iter().any(|link| link.1 == Some(Value(index))),
+                    op => !op.is_effect() && !matches!(op, Op::Product),
+                };
+                if is_stored && homes[index] == Home::Nowhere {
+                    homes[index] = Home::Buffer(free.pop().unwrap_or(buffers));
+                    buffers += usize::from(homes[index] == Home::Buffer(buffers));
+                }
             }
-            // Freed only now, because a kernel's result may not overlap its operands.
-            for arg in args.iter().filter(|arg| last_uses[arg.0] == Some(index) && !is_fixed[arg.0]) {
+            chains[last] = links;
+            // Freed only now, because a result may not overlap an operand.
+            for arg in args_of(group).iter().filter(|arg| last_groups[arg.0] == Some(position) && !is_fixed[arg.0]) {
                 if let Home::Buffer(buffer) = homes[arg.0]
                     && !free.contains(&buffer)
                 {
@@ -73,21 +95,20 @@ impl Schedule {
                 }
             }
         }
-        Self { setup, body, homes, buffers }
+        let body = groups[setup.len()..].iter().map(|group| group[group.len() - 1]).collect();
+        Self { setup, body, chains, cost, homes, buffers }
     }
 }
 
-/// For each instruction that an output needs, the last that uses its result, or else itself.
-fn last_uses(instructions: &[Instruction]) -> Vec<Option<usize>> {
-    let mut last_uses = vec![None; instructions.len()];
+/// For each instruction, whether an output needs it.
+fn needed(instructions: &[Instruction]) -> Vec<bool> {
+    let mut is_needed = vec![false; instructions.len()];
     for (index, Instruction { op, args, .. }) in instructions.iter().enumerate().rev() {
-        let has_used_second = matches!(op, Op::Rows(RowFunction::Normalize(_))) && last_uses[args[1].0].is_some();
-        if op.is_effect() || has_used_second {
-            last_uses[index].get_or_insert(index);
-        }
-        if last_uses[index].is_some() {
-            args.iter().for_each(|arg| _ = last_uses[arg.0].get_or_insert(index));
+        let has_used_second = matches!(op, Op::Rows(RowFunction::Normalize(_))) && is_needed[args[1].0];
+        is_needed[index] |= op.is_effect() || has_used_second;
+        if is_needed[index] {
+            args.iter().for_each(|arg| is_needed[arg.0] = true);
         }
     }
-    last_uses
+    is_needed
 }

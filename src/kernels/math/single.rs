@@ -121,7 +121,7 @@ pub(super) fn log(x: f32) -> f32 {
     if x > 0.0 { positive } else { not_positive }
 }
 
-/// Below 1 the polynomial of Cephes; above, the Chebyshev fit to erfc of Press and others.
+/// Below 1 the polynomial of Cephes; above, a minimax fit to the binary logarithm of erfc.
 #[inline(always)]
 pub(super) fn erf(x: f32) -> f32 {
     let z = at_most(x.abs(), 4.0);
@@ -130,13 +130,12 @@ pub(super) fn erf(x: f32) -> f32 {
         7.853861353e-5, -8.010193625e-4, 5.188327686e-3, -2.685381194e-2, 1.128358515e-1, -3.761262582e-1,
         std::f64::consts::FRAC_2_SQRT_PI,
     ]);
-    let t = 2.0 / (2.0 + z);
-    #[rustfmt::skip]
-    let exponent = polynomial(t, [
-        0.17087277, -0.82215223, 1.48851587, -1.13520398, 0.27886807, -0.18628806, 0.09678418, 0.37409196, 1.00002368,
-        -1.26551223,
-    ]);
-    let far = (-t).mul_add(exp((-z).mul_add(z, exponent)), 1.0);
+    let exponent = polynomial(
+        z - 1.0,
+        [2.4048837e-4, -2.5399583e-3, 1.4153922e-2, -5.981224e-2, -1.2163758, -3.8072233, -2.6684167],
+    );
+    let (fraction, power) = split_exp2(exponent);
+    let far = (-fraction).mul_add(power, 1.0);
     (if z < 1.0 { near } else { far }).copysign(x)
 }
 

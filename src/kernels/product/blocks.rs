@@ -8,10 +8,18 @@ use super::worker::{Target, Worker};
 use super::{contraction, is_small, sizes};
 use crate::base::{Array, shape};
 use crate::kernels::parallel::Tasks;
+use crate::kernels::prefetch::Upcoming;
 use crate::kernels::scratch::Scratch;
 
-/// Takes a task's number, some of its rows (counted across the batch) and its columns, and their dense values.
-type Consumer<'a> = dyn FnMut(usize, Range<usize>, Range<usize>, &[f32]) + 'a;
+/// Takes the blocks of a product. Rows are counted across the batch.
+pub(in crate::kernels) trait Consumer {
+    /// Adds the memory that consuming this block will touch.
+    fn expect(&self, rows: &Range<usize>, columns: &Range<usize>, upcoming: &Upcoming);
+
+    /// # Safety
+    /// No other thread may be given any of the block, or the same `task`. `values` must be its dense rows.
+    unsafe fn consume(&mut self, task: usize, rows: Range<usize>, columns: Range<usize>, values: &[f32]);
+}
 
 pub(in crate::kernels) struct Blocks<'a> {
     contraction: Contraction<'a, f32>,
@@ -41,7 +49,7 @@ impl<'a> Blocks<'a> {
         self.plan.share(body);
     }
 
-    pub fn compute(&self, tasks: &mut Tasks, consume: &mut Consumer) {
+    pub fn compute(&self, tasks: &mut Tasks, consumer: &mut dyn Consumer) {
         let Self { contraction, plan } = self;
         let (mut worker, all_rows) = (Worker::new(contraction, plan), contraction.a_rows.len());
         let mut values = Scratch::new(plan.rows.size * plan.columns.size);
@@ -50,12 +58,15 @@ impl<'a> Blocks<'a> {
             let values = &mut values[..block.rows.len() * block.columns.len()];
             for batch in block.batches.clone() {
                 let [a, b, _] = contraction.batch.offsets(batch);
-                // SAFETY: the layouts are those of two arrays, and `values` has the block's size.
+                let rows = batch * all_rows + block.rows.start..batch * all_rows + block.rows.end;
+                if let Some(upcoming) = worker.look_ahead(task, 0, &block, batch) {
+                    consumer.expect(&rows, &block.columns, upcoming);
+                }
+                // SAFETY: the layouts are those of two arrays, `values` has the block's size, and tasks do not overlap.
                 unsafe {
-                    worker.multiply([a, b], &block, Target::Even(values.as_mut_ptr(), block.columns.len()), false)
-                };
-                let first = batch * all_rows;
-                consume(task, first + block.rows.start..first + block.rows.end, block.columns.clone(), values);
+                    worker.multiply([a, b], &block, Target::Even(values.as_mut_ptr(), block.columns.len()), false);
+                    consumer.consume(task, rows, block.columns.clone(), values);
+                }
             }
         }
     }

@@ -67,6 +67,7 @@ impl<T: Factor> Contraction<'_, T> {
                 for task in tasks {
                     let block = plan.block(task, slab);
                     for batch in block.batches.clone() {
+                        worker.look_ahead(task, slab, &block, batch);
                         let [a, b, c_offset] = self.batch.offsets(batch);
                         let (offset, layout) = if partial {
                             (((block.part * batches + batch) * rows + block.rows.start) * columns, None)

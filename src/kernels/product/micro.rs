@@ -5,7 +5,9 @@ use super::dots::dots;
 use super::offsets::Offsets;
 use super::outer::outer;
 use super::pack::{Pack, copy, pack, panel_width};
+use super::rank_one::rank_one;
 use crate::kernels::number::Number;
+use crate::kernels::prefetch::Upcoming;
 use crate::kernels::vector::{Portable, Vector, with_vector};
 
 /// `c[rows, width] = a[rows, depth] * b[depth, width]`, with the columns of `c` side by side.
@@ -24,6 +26,8 @@ pub(super) struct Panel<'a, T> {
     pub c_rows: Offsets<'a>,
     /// Whether to add to `c` instead of replacing it.
     pub accumulate: bool,
+    /// What to fetch meanwhile.
+    pub upcoming: Option<&'a Upcoming>,
 }
 
 /// Needs a panel whose memory is valid, with no other user of `c`.
@@ -40,6 +44,8 @@ pub(in crate::kernels) struct Kernels<T: 'static> {
     pub(super) dots: PanelKernel<T>,
     /// `c[i, j] = sum(a[i, k, j] * b[k, j])`, where `a` too has its columns side by side.
     pub(super) columnwise: PanelKernel<T>,
+    /// For a depth of one, and any width.
+    pub(super) rank_one: PanelKernel<T>,
     pub(super) pack: unsafe fn(&Pack<T>),
     pub(super) copy: unsafe fn(&Pack<T>, usize),
 }
@@ -52,7 +58,16 @@ impl<T: Number> Kernels<T> {
             &[outer::<V, 8, 1>, outer::<V, 6, 2>]
         };
         let (lanes, width) = (V::LANES, panel_width::<V>());
-        Self { lanes, outer, width, dots: dots::<V>, columnwise: columnwise::<V>, pack: pack::<V>, copy: copy::<V> }
+        Self {
+            lanes,
+            outer,
+            width,
+            dots: dots::<V>,
+            columnwise: columnwise::<V>,
+            rank_one: rank_one::<V>,
+            pack: pack::<V>,
+            copy: copy::<V>,
+        }
     }
 
     /// How many vectors hold `width` elements.

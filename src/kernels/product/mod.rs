@@ -9,13 +9,14 @@ mod offsets;
 mod outer;
 mod pack;
 mod plan;
+mod rank_one;
 mod worker;
 
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-pub(super) use blocks::Blocks;
+pub(super) use blocks::{Blocks, Consumer};
 pub(super) use contraction::Contraction;
 pub(super) use micro::Factor;
 use micro::Panel;
@@ -92,6 +93,9 @@ pub(super) fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usiz
         return;
     }
     let last = a.rank() - 1;
+    if k == 1 && n > 1 && b.strides()[last] == 1 && c_strides.is_none() {
+        return rank_one::multiply(a, b, c);
+    }
     let is_column_major = a.strides()[last - 1] == 1 && a.strides()[last] != 1;
     if n == 1 && m > 1 && is_column_major && c_strides.is_none() {
         // A column is laid out as its transpose is, and this way round the vectors are full.
@@ -179,7 +183,8 @@ fn multiply_small<T: Factor>([rows, depth, n]: [usize; 3], a: &Array, b: &Array,
     for columns in pieces(0..n, kernels.width) {
         let (width, vectors) = (columns.len(), kernels.vectors(columns.len()));
         let (b, c) = (b.wrapping_add(columns.start * column_stride), c[columns.start..].as_mut_ptr());
-        let mut panel = Panel { rows, depth, width, a, a_rows, a_depth, b, b_stride, c, c_rows, accumulate: false };
+        let mut panel =
+            Panel { rows, depth, width, a, a_rows, a_depth, b, b_stride, c, c_rows, accumulate: false, upcoming: None };
         // SAFETY: the panel is some columns of the product, and its padded part of `b` fits in `packed`.
         unsafe {
             if column_stride != 1 || width != vectors * kernels.lanes {

@@ -2,6 +2,7 @@
 
 use super::micro::{Panel, write};
 use super::offsets::Offsets;
+use crate::kernels::prefetch::Requests;
 use crate::kernels::vector::{Vector, unrolled};
 
 /// Covers a panel with tiles of `ROWS` rows, and what is left with smaller ones.
@@ -41,10 +42,32 @@ unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
         let a = panel.a_rows.addresses::<_, ROWS>(panel.a, first);
         let mut sums = [[V::zero(); VECTORS]; ROWS];
         let (depth, b, b_stride) = (panel.depth, panel.b, panel.b_stride);
+        let requests = || panel.upcoming.and_then(|upcoming| upcoming.take(depth / 4)).or(Some(Requests::idle(b)));
         match panel.a_depth {
             // With constant strides, several steps share one update of the addresses.
             Offsets::Even(1) if const { ROWS >= 6 } && b_stride == VECTORS * V::LANES => {
-                add_outer_products::<V, ROWS, VECTORS, 4>(&mut sums, &a, |step| step, b, VECTORS * V::LANES, depth);
+                add_outer_products::<V, ROWS, VECTORS, 4>(
+                    &mut sums,
+                    &a,
+                    |step| step,
+                    b,
+                    VECTORS * V::LANES,
+                    depth,
+                    requests(),
+                );
+            }
+            // The rows of a transposed `a` share one address.
+            Offsets::Even(stride) if const { ROWS >= 6 } && panel.a_rows.stride() == Some(1) => {
+                let a = Offsets::Even(1).addresses::<_, ROWS>(panel.a, first);
+                add_outer_products::<V, ROWS, VECTORS, 4>(
+                    &mut sums,
+                    &a,
+                    |step| step.wrapping_mul(stride),
+                    b,
+                    b_stride,
+                    depth,
+                    requests(),
+                );
             }
             Offsets::Even(stride) => {
                 add_outer_products::<V, ROWS, VECTORS, 1>(
@@ -54,6 +77,7 @@ unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
                     b,
                     b_stride,
                     depth,
+                    None,
                 );
             }
             Offsets::Listed(list) => {
@@ -65,6 +89,7 @@ unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
                     b,
                     b_stride,
                     depth,
+                    None,
                 );
             }
         }
@@ -90,6 +115,7 @@ unsafe fn add_outer_products<V: Vector, const ROWS: usize, const VECTORS: usize,
     mut b: *const V::Element,
     b_stride: usize,
     depth: usize,
+    mut requests: Option<Requests>,
 ) {
     let mut step = 0;
     macro_rules! step {
@@ -102,6 +128,9 @@ unsafe fn add_outer_products<V: Vector, const ROWS: usize, const VECTORS: usize,
     unsafe {
         if const { UNROLL > 1 } {
             while depth - step >= UNROLL {
+                if let Some(requests) = &mut requests {
+                    requests.issue();
+                }
                 unrolled!(_step < UNROLL => step!());
             }
         }

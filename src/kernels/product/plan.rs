@@ -20,6 +20,7 @@ const THIN_ROWS: usize = 12;
 const PACKED_BYTES: usize = 512 << 10;
 /// What surely stays in a first-level cache.
 const NEAR_BYTES: usize = 32 << 10;
+const PAGE: usize = 4096;
 /// The most depth that is summed in registers.
 pub(super) const STEP: usize = 256;
 /// The most depth of `b` that is kept packed.
@@ -28,6 +29,7 @@ const MAX_PARTS: usize = 16;
 /// The least work for a task, and for using more than one thread, in vector multiply-adds.
 const TASK_WORK: usize = 12_000;
 pub(super) const PARALLEL_WORK: usize = 40_000;
+const PREFETCH_WORK: usize = 200_000;
 
 /// The innermost loop, as `Kernels` describes them.
 #[derive(Clone, Copy, PartialEq)]
@@ -75,6 +77,7 @@ impl Cut {
 }
 
 /// What one task computes.
+#[derive(Clone)]
 pub(super) struct Block {
     pub part: usize,
     pub batches: Range<usize>,
@@ -99,6 +102,8 @@ pub(super) struct Plan {
     pub pack_b: bool,
     /// Whether a packed block of `b` serves several blocks of `a`.
     pub keep_b: bool,
+    /// Whether the operands may be outside the caches, with enough arithmetic to hide fetching them.
+    pub prefetch: bool,
     parallel: bool,
 }
 
@@ -119,12 +124,15 @@ impl Plan {
         let spread = |stride: usize| stride > kernels.width && stride.saturating_mul(k * size_of::<T>()) > NEAR_BYTES;
         let b_is_row_major = (of.columns.strides == [1] || n == 1) && b_depth.is_some();
         let pack_b = method != Method::Dots && (!b_is_row_major || (outer && !thin && b_depth.is_some_and(spread)));
-        let pack_a = outer && !thin && n >= 2 * kernels.width && a_rows == Some(1) && a_depth.is_some_and(spread);
+        // A transposed `a` is read in place, unless it is used many times or its columns compete for one set of the cache.
+        let least_uses = |stride: usize| if stride.is_multiple_of(PAGE / size_of::<T>()) { 2 } else { 8 };
+        let pays_to_pack = |stride: usize| spread(stride) && n >= least_uses(stride) * kernels.width;
+        let pack_a = outer && !thin && a_rows == Some(1) && a_depth.is_some_and(pays_to_pack);
 
         let row_work = kernels.vectors(n) * (k + 4) + k / kernels.lanes;
         let work = batches.saturating_mul(m + 8).saturating_mul(row_work);
         // Parts pay while their results are small beside the operands.
-        let paying = if k >= m { k.saturating_mul(m + n) / (5 * m * n) } else { 1 };
+        let paying = if k >= m { k.saturating_mul(m + n) / (10 * m * n) } else { 1 };
         let least_depth = match method {
             Method::Dots => 16 * STEP,
             _ if thin => 64,
@@ -163,16 +171,35 @@ impl Plan {
         let columns = Cut::new(n, column_count, kernels.width);
 
         let batches = Cut::new(batches, work / (TASK_WORK * rows.count * columns.count * depth.count), 1);
-        Self { method, batches, rows, columns, depth, parts: depth.count, slab, step, pack_a, pack_b, keep_b, parallel }
+        let prefetch = outer && !thin && work >= PREFETCH_WORK && k >= 16;
+        Self {
+            method,
+            prefetch,
+            batches,
+            rows,
+            columns,
+            depth,
+            parts: depth.count,
+            slab,
+            step,
+            pack_a,
+            pack_b,
+            keep_b,
+            parallel,
+        }
     }
 
     pub fn slabs(&self) -> usize {
         self.depth.size.div_ceil(self.slab)
     }
 
+    pub fn tasks(&self) -> usize {
+        self.parts * self.columns.count * self.batches.count * self.rows.count
+    }
+
     /// Runs `body` on each thread that takes part, with its share of the tasks.
     pub fn share(&self, body: &(dyn Fn(&mut Tasks) + Sync)) {
-        let tasks = self.parts * self.columns.count * self.batches.count * self.rows.count;
+        let tasks = self.tasks();
         if self.parallel { parallel::share(tasks, body) } else { body(&mut Tasks::all(tasks)) }
     }
 
@@ -189,5 +216,5 @@ impl Plan {
 
 /// Whether vectors along the depth beat vectors along the columns, if both operands are contiguous that way.
 pub(super) fn suits_dots([m, k, n]: [usize; 3], lanes: usize) -> bool {
-    k >= 2 * lanes && (4 * n <= lanes.max(4) || m <= 4.min(k / (2 * lanes)))
+    k >= 2 * lanes && (4 * n <= lanes.max(4) || m <= THIN_ROWS.min(k / (2 * lanes)))
 }

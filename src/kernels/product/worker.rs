@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::contraction::Contraction;
 use super::micro::{Factor, Kernels, Panel};
-use super::offsets::{Listing, Offsets};
+use super::offsets::{Listing, Offsets, even_stride};
 use super::pack::Pack;
 use super::plan::{Block, Method, Plan};
 use crate::kernels::layout::Layout;
+use crate::kernels::prefetch::Upcoming;
 use crate::kernels::scratch::Scratch;
 use crate::kernels::vector::CACHE_LINE;
 
@@ -27,13 +28,26 @@ pub(super) struct Worker<'a, T: 'static> {
     b_depth: Listing,
     /// The offset, first column and first depth of the last block of `b`.
     last_b: Option<[usize; 3]>,
+    /// The batch entry and the block that probably come next.
+    next: Option<(usize, Block)>,
+    upcoming: Upcoming,
 }
 
 impl<'a, T: Factor> Worker<'a, T> {
     pub fn new(of: &'a Contraction<T>, plan: &'a Plan) -> Self {
         let [a_rows, c_rows, a_depth, b_depth] = Default::default();
         let steps = Steps { of, plan, kernels: T::kernels(), packed_a: None, packed_b: None };
-        Self { steps, a_rows, c_rows, a_depth, b_depth, last_b: None }
+        Self { steps, a_rows, c_rows, a_depth, b_depth, last_b: None, next: None, upcoming: Upcoming::default() }
+    }
+
+    /// Prepares to fetch what follows one batch entry of a task's block. The caller may add to that.
+    pub fn look_ahead(&mut self, task: usize, slab: usize, block: &Block, batch: usize) -> Option<&Upcoming> {
+        let plan = Some(self.steps.plan).filter(|plan| plan.prefetch)?;
+        let of_next_task =
+            || (task + 1 < plan.tasks()).then(|| plan.block(task + 1, slab)).map(|block| (block.batches.start, block));
+        self.next = if batch + 1 < block.batches.end { Some((batch + 1, block.clone())) } else { of_next_task() };
+        self.upcoming.clear();
+        Some(&self.upcoming)
     }
 
     /// Computes a block of the product whose operands are at `offsets`.
@@ -53,10 +67,18 @@ impl<'a, T: Factor> Worker<'a, T> {
         let first_column = if of.columnwise { block.columns.start } else { 0 };
         let a = of.a.as_ptr().wrapping_add(of.start[0] + offsets[0] + first_column).wrapping_add(first_row);
         let b = of.b.as_ptr().wrapping_add(of.start[1] + offsets[1] + block.columns.start * of.columns.strides[0]);
-        let key = Some([offsets[1], block.columns.start, block.depth.start]);
-        let is_packed = std::mem::replace(&mut self.last_b, key) == key && plan.keep_b;
+        let key = |offset: usize, block: &Block| Some([offset, block.columns.start, block.depth.start]);
+        let is_packed = self.last_b == key(offsets[1], block) && plan.keep_b;
+        self.last_b = key(offsets[1], block);
+        let upcoming = plan.prefetch.then_some(&self.upcoming);
 
         for depth in pieces(block.depth.clone(), plan.step) {
+            if plan.prefetch && depth.end < block.depth.end {
+                self.steps.expect(&self.upcoming, offsets, block, depth.end, is_packed);
+            } else if let Some((batch, next)) = &self.next {
+                let [a, b, _] = of.batch.offsets(*batch);
+                self.steps.expect(&self.upcoming, [a, b], next, next.depth.start, self.last_b == key(b, next));
+            }
             // A short depth is listed once for all blocks.
             let listed = if block.depth.len() <= 8 * plan.step { &block.depth } else { &depth };
             let (a_depth, in_a) = self.a_depth.offsets(&of.a_depth, listed, &depth);
@@ -64,7 +86,7 @@ impl<'a, T: Factor> Worker<'a, T> {
             let (a, b, done) = (a.wrapping_add(in_a), b.wrapping_add(in_b), depth.start - block.depth.start);
             let (rows, depth, width) = (block.rows.len(), depth.len(), block.columns.len());
             let (b_stride, accumulate) = (b_depth.stride().unwrap_or(0), accumulate || done > 0);
-            let step = Panel { rows, depth, width, a, a_rows, a_depth, b, b_stride, c, c_rows, accumulate };
+            let step = Panel { rows, depth, width, a, a_rows, a_depth, b, b_stride, c, c_rows, accumulate, upcoming };
             // SAFETY: the caller's promise, for one step of the block.
             unsafe { self.steps.multiply(step, b_depth, done, is_packed) };
         }
@@ -124,6 +146,25 @@ impl<T: Factor> Steps<'_, T> {
                     kernels.outer[kernels.vectors(step.width) - 1](&step);
                 }
             }
+        }
+    }
+
+    /// Asks for the operands of a block's step from `depth` on, where they are plain matrices. `has_b` if `b` is at hand.
+    fn expect(&self, upcoming: &Upcoming, offsets: [usize; 2], block: &Block, depth: usize, has_b: bool) {
+        let Self { of, plan, .. } = *self;
+        let depth = depth..block.depth.end.min(depth + plan.step);
+        let add = |first: *const T, axes: [(Option<usize>, &Range<usize>); 2]| {
+            if let [(Some(1), along), (Some(stride), down)] | [(Some(stride), down), (Some(1), along)] = axes
+                && !depth.is_empty()
+            {
+                let start = first.wrapping_add(along.start).wrapping_add(down.start.wrapping_mul(stride));
+                upcoming.add(start, down.len(), along.len() * size_of::<T>(), stride.wrapping_mul(size_of::<T>()));
+            }
+        };
+        let [a, b] = [(of.a, 0), (of.b, 1)].map(|(x, side)| x.as_ptr().wrapping_add(of.start[side] + offsets[side]));
+        add(a, [(even_stride(&of.a_rows), &block.rows), (even_stride(&of.a_depth), &depth)]);
+        if !has_b {
+            add(b, [(even_stride(&of.b_depth), &depth), (Some(of.columns.strides[0]), &block.columns)]);
         }
     }
 

@@ -70,6 +70,17 @@ impl Case {
                     self.full(|out| map(select, &[&masks, &y, &z], out)),
                 )
             }
+            2 => {
+                let table = [
+                    (Arithmetic::Neg, kernel!(|x| float: -x)),
+                    (Arithmetic::Abs, kernel!(|x| float: x.abs())),
+                    (Arithmetic::Sqrt, kernel!(|x| float: x.sqrt())),
+                    (Arithmetic::Rsqrt, kernel!(|x| float: eager::math::rsqrt(x))),
+                    (Arithmetic::Relu, kernel!(|x| float: eager::math::maximum(x, 0.0))),
+                ];
+                let (op, table) = pick(rng, &table);
+                (self.builder.arithmetic(op, &[a]), self.full(|out| map(single(table), &[&x], out)))
+            }
             _ => {
                 let table = [
                     (Arithmetic::Add, kernel!(|a, b| float: a + b)),
@@ -78,7 +89,7 @@ impl Case {
                     (Arithmetic::Div, kernel!(|a, b| float: a / b)),
                 ];
                 let (op, table) = pick(rng, &table);
-                (self.builder.arithmetic(op, a, b), self.full(|out| map(single(table), &[&x, &y], out)))
+                (self.builder.arithmetic(op, &[a, b]), self.full(|out| map(single(table), &[&x, &y], out)))
             }
         };
         self.known.push(known);
@@ -132,7 +143,7 @@ impl Case {
 
 fn extend(case: &mut Case, rng: &mut Rng) {
     let with_rows = rng.bool();
-    for _ in 0..rng.usize(1..10) {
+    for _ in 0..rng.usize(1..16) {
         match rng.u8(..8) {
             0 | 1 => case.load(rng),
             2 if with_rows => case.row_wise(rng),
