@@ -231,3 +231,23 @@ fn an_epilogue_sums_the_blocks_of_its_product() {
         });
     }
 }
+
+#[test]
+fn a_chain_of_doubles_covers_rows_of_any_length() {
+    for_seeds(40, |rng| {
+        at_some_level(rng, |rng| {
+            let size @ [rows, columns] = [rng.usize(1..12), rng.usize(1..200)];
+            let x = some_array(rng, DType::F64, &size, |rng| rng.f64());
+            let scale = some_array(rng, DType::F64, &[rows], |rng| rng.f64()).broadcast(&size, &[0]);
+            let mut case = Case::new([rows, 1, 1, columns]);
+            let [a, b] = [&x, &scale].map(|array| case.builder.array(array));
+            let root = case.builder.arithmetic(Arithmetic::Sqrt, &[a]);
+            let difference = case.builder.arithmetic(Arithmetic::Sub, &[b, root]);
+            let ratio = case.builder.arithmetic(Arithmetic::Div, &[root, difference]);
+            case.builder.store(ratio, Extent::FULL, 0);
+            let expected = values(&x).into_iter().zip(values(&scale)).map(|(x, scale)| x.sqrt() / (scale - x.sqrt()));
+            case.expected.push(array(DType::F64, &size, &expected.collect::<Vec<_>>()));
+            case.check(None);
+        });
+    });
+}
