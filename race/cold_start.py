@@ -1,14 +1,13 @@
 #!/usr/bin/env python3
 """From the start of a process to its first mlp result, with a warm disk cache, beside JAX: race/cold_start.py"""
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 
-from race import HERE, python
+from race import HERE, benchmark_path, python
 
 JAX = """
 import jax
@@ -18,12 +17,6 @@ print(jax.jit(WORKLOADS["mlp"])(params, *data)[0])
 """
 
 
-def benchmark_path() -> str:
-    build = ["cargo", "bench", "--bench", "latency", "--no-run", "--message-format=json"]
-    rows = map(json.loads, subprocess.run(build, check=True, stdout=subprocess.PIPE).stdout.splitlines())
-    return next(row["executable"] for row in rows if row.get("executable"))
-
-
 def seconds(command: list[str], env: dict[str, str]) -> float:
     start = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True, env=os.environ | env, cwd=HERE)
@@ -31,7 +24,7 @@ def seconds(command: list[str], env: dict[str, str]) -> float:
 
 
 def main() -> None:
-    commands = [[benchmark_path(), "start"], [python("jax"), "-B", "-c", JAX]]
+    commands = [[benchmark_path("latency"), "start"], [python("jax"), "-B", "-c", JAX]]
     with tempfile.TemporaryDirectory() as folder:
         env = {"TRACEWRIGHT_CACHE_DIR": f"{folder}/ours", "JAX_COMPILATION_CACHE_DIR": f"{folder}/jax"}
         env["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Race tracewright against its peers in one run. From the project's root:
 
-    race/race.py [--rounds N] [--peers-only] [--wider] [--candle] [WORKLOAD...]
+    race/race.py [--rounds N] [--peers-only] [--wider] [--candle] [--chart FILE] [WORKLOAD...]
 
 Prints each side's time and the ratio to the fastest peer. Exits 1 if a result is missing or the checks disagree.
 """
@@ -14,6 +14,8 @@ import subprocess
 import sys
 from collections import defaultdict
 from pathlib import Path
+
+from chart import draw
 
 HERE = Path(__file__).resolve().parent
 ENVS = Path.home() / ".cache" / "tracewright-race"
@@ -45,6 +47,12 @@ def python(peer: str) -> str:
         subprocess.run([env / "bin/pip", "install", "-q", "numpy", PACKAGES[peer]], check=True)
         (env / "ready").touch()
     return str(env / "bin/python")
+
+
+def benchmark_path(name: str) -> str:
+    build = ["cargo", "bench", "--bench", name, "--no-run", "--message-format=json"]
+    rows = map(json.loads, subprocess.run(build, check=True, stdout=subprocess.PIPE).stdout.splitlines())
+    return next(row["executable"] for row in rows if row.get("executable"))
 
 
 def commands(names: list[str], peers_only: bool, candle: bool) -> list[list[str]]:
@@ -79,7 +87,7 @@ def measure(runs: list[list[str]], rounds: int) -> dict[str, dict[str, dict]]:
     return best
 
 
-def summarize(best: dict[str, dict[str, dict]], peers_only: bool) -> None:
+def summarize(best: dict[str, dict[str, dict]], peers_only: bool, chart: Path | None) -> None:
     ratios = {}
     for name, sides in best.items():
         checks = [row["check"] for row in sides.values()]
@@ -93,6 +101,8 @@ def summarize(best: dict[str, dict[str, dict]], peers_only: bool) -> None:
             ratios[name] = min(us for side, us in times.items() if side not in ("traced", "eager")) / times["traced"]
             line += f"  => {ratios[name]:.2f}x the fastest peer"
         print(line)
+    if ratios and chart:
+        draw(ratios, chart)
     if ratios:
         print(
             json.dumps(
@@ -111,8 +121,9 @@ if __name__ == "__main__":
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers-only", action="store_true")
     parser.add_argument("--candle", action="store_true", help="add candle on tiny, mlp and transformer")
+    parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     args = parser.parse_args()
     if unknown := set(args.workloads) - {*TENSOR, *WIDER, *DATA}:
         parser.error(f"unknown workloads {sorted(unknown)}; choose from {TENSOR + WIDER + DATA}")
     names = args.workloads or (WIDER if args.wider else TENSOR)
-    summarize(measure(commands(names, args.peers_only, args.candle), args.rounds), args.peers_only)
+    summarize(measure(commands(names, args.peers_only, args.candle), args.rounds), args.peers_only, args.chart)
