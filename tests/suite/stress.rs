@@ -116,3 +116,18 @@ fn a_native_kernel_that_runs_out_of_memory_says_so() {
     let error = huge.try_call(Tensor::from(1f32)).unwrap_err();
     assert!(error.kind() == ErrorKind::OutOfMemory && !error.to_string().contains("src/kernels"), "{error}");
 }
+
+#[test]
+fn a_long_elementwise_chain_reaches_xla_in_pieces() {
+    let chain = |x: Tensor| (0..1_000).fold(x, |x, _| x.tanh());
+    let (compiled, x) = (jit(chain), Tensor::from(1f32));
+    assert!(compiled.lower(&x).unwrap().stablehlo().matches("optimization_barrier").count() >= 10);
+    assert!(compiled.call(x.clone()).isclose(chain(x), 1e-3, 0.0).item::<bool>().unwrap());
+}
+
+#[test]
+fn a_trace_of_a_hundred_thousand_ops_runs_on_a_small_stack() {
+    let run = || jit(|x: Tensor| (0..100_000).fold(x.clone(), |sum, _| sum + &x)).call(Tensor::ones([256], DType::F32));
+    let sums = std::thread::Builder::new().stack_size(2 << 20).spawn(run).unwrap().join().unwrap();
+    assert_eq!(sums.to_vec::<f32>().unwrap(), [100_001.0; 256]);
+}
