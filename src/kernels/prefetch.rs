@@ -1,6 +1,6 @@
 //! Memory that is needed soon, which a product's innermost loop asks for bit by bit while it is busy with arithmetic.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use smallvec::SmallVec;
 
@@ -38,48 +38,57 @@ impl Requests {
     }
 }
 
-/// `runs` runs of `len` requests. The first `done` of the run at `start` are made.
+/// Runs of requests, which are `stride` bytes apart.
 struct Region {
-    start: usize,
-    len: usize,
-    step: usize,
+    first: Requests,
     runs: usize,
-    run_step: usize,
-    done: usize,
+    stride: usize,
 }
 
 /// Regions to fetch, the latest first.
-#[derive(Default)]
-pub(super) struct Upcoming(RefCell<SmallVec<[Region; 8]>>);
+pub(super) struct Upcoming {
+    run: Cell<Requests>,
+    regions: RefCell<SmallVec<[Region; 8]>>,
+}
 
 impl Upcoming {
+    /// Until there is more to fetch, requests are for `in_use`.
+    pub fn new<T>(in_use: *const T) -> Self {
+        Self { run: Cell::new(Requests::idle(in_use)), regions: RefCell::default() }
+    }
+
     /// Adds `rows` rows of `width` bytes, which are `stride` bytes apart.
     pub fn add<T>(&self, start: *const T, rows: usize, width: usize, stride: usize) {
         let (rows, width) = if stride <= width { (1, (rows - 1) * stride + width) } else { (rows, width) };
         let (along, down) = (((start.addr() % CACHE_LINE + width).div_ceil(PAIR), PAIR), (rows, stride));
-        let ((len, step), (runs, run_step)) = if along.0 >= down.0 { (along, down) } else { (down, along) };
-        self.0.borrow_mut().push(Region { start: start.addr(), len, step, runs, run_step, done: 0 });
+        let ((len, step), (runs, stride)) = if along.0 >= down.0 { (along, down) } else { (down, along) };
+        let first = Requests { next: start.addr(), step, last: start.addr().wrapping_add(step.wrapping_mul(len - 1)) };
+        self.regions.borrow_mut().push(Region { first, runs, stride });
     }
 
     pub fn clear(&self) {
-        self.0.borrow_mut().clear();
+        self.regions.borrow_mut().clear();
     }
 
-    /// Up to `most` of the next requests.
-    #[inline]
-    pub fn take(&self, most: usize) -> Option<Requests> {
-        let mut regions = self.0.borrow_mut();
-        let region = regions.last_mut().filter(|_| most > 0)?;
-        let at = |request: usize| region.start.wrapping_add(request.wrapping_mul(region.step));
-        let end = region.len.min(region.done + most);
-        let requests = Requests { next: at(region.done), step: region.step, last: at(end - 1) };
-        region.done = end;
-        if end == region.len {
-            (region.start, region.runs, region.done) = (region.start.wrapping_add(region.run_step), region.runs - 1, 0);
-            if region.runs == 0 {
-                regions.pop();
-            }
+    /// The run of requests to go on with. `pause` takes back what is left of it.
+    #[inline(always)]
+    pub fn resume(&self) -> Requests {
+        let run = self.run.get();
+        if run.next != run.last {
+            return run;
         }
-        Some(requests)
+        let mut regions = self.regions.borrow_mut();
+        let Some(Region { first, runs, stride }) = regions.last_mut() else { return run };
+        let run = *first;
+        (first.next, first.last, *runs) = (run.next.wrapping_add(*stride), run.last.wrapping_add(*stride), *runs - 1);
+        if *runs == 0 {
+            regions.pop();
+        }
+        run
+    }
+
+    #[inline(always)]
+    pub fn pause(&self, run: Requests) {
+        self.run.set(run);
     }
 }

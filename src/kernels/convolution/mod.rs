@@ -3,96 +3,132 @@
 //!
 //! Images are `[N, S.., C]` and kernels `[K.., C / groups, O]`.
 
+mod chunks;
 mod phases;
 
 use std::borrow::Cow;
 
+use chunks::Chunks;
 use phases::{Phase, phases};
 
 use super::layout::{Axis, Layout};
 use super::movement::{contiguous, pad};
 use super::product::{Contraction, Factor, in_factors, with_factor};
 use super::scratch::temporary;
-use super::{Window, parallel};
+use super::{Reduction, Window, parallel, reduce};
 use crate::base::{Array, Dims, Output, Scalar, shape};
 
 /// The cross-correlation of `x` with `kernel`.
 pub(crate) fn conv(x: &Array, kernel: &Array, window: &Window, groups: usize, out: &mut Output) {
     in_factors(x, kernel, out, &|x, kernel, out| {
-        let (y_shape, rank) = (Dims::from_slice(out.shape()), x.rank());
-        let (x, kernel) = (padded_for(x, window, &y_shape), contiguous(kernel));
-        let [inputs, outputs] = channels(kernel.shape(), groups);
-        let spec = Spec {
-            start: [0; 3],
-            groups: Axis { size: groups, strides: [inputs, outputs, outputs] },
-            rows: Axes::new(&y_shape[..rank - 1], &position_strides(&x, window), &shape::row_major(&y_shape)),
-            depth: Axes::new(&kernel.shape()[..rank - 1], &tap_strides(&x, window), kernel.strides()),
-            columns: Axis { size: outputs, strides: [1] },
-            depthwise: [inputs, outputs] == [1, 1],
-        };
-        spec.run(&x, &kernel, out);
+        by_images(x, kernel, out, &|x, kernel, out| whole_conv(x, kernel, window, groups, out))
     });
+}
+
+/// `kernel` must be row-major.
+fn whole_conv(x: &Array, kernel: &Array, window: &Window, groups: usize, out: &mut Output) {
+    let (y_shape, rank) = (Dims::from_slice(out.shape()), x.rank());
+    let x = padded_for(x, window, &y_shape);
+    let [inputs, outputs] = channels(kernel.shape(), groups);
+    let spec = Spec {
+        start: [0; 3],
+        groups: Axis { size: groups, strides: [inputs, outputs, outputs] },
+        rows: Axes::new(&y_shape[..rank - 1], &position_strides(&x, window), &shape::row_major(&y_shape)),
+        depth: Axes::new(&kernel.shape()[..rank - 1], &tap_strides(&x, window), kernel.strides()),
+        columns: Axis { size: outputs, strides: [1] },
+        depthwise: [inputs, outputs] == [1, 1],
+    };
+    spec.run(&x, kernel, out);
 }
 
 /// The gradient of `conv` for its kernel, which has `out`'s shape.
 pub(crate) fn conv_kernel_grad(x: &Array, dy: &Array, window: &Window, groups: usize, out: &mut Output) {
     in_factors(x, dy, out, &|x, dy, out| {
-        let (kernel_shape, rank) = (Dims::from_slice(out.shape()), x.rank());
-        let (x, dy) = (padded_for(x, window, dy.shape()), contiguous(dy));
-        let [inputs, outputs] = channels(&kernel_shape, groups);
-        let spec = Spec {
-            start: [0; 3],
-            groups: Axis { size: groups, strides: [inputs, outputs, outputs] },
-            rows: Axes::new(&kernel_shape[..rank - 1], &tap_strides(&x, window), &shape::row_major(&kernel_shape)),
-            depth: Axes::new(&dy.shape()[..rank - 1], &position_strides(&x, window), dy.strides()),
-            columns: Axis { size: outputs, strides: [1] },
-            depthwise: [inputs, outputs] == [1, 1],
-        };
-        spec.run(&x, &dy, out);
+        let Some(chunks) = Chunks::new(x, out.shape()) else { return whole_kernel_grad(x, dy, window, groups, out) };
+        let kernel_shape = Dims::from_slice(out.shape());
+        let parts = temporary(x.dtype(), &shape::resized(&kernel_shape, 0, chunks.count * kernel_shape[0]), |parts| {
+            chunks.fill(parts, &|images, part| {
+                let [x, dy] = [x, dy].map(|array| array.narrow(0, images.start, images.len()));
+                whole_kernel_grad(&x, &dy, window, groups, part);
+            });
+        });
+        let parts = parts.reshape(&[chunks.count, parts.len() / chunks.count]).expect("the parts are row-major");
+        reduce(Reduction::Sum, &parts, &[0], out);
     });
+}
+
+fn whole_kernel_grad(x: &Array, dy: &Array, window: &Window, groups: usize, out: &mut Output) {
+    let (kernel_shape, rank) = (Dims::from_slice(out.shape()), x.rank());
+    let (x, dy) = (padded_for(x, window, dy.shape()), contiguous(dy));
+    let [inputs, outputs] = channels(&kernel_shape, groups);
+    let spec = Spec {
+        start: [0; 3],
+        groups: Axis { size: groups, strides: [inputs, outputs, outputs] },
+        rows: Axes::new(&kernel_shape[..rank - 1], &tap_strides(&x, window), &shape::row_major(&kernel_shape)),
+        depth: Axes::new(&dy.shape()[..rank - 1], &position_strides(&x, window), dy.strides()),
+        columns: Axis { size: outputs, strides: [1] },
+        depthwise: [inputs, outputs] == [1, 1],
+    };
+    spec.run(&x, &dy, out);
 }
 
 /// The gradient of `conv` for its input, which has `out`'s shape.
 pub(crate) fn conv_input_grad(dy: &Array, kernel: &Array, window: &Window, groups: usize, out: &mut Output) {
     in_factors(dy, kernel, out, &|dy, kernel, out| {
-        let (x_shape, spatial) = (Dims::from_slice(out.shape()), window.size.len());
-        let by_axis: Vec<Vec<Phase>> = (0..spatial).map(|axis| phases(window, axis, x_shape[axis + 1])).collect();
-        let covers = |(phases, &size): (&Vec<Phase>, _)| phases.iter().map(|phase| phase.count).sum::<usize>() == size;
-        if !by_axis.iter().zip(&x_shape[1..]).all(covers) {
-            out.bytes_mut().fill(0);
-        }
-        let most = |need: fn(&Phase) -> isize| -> Dims {
-            by_axis.iter().map(|phases| phases.iter().map(need).fold(0, isize::max).unsigned_abs()).collect()
-        };
-        let low = most(|phase| -phase.first_read);
-        let extent: Dims = most(Phase::end_of_reads).iter().zip(&low).map(|(end, low)| end + low).collect();
-        let (dy, kernel) = (padded(dy, &low, &extent), contiguous(kernel));
-        let [inputs, outputs] = channels(kernel.shape(), groups);
-        let x_strides = shape::row_major(&x_shape);
-        for mut choice in 0..by_axis.iter().map(Vec::len).product() {
-            let mut spec = Spec {
-                start: [0; 3],
-                groups: Axis { size: groups, strides: [outputs, outputs, inputs] },
-                rows: Axes::new(&x_shape[..1], dy.strides(), &x_strides),
-                depth: Axes::default(),
-                columns: Axis { size: inputs, strides: [groups * outputs] },
-                depthwise: [inputs, outputs] == [1, 1],
-            };
-            for (axis, phases) in by_axis.iter().enumerate() {
-                let phase = &phases[choice % phases.len()];
-                choice /= phases.len();
-                let [in_dy, in_kernel, in_x] = [dy.strides()[axis + 1], kernel.strides()[axis], x_strides[axis + 1]];
-                spec.start[0] += low[axis].wrapping_add_signed(phase.first_read) * in_dy;
-                spec.start[1] += phase.last_tap * in_kernel;
-                spec.start[2] += phase.first * in_x;
-                spec.rows.push(phase.count, [in_dy, window.stride[axis].wrapping_mul(in_x)]);
-                let backwards = phase.tap_step.wrapping_mul(in_kernel).wrapping_neg();
-                spec.depth.push(phase.taps, [phase.read_step.wrapping_mul(in_dy), backwards]);
-            }
-            spec.depth.push(outputs, [1, 1]);
-            spec.run(&dy, &kernel, out);
-        }
+        by_images(dy, kernel, out, &|dy, kernel, out| whole_input_grad(dy, kernel, window, groups, out))
     });
+}
+
+/// `kernel` must be row-major.
+fn whole_input_grad(dy: &Array, kernel: &Array, window: &Window, groups: usize, out: &mut Output) {
+    let (x_shape, spatial) = (Dims::from_slice(out.shape()), window.size.len());
+    let by_axis: Vec<Vec<Phase>> = (0..spatial).map(|axis| phases(window, axis, x_shape[axis + 1])).collect();
+    let covers = |(phases, &size): (&Vec<Phase>, _)| phases.iter().map(|phase| phase.count).sum::<usize>() == size;
+    if !by_axis.iter().zip(&x_shape[1..]).all(covers) {
+        out.bytes_mut().fill(0);
+    }
+    let most = |need: fn(&Phase) -> isize| -> Dims {
+        by_axis.iter().map(|phases| phases.iter().map(need).fold(0, isize::max).unsigned_abs()).collect()
+    };
+    let low = most(|phase| -phase.first_read);
+    let extent: Dims = most(Phase::end_of_reads).iter().zip(&low).map(|(end, low)| end + low).collect();
+    let dy = padded(dy, &low, &extent);
+    let [inputs, outputs] = channels(kernel.shape(), groups);
+    let x_strides = shape::row_major(&x_shape);
+    for mut choice in 0..by_axis.iter().map(Vec::len).product() {
+        let mut spec = Spec {
+            start: [0; 3],
+            groups: Axis { size: groups, strides: [outputs, outputs, inputs] },
+            rows: Axes::new(&x_shape[..1], dy.strides(), &x_strides),
+            depth: Axes::default(),
+            columns: Axis { size: inputs, strides: [groups * outputs] },
+            depthwise: [inputs, outputs] == [1, 1],
+        };
+        for (axis, phases) in by_axis.iter().enumerate() {
+            let phase = &phases[choice % phases.len()];
+            choice /= phases.len();
+            let [in_dy, in_kernel, in_x] = [dy.strides()[axis + 1], kernel.strides()[axis], x_strides[axis + 1]];
+            spec.start[0] += low[axis].wrapping_add_signed(phase.first_read) * in_dy;
+            spec.start[1] += phase.last_tap * in_kernel;
+            spec.start[2] += phase.first * in_x;
+            spec.rows.push(phase.count, [in_dy, window.stride[axis].wrapping_mul(in_x)]);
+            let backwards = phase.tap_step.wrapping_mul(in_kernel).wrapping_neg();
+            spec.depth.push(phase.taps, [phase.read_step.wrapping_mul(in_dy), backwards]);
+        }
+        spec.depth.push(outputs, [1, 1]);
+        spec.run(&dy, kernel, out);
+    }
+}
+
+/// Runs `convolve`, which treats each image alone, on the whole batch or on its chunks.
+fn by_images(x: &Array, kernel: &Array, out: &mut Output, convolve: &(dyn Fn(&Array, &Array, &mut Output) + Sync)) {
+    let kernel = contiguous(kernel);
+    match Chunks::new(x, kernel.shape()) {
+        Some(chunks) => {
+            chunks.fill(out, &|images, out| convolve(&x.narrow(0, images.start, images.len()), &kernel, out))
+        }
+        None => convolve(x, &kernel, out),
+    }
 }
 
 /// The input and output channels of one group.

@@ -91,8 +91,19 @@ impl Source {
         (is_whole && is_contiguous && is_worthwhile).then_some((self.offset + down + across, stride))
     }
 
-    /// Copies a tile to dense rows.
-    pub fn gather<T: Plain>(&self, bytes: &[u8], mut rows: Range<usize>, columns: Range<usize>, mut target: &mut [T]) {
+    /// Copies a tile to dense rows. Rows that repeat earlier ones are copied from those, in long runs.
+    pub fn gather<T: Plain>(&self, bytes: &[u8], rows: Range<usize>, columns: Range<usize>, target: &mut [T]) {
+        let repeats = self.rows.starts.axes.iter().all(|axis| axis.strides == [0]);
+        let distinct = if repeats { rows.len().min(self.rows.line.size) } else { rows.len() };
+        let (mut done, len) = (distinct * columns.len(), rows.len() * columns.len());
+        self.gather_rows(bytes, rows.start..rows.start + distinct, columns, target);
+        while done < len {
+            target.copy_within(..done.min(len - done), done);
+            done *= 2;
+        }
+    }
+
+    fn gather_rows<T: Plain>(&self, bytes: &[u8], mut rows: Range<usize>, columns: Range<usize>, mut target: &mut [T]) {
         let strides = [self.rows.line.strides[0], self.columns.line.strides[0]];
         while !rows.is_empty() {
             let ((down, height), mut left) = (self.rows.locate(&rows), columns.clone());

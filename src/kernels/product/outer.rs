@@ -2,7 +2,7 @@
 
 use super::micro::{Panel, write};
 use super::offsets::Offsets;
-use crate::kernels::prefetch::Requests;
+use crate::kernels::prefetch::{Requests, Upcoming};
 use crate::kernels::vector::{Vector, unrolled};
 
 /// Covers a panel with tiles of `ROWS` rows, and what is left with smaller ones.
@@ -42,7 +42,7 @@ unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
         let a = panel.a_rows.addresses::<_, ROWS>(panel.a, first);
         let mut sums = [[V::zero(); VECTORS]; ROWS];
         let (depth, b, b_stride) = (panel.depth, panel.b, panel.b_stride);
-        let requests = || panel.upcoming.and_then(|upcoming| upcoming.take(depth / 4)).or(Some(Requests::idle(b)));
+
         match panel.a_depth {
             // With constant strides, several steps share one update of the addresses.
             Offsets::Even(1) if const { ROWS >= 6 } && b_stride == VECTORS * V::LANES => {
@@ -53,7 +53,7 @@ unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
                     b,
                     VECTORS * V::LANES,
                     depth,
-                    requests(),
+                    panel.upcoming,
                 );
             }
             // The rows of a transposed `a` share one address.
@@ -66,7 +66,7 @@ unsafe fn outer_tile<V: Vector, const ROWS: usize, const VECTORS: usize>(
                     b,
                     b_stride,
                     depth,
-                    requests(),
+                    panel.upcoming,
                 );
             }
             Offsets::Even(stride) => {
@@ -115,7 +115,7 @@ unsafe fn add_outer_products<V: Vector, const ROWS: usize, const VECTORS: usize,
     mut b: *const V::Element,
     b_stride: usize,
     depth: usize,
-    mut requests: Option<Requests>,
+    upcoming: Option<&Upcoming>,
 ) {
     let mut step = 0;
     macro_rules! step {
@@ -127,11 +127,16 @@ unsafe fn add_outer_products<V: Vector, const ROWS: usize, const VECTORS: usize,
     // SAFETY: the caller passes `depth` columns of `a` and rows of `b`.
     unsafe {
         if const { UNROLL > 1 } {
+            let mut requests = match upcoming {
+                Some(upcoming) => upcoming.resume(),
+                None => Requests::idle(b),
+            };
             while depth - step >= UNROLL {
-                if let Some(requests) = &mut requests {
-                    requests.issue();
-                }
+                requests.issue();
                 unrolled!(_step < UNROLL => step!());
+            }
+            if let Some(upcoming) = upcoming {
+                upcoming.pause(requests);
             }
         }
         while step < depth {

@@ -16,6 +16,8 @@ const BLOCK_ROWS: usize = 48;
 const ONE_BLOCK_ROWS: usize = 192;
 /// Up to this many rows, reading `b` is most of the work, so packing it cannot pay.
 const THIN_ROWS: usize = 12;
+/// Up to this many rows, dot products cost less than transposing `b`.
+const DOT_ROWS: usize = 16;
 /// What a thread keeps of packed `b`: about half of a second-level cache.
 const PACKED_BYTES: usize = 512 << 10;
 /// What surely stays in a first-level cache.
@@ -157,7 +159,9 @@ impl Plan {
         let row_count = if by_columns || (wanted == 1 && m <= ONE_BLOCK_ROWS) {
             1
         } else {
-            let block_rows = (TASK_WORK * depth.count / row_work).clamp(BLOCK_ROWS, ONE_BLOCK_ROWS);
+            // The rows of a transposed `a` are runs of memory, which are better long.
+            let least_rows = if a_rows == Some(1) && !pack_a { 2 * BLOCK_ROWS } else { BLOCK_ROWS };
+            let block_rows = (TASK_WORK * depth.count / row_work).clamp(least_rows, ONE_BLOCK_ROWS);
             m.div_ceil(block_rows).next_multiple_of(wanted.min(threads)).max(wanted)
         };
         let rows = Cut::new(m, row_count, if outer { kernels.tile_rows(n) } else { 8 });
@@ -216,5 +220,5 @@ impl Plan {
 
 /// Whether vectors along the depth beat vectors along the columns, if both operands are contiguous that way.
 pub(super) fn suits_dots([m, k, n]: [usize; 3], lanes: usize) -> bool {
-    k >= 2 * lanes && (4 * n <= lanes.max(4) || m <= THIN_ROWS.min(k / (2 * lanes)))
+    k >= 2 * lanes && (4 * n <= lanes.max(4) || m <= DOT_ROWS.min(k / (2 * lanes)))
 }

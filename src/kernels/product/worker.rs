@@ -37,7 +37,16 @@ impl<'a, T: Factor> Worker<'a, T> {
     pub fn new(of: &'a Contraction<T>, plan: &'a Plan) -> Self {
         let [a_rows, c_rows, a_depth, b_depth] = Default::default();
         let steps = Steps { of, plan, kernels: T::kernels(), packed_a: None, packed_b: None };
-        Self { steps, a_rows, c_rows, a_depth, b_depth, last_b: None, next: None, upcoming: Upcoming::default() }
+        Self {
+            steps,
+            a_rows,
+            c_rows,
+            a_depth,
+            b_depth,
+            last_b: None,
+            next: None,
+            upcoming: Upcoming::new(of.a.as_ptr()),
+        }
     }
 
     /// Prepares to fetch what follows one batch entry of a task's block. The caller may add to that.

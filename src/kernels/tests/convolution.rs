@@ -81,5 +81,6 @@ fn convolutions_that_are_cut_into_blocks_match_plain_loops() {
         check(rng, DType::F32, &[1, 4, 5, 35], 70, 1, &window, &[1, 1]);
         check(rng, DType::F32, &[2, 11, 10, 130], 2, 1, &window, &[1, 1]);
         check(rng, DType::F32, &[3, 14, 14, 70], 70, 70, &window, &[1, 1]);
+        check(rng, DType::F64, &[9, 14, 14, 60], 60, 60, &window, &[1, 1]);
     });
 }
