@@ -44,6 +44,7 @@ pub use api::{
 pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Precision, Result, catch};
 pub use compile::{Report, Stats, assert_no_compiles, report, stats};
 pub use data::Dataset;
+#[doc(no_inline)]
 pub use half::{bf16, f16};
 pub use random::Key;
 pub use tensor::methods::{

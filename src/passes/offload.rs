@@ -3,11 +3,12 @@
 //! The choice depends only on the graph. XLA keeps programs of small tensors, where compiled code wins, and branches,
 //! loops of unknown length, updates in place and whatever else the kernels do no better.
 
+use super::Folding;
 use super::regroup::{Group, regroup};
 use super::views::Views;
 use crate::base::{DType, Result};
 use crate::ir::{Form, Graph, Node};
-use crate::ops::{Binary, Class, Conv, MatMul, Scatter, Unary, UpdateSlice};
+use crate::ops::{Binary, Class, Concat, Conv, Convert, MatMul, Scatter, Unary, UpdateSlice};
 
 /// Below this much work XLA runs a program on the calling thread, and is hard to beat.
 const LEAST_WORK: usize = 1_000;
@@ -17,6 +18,8 @@ const OP_COST: usize = 128;
 const HAND_OFF_OPS: usize = 250;
 /// Up to this many elements, which side runs an op matters less than not changing sides.
 const SMALL: usize = 1 << 14;
+
+const TINY_ROW: usize = 4;
 
 pub(super) fn run(graph: &Graph) -> Result<Graph> {
     split(graph, HAND_OFF_OPS)
@@ -96,7 +99,11 @@ fn suits(graph: &Graph, node: &Node) -> bool {
     if let Some(op) = node.op.nested() {
         let all_suit = || op.body().nodes().all(|inner| suits(op.body(), inner));
         return match op.form {
-            Form::Fusion => op.body().nodes().any(|inner| inner.op.downcast::<MatMul>().is_some()) || all_suit(),
+            // The product decides, if there is one.
+            Form::Fusion => match op.body().nodes().find(|inner| inner.op.downcast::<MatMul>().is_some()) {
+                Some(product) => suits(op.body(), product),
+                None => all_suit(),
+            },
             Form::Scan(_) => all_suit() && pays(op.body(), 0),
             _ => false,
         };
@@ -106,11 +113,30 @@ fn suits(graph: &Graph, node: &Node) -> bool {
         // XLA updates in place, unless what is updated has to be written out anyway.
         return graph.producer(node.args[0]).is_some_and(|source| source.op.class() == Class::View);
     }
+    if has_tiny_rows(graph, node) {
+        return false;
+    }
     // XLA has vector code for these, where the kernels take an element at a time.
     let is_scalar = match node.op.downcast::<Unary>() {
         Some(Unary::ErfInv) => x.dtype == DType::F64,
         Some(Unary::Lgamma | Unary::Digamma | Unary::Erfc) => true,
         _ => x.dtype.is_integer() && matches!(node.op.downcast(), Some(Binary::Div | Binary::Rem | Binary::Pow)),
     };
+    // The kernels widen and narrow 16-bit floats around each op.
     !is_scalar
+        && !(x.dtype.is_half() && node.op.class() == Class::Elementwise && node.op.downcast::<Convert>().is_none())
+}
+
+/// Whether the op works on a few elements at a time. XLA compiles a loop for that size, where the kernels start one for each.
+fn has_tiny_rows(graph: &Graph, node: &Node) -> bool {
+    let (x, y) = (graph.ty(node.args[0]), graph.ty(node.result()));
+    if node.op.downcast::<MatMul>().is_some() {
+        let [m, k, n] = [x.shape[x.rank() - 2], x.shape[x.rank() - 1], y.shape[y.rank() - 1]];
+        return m.min(n) == 1 && m.max(n).max(k) <= TINY_ROW;
+    }
+    match (node.op.downcast(), Folding::of(graph, node)) {
+        (Some(Concat(axis)), _) => y.shape[*axis..].iter().product::<usize>() <= TINY_ROW,
+        (_, Some(Folding::PerRow(len))) => (2..=TINY_ROW).contains(&len),
+        _ => false,
+    }
 }

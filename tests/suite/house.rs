@@ -128,6 +128,10 @@ fn declarations(page: &str) -> Vec<String> {
 
 fn plain(html: &str) -> String {
     let html = html.replace("<div", " <div");
+    // Long declarations are folded under a summary.
+    let html = html
+        .split_once("<summary")
+        .map_or(html.clone(), |(before, rest)| before.to_owned() + rest.split_once("</summary>").unwrap().1);
     let text: String = html.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text)).collect();
     let text =
         text.replace("&lt;", "<").replace("&gt;", ">").replace("&#39;", "'").replace("&amp;", "&").replace('ⓘ', "");
