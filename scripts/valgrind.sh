@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 host=$(rustc --print host-tuple | tr 'a-z-' 'A-Z_')
-export "CARGO_TARGET_${host}_RUNNER=valgrind --quiet --error-exitcode=1 --fair-sched=yes"
+export "CARGO_TARGET_${host}_RUNNER=valgrind --quiet --error-exitcode=1 --fair-sched=yes --suppressions=$PWD/scripts/valgrind.supp"
 cargo test --release --package xla-shim --test plugin -- "$@"
 cargo test --release --lib -- "$@"
 cargo test --release --test suite -- in_place recurrent "$@"

@@ -123,6 +123,8 @@ impl Vector for F64x4 {
             let two = _mm_add_pd(_mm256_castpd256_pd128(self), _mm256_extractf128_pd::<1>(self));
             _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
         };
+        padded(self, count: usize, fill: f64) -> Self =
+            _mm256_blendv_pd(Self::splat(fill), self, _mm256_castsi256_pd(first_words(2 * count)));
         load_first(from: *const f64, count: usize) -> Self = _mm256_maskload_pd(from, first_words(2 * count));
         store_first(self, to: *mut f64, count: usize) -> () = _mm256_maskstore_pd(to, first_words(2 * count), self);
     }
@@ -139,6 +141,9 @@ impl Vector for F64x8 {
         sqrt(self) -> Self = _mm512_sqrt_pd(self);
         mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_pd(self, factor, addend);
         sum(self) -> f64 = _mm512_reduce_add_pd(self);
+        // Optimised builds of the lane-by-lane default have been seen to keep four lanes for a count of two.
+        padded(self, count: usize, fill: f64) -> Self =
+            _mm512_mask_blend_pd(first_bits(count) as u8, Self::splat(fill), self);
         load_first(from: *const f64, count: usize) -> Self = _mm512_maskz_loadu_pd(first_bits(count) as u8, from);
         store_first(self, to: *mut f64, count: usize) -> () = _mm512_mask_storeu_pd(to, first_bits(count) as u8, self);
     }
