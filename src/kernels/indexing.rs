@@ -1,20 +1,22 @@
 //! Reading and writing slices at positions that an array gives.
 //!
-//! The indexed array is `[batch.., indexed.., slice..]`, and the `i64` indices are `[batch.., picks.., k]` with one
-//! entry for each of the `k` indexed axes. Indices are clamped to their axes.
+//! The indexed array is `[batch.., indexed.., slice..]`, and the integer indices are `[batch.., picks.., k]` with one
+//! entry for each of the `k` indexed axes. A negative index counts from the end, and then all are clamped.
 
-use super::elementwise::{in_f32, widened};
+use super::elementwise::{convert, in_f32, widened};
 use super::fold::{Fold, Reduction, with_fold};
 use super::layout::Layout;
 use super::movement::{contiguous, copy};
 use super::number::{Number, with_bits, with_number};
 use super::transfer::copy_run;
 use super::{lanes, parallel, simd};
-use crate::base::{Array, Output, Plain, shape};
+use crate::base::{Array, DType, Output, Plain, shape};
 
 /// Where in one batch entry each pick starts.
 struct Picks<'a> {
     indices: &'a [i64],
+    /// Otherwise what reads as negative is huge.
+    signed: bool,
     sizes: &'a [usize],
     strides: &'a [usize],
     per_batch: usize,
@@ -24,12 +26,13 @@ struct Picks<'a> {
 }
 
 impl<'a> Picks<'a> {
-    /// `indices` must be contiguous.
-    fn new(shape: &'a [usize], strides: &'a [usize], indices: &'a Array, batch: usize) -> Self {
+    /// `indices` must be contiguous `i64`s, which were `signed` or not.
+    fn new(shape: &'a [usize], strides: &'a [usize], indices: &'a Array, signed: bool, batch: usize) -> Self {
         let (&depth, picks) = indices.shape()[batch..].split_last().expect("indices have an axis for their entries");
         let slice_axis = batch + depth;
         Self {
             indices: indices.data(),
+            signed,
             sizes: &shape[batch..slice_axis],
             strides: &strides[batch..slice_axis],
             per_batch: picks.iter().product(),
@@ -56,7 +59,13 @@ impl<'a> Picks<'a> {
 
     #[inline(always)]
     fn offset(&self, pick: usize) -> usize {
-        let along = |index: i64, size: usize, stride: usize| (index.max(0) as usize).min(size - 1) * stride;
+        let along = |index: i64, size: usize, stride: usize| {
+            if (index as u64) < size as u64 {
+                return index as usize * stride;
+            }
+            std::hint::cold_path();
+            (if index < 0 && self.signed { (index + size as i64).max(0) as usize } else { size - 1 }) * stride
+        };
         if let ([size], [stride]) = (self.sizes, self.strides) {
             return along(self.indices[pick], *size, *stride);
         }
@@ -65,10 +74,14 @@ impl<'a> Picks<'a> {
     }
 }
 
+fn dense_indices(indices: &Array) -> Array {
+    contiguous(&convert(indices, DType::I64)).into_owned()
+}
+
 /// Writes the picked slices of `x` as `[batch.., picks.., slice..]`.
 pub(crate) fn gather(x: &Array, indices: &Array, batch: usize, out: &mut Output) {
-    let indices = contiguous(indices);
-    let picks = Picks::new(x.shape(), x.strides(), &indices, batch);
+    let wide = dense_indices(indices);
+    let picks = Picks::new(x.shape(), x.strides(), &wide, indices.dtype().is_signed_integer(), batch);
     let batches = Layout::new(&x.shape()[..batch], [x.strides()]);
     let slice = Layout::new(&x.shape()[picks.slice_axis..], [&x.strides()[picks.slice_axis..]]);
     with_bits!(x.dtype(), T => gather_slices::<T>(x.data(), &batches, &picks, &slice, out.data_mut()));
@@ -101,8 +114,8 @@ pub(crate) fn scatter(
     kind: Option<Reduction>,
     out: &mut Output,
 ) {
-    let (indices, strides) = (contiguous(indices), shape::row_major(x.shape()));
-    let picks = Picks::new(x.shape(), &strides, &indices, batch);
+    let (wide, strides) = (dense_indices(indices), shape::row_major(x.shape()));
+    let picks = Picks::new(x.shape(), &strides, &wide, indices.dtype().is_signed_integer(), batch);
     let entry = x.shape()[batch..].iter().product();
     let Some(kind) = kind else {
         copy(x, out);

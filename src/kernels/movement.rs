@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::elementwise::convert;
 use super::scratch::temporary;
 use super::transfer::{Place, transfer};
+use super::{parallel, simd};
 use crate::base::{Array, DType, Dims, Output, Result, shape};
 
 /// Writes `x`'s elements in row-major order. `out` may have any shape with as many.
@@ -23,9 +24,20 @@ pub(crate) fn iota(axis: usize, out: &mut Output) {
         return;
     }
     let indices = temporary(DType::I64, &out.shape()[axis..=axis], |indices| {
-        indices.data_mut::<i64>().iter_mut().zip(0..).for_each(|(slot, index)| *slot = index);
+        parallel::for_each_rows(indices.data_mut(), 1, 1, |first, run| count_from(first as i64, run));
     });
     copy(&convert(&indices, out.dtype()).broadcast(out.shape(), &[axis]), out);
+}
+
+pub(super) fn count_from(first: i64, out: &mut [i64]) {
+    simd::wide(
+        #[inline(always)]
+        || {
+            for (step, slot) in out.iter_mut().enumerate() {
+                *slot = first + step as i64;
+            }
+        },
+    );
 }
 
 /// Flips `x` along `axes`.

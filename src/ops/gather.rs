@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::view::{linear_jvp, prepend};
 use super::*;
-use crate::base::{Array, DType, Dims, Output, Result, Scalar, TensorType, ensure, misuse, shape};
+use crate::base::{Array, DType, Dims, Result, Scalar, TensorType, ensure, misuse, shape};
 use crate::hlo;
 use crate::kernels::{self, Reduction};
 
@@ -59,19 +59,6 @@ impl Gather {
         &x[self.batch..][..indices[indices.len() - 1]]
     }
 
-    /// The indices as `i64`, with negative ones wrapped. The kernels clamp.
-    fn host_positions(&self, x: &Array, indices: &Array) -> Result<Array> {
-        let (sizes, unsigned) = (self.sizes(x.shape(), indices.shape()), !indices.dtype().is_signed_integer());
-        let mut out = Output::new(DType::I64, indices.shape())?;
-        kernels::map(kernels::convert_kernel(indices.dtype(), DType::I64), &[indices], &mut out);
-        for (index, &size) in
-            out.data_mut::<i64>().iter_mut().zip(sizes.iter().cycle()).filter(|(index, _)| **index < 0)
-        {
-            *index = if unsigned { i64::MAX } else { *index + size as i64 };
-        }
-        Ok(out.finish())
-    }
-
     fn positions<'e>(&self, x: Val<'e>, indices: Val<'e>) -> Val<'e> {
         let shape = indices.shape();
         let sizes: Vec<i64> = self.sizes(&x.shape(), &shape).iter().map(|&size| size as i64).collect();
@@ -107,8 +94,7 @@ impl Primitive for Gather {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
-        let indices = self.host_positions(args[0], args[1])?;
-        out.write(|out| kernels::gather(args[0], &indices, self.batch, out))
+        out.write(|out| kernels::gather(args[0], args[1], self.batch, out))
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
@@ -193,8 +179,7 @@ impl Primitive for Scatter {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
-        let indices = self.gather().host_positions(args[0], args[1])?;
-        out.write(|out| kernels::scatter(args[0], &indices, args[2], self.batch, self.combine, out))
+        out.write(|out| kernels::scatter(args[0], args[1], args[2], self.batch, self.combine, out))
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {

@@ -6,12 +6,15 @@ use super::planner::Planner;
 use super::{Kernel, Operand};
 use crate::base::{Array, DType, Dims, Result, shape};
 use crate::ir::{Graph, Node, Op};
-use crate::kernels::{Arithmetic, Extent, RowBuilder, RowValue};
-use crate::ops::{Binary, Class, Id, Normalize, NormalizeTangent, Reduce, Softmax, Unary};
+use crate::kernels::{Arithmetic, Extent, RowBuilder, RowValue, convert_kernel};
+use crate::ops::{Binary, Class, Id, Iota, Normalize, NormalizeTangent, Reduce, Reshape, Softmax, Unary};
 use crate::passes::Folding;
 
 /// From this many elements on, a transposed operand is copied before it is read.
 const TRANSPOSE_FIRST: usize = 1 << 10;
+
+/// From this many elements on, an iota is computed tile by tile instead of being stored.
+const LONG_IOTA: usize = 1 << 14;
 
 /// A value of the fusion's body.
 #[derive(Clone)]
@@ -28,12 +31,16 @@ impl Planner {
             (vec![None; body.value_count()], std::mem::take(&mut self.overwriting), Vec::new());
         body.inputs().iter().zip(args).for_each(|(input, arg)| values[input.index()] = Some(Value::Stored(arg)));
         // Views of inputs and constants come first, since they decide the columns if nothing else does.
-        for node in body.nodes().filter(|node| matches!(node.op.class(), Class::Source | Class::View)) {
+        let len = space_len(body);
+        for (position, node) in body.nodes().enumerate() {
+            if !matches!(node.op.class(), Class::Source | Class::View) || counts_elements(body, position, len) {
+                continue;
+            }
             if let Some(args) = node.args.iter().map(|arg| stored(&values, *arg).cloned()).collect() {
                 values[node.result().index()] = self.node(body, node, args)?.pop().map(Value::Stored);
             }
         }
-        let [rows, columns] = space(body, &values);
+        let [rows, columns] = space(body, &values, len);
         // Taken now, since an op before the product may load a factor too, and then it is no longer a stored value.
         let product = body.nodes().filter(|node| matches!(Folding::of(body, node), Some(Folding::Product(_))));
         let factors: Vec<Operand> =
@@ -53,6 +60,11 @@ impl Planner {
                     writer.values[node.result().index()] = Some(Value::Computed(writer.builder.product()));
                 }
                 Some(folding) => writer.node(node, folding),
+                None if node.op.downcast::<Iota>().is_some() && writer.values[node.result().index()].is_none() => {
+                    let (positions, dtype) = (writer.builder.positions(), body.ty(node.result()).dtype);
+                    let iota = writer.builder.map(convert_kernel(DType::I64, dtype), &[positions], dtype);
+                    writer.values[node.result().index()] = Some(Value::Computed(iota));
+                }
                 // A view of a computed value changes neither its order nor its row.
                 None if writer.values[node.result().index()].is_none() => {
                     writer.values[node.result().index()] = writer.values[node.args[0].index()].clone();
@@ -85,15 +97,35 @@ fn stored(values: &[Option<Value>], value: Id) -> Option<&Operand> {
     if let Some(Value::Stored(operand)) = &values[value.index()] { Some(operand) } else { None }
 }
 
-/// The rows and columns of the body's space.
-fn space(body: &Graph, values: &[Option<Value>]) -> [usize; 2] {
-    let foldings = || body.nodes().filter_map(|node| Some((node, Folding::of(body, node)?)));
+fn foldings(body: &Graph) -> impl Iterator<Item = (&Node, Folding)> {
+    body.nodes().filter_map(|node| Some((node, Folding::of(body, node)?)))
+}
+
+/// The elements of the body's space.
+fn space_len(body: &Graph) -> usize {
     let covered = |(node, folding): (&Node, Folding)| {
         body.ty(if let Folding::Product(_) = folding { node.result() } else { node.args[0] }).len()
     };
-    let len = foldings().map(covered).max().expect("a fusion has an op");
-    let operands = foldings().flat_map(|(node, _)| &node.args).filter_map(|&arg| stored(values, arg));
-    let columns = foldings().find_map(|(_, folding)| folding.columns());
+    foldings(body).map(covered).max().expect("a fusion has an op")
+}
+
+/// Whether a node is a long iota that is only read as the positions in a space of `len` elements.
+fn counts_elements(body: &Graph, position: usize, len: usize) -> bool {
+    let is_whole = |iota: &Iota| iota.shape[..] == [len] && len >= LONG_IOTA;
+    body.node(position).op.downcast().is_some_and(is_whole) && is_read_in_order(body, position)
+}
+
+fn is_read_in_order(body: &Graph, position: usize) -> bool {
+    body.users(position).all(|user| match Folding::of(body, body.node(user)) {
+        Some(folding) => !matches!(folding, Folding::Product(_)),
+        None => body.node(user).op.downcast::<Reshape>().is_some() && is_read_in_order(body, user),
+    })
+}
+
+/// The rows and columns of the body's space.
+fn space(body: &Graph, values: &[Option<Value>], len: usize) -> [usize; 2] {
+    let operands = foldings(body).flat_map(|(node, _)| &node.args).filter_map(|&arg| stored(values, arg));
+    let columns = foldings(body).find_map(|(_, folding)| folding.columns());
     let columns = columns.or_else(|| operands.map(|operand| innermost_run(&operand.layout)).min()).unwrap_or(len);
     [len / columns, columns]
 }

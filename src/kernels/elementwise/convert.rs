@@ -14,8 +14,9 @@ use crate::kernels::simd;
 
 /// The kernel of a cast. Floats saturate into integers and NaN gives 0; integers wrap; what is not 0 is true.
 pub(crate) fn convert_kernel(from: DType, to: DType) -> Kernel {
+    let copy: Kernel = |args, out| out.copy_from_slice(args[0]);
     match (from, to) {
-        _ if from == to => |args, out| out.copy_from_slice(args[0]),
+        _ if from == to => copy,
         (DType::F16, DType::F32) => |args, out| cast_slice::<_, f16>(args[0]).convert_to_f32_slice(cast_slice_mut(out)),
         (DType::F32, DType::F16) => {
             |args, out| cast_slice_mut::<_, f16>(out).convert_from_f32_slice(cast_slice(args[0]))
@@ -23,6 +24,11 @@ pub(crate) fn convert_kernel(from: DType, to: DType) -> Kernel {
         (DType::BF16, DType::F32) => |args, out| apply(args, out, |[x, ..]| bf16::to_f32(x)),
         (DType::F32, DType::BF16) => |args, out| apply(args, out, |[x, ..]| bf16::from_f32(x)),
         (_, DType::F32) => with_element!(from, T => cast_wide::<T, f32>),
+        (DType::I32, DType::I64) => cast_wide::<i32, i64>,
+        (DType::I64 | DType::U64, DType::I32 | DType::U32) => cast_wide::<u64, u32>,
+        (DType::I64, DType::U64) | (DType::U64, DType::I64) | (DType::I32, DType::U32) | (DType::U32, DType::I32) => {
+            copy
+        }
         _ => with_element!(from, T => with_element!(to, R => cast::<T, R>)),
     }
 }

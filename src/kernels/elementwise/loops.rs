@@ -39,9 +39,8 @@ macro_rules! kernel {
         }
     }};
     (@int $dtype:ident, $($rest:tt)*) => {
-        $crate::kernels::kernel!(
-            @each $dtype, baseline, [I8 i8 I16 i16 I32 i32 I64 i64 U8 u8 U16 u16 U32 u32 U64 u64], $($rest)*
-        )
+        $crate::kernels::kernel!(@each $dtype, wide, [I32 i32 I64 i64 U32 u32 U64 u64], $($rest)*)
+            .or($crate::kernels::kernel!(@each $dtype, baseline, [I8 i8 I16 i16 U8 u8 U16 u16], $($rest)*))
     };
     (@bool $dtype:ident, $($rest:tt)*) => { $crate::kernels::kernel!(@each $dtype, baseline, [Bool bool], $($rest)*) };
     (@u64 $dtype:ident, $($rest:tt)*) => { $crate::kernels::kernel!(@each $dtype, widest, [U64 u64], $($rest)*) };

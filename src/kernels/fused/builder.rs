@@ -49,6 +49,11 @@ impl RowBuilder {
         self.push(Op::Product, &[], DType::F32, Extent::FULL)
     }
 
+    /// The row-major position of each element, as `i64`.
+    pub fn positions(&mut self) -> Value {
+        self.push(Op::Positions, &[], DType::I64, Extent::FULL)
+    }
+
     /// An elementwise kernel of one to three operands, whose results are of `dtype`.
     pub fn map(&mut self, kernel: Kernel, args: &[Value], dtype: DType) -> Value {
         let extent = self.joint_extent(args);

@@ -47,6 +47,8 @@ pub(super) enum Op {
     Load(Box<Source>),
     /// The product that the program is an epilogue of.
     Product,
+    /// The row-major position of each element of the space, as `i64`.
+    Positions,
     /// Repeats the operand to a larger extent.
     Expand,
     /// With operands of the result's extent.

@@ -13,6 +13,7 @@ use super::schedule::Home;
 use super::{Extent, RowProgram, Value, sums};
 use crate::base::DType;
 use crate::kernels::Reduction;
+use crate::kernels::movement::count_from;
 use crate::kernels::number::{with_bits, with_float};
 use crate::kernels::prefetch::Upcoming;
 use crate::kernels::product::Consumer;
@@ -137,6 +138,12 @@ impl<'a> Machine<'a> {
                     }
                 }
                 Op::Product => self.views[index] = self.product.expect("this program is the epilogue of a product"),
+                Op::Positions => {
+                    for (line, row) in tile.rows.clone().enumerate() {
+                        let first = (row * program.size[1] + tile.columns.start) as i64;
+                        count_from(first, cast_slice_mut(&mut *out.line(line, width, dtype)));
+                    }
+                }
                 Op::Second => {}
                 Op::Expand => self.copy(args[0], out, size),
                 // Every task computes what does not vary, but only the first stores it.

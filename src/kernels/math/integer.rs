@@ -55,7 +55,7 @@ pub(crate) fn shift_right<T: Integer>(x: T, count: T) -> T {
 
 #[inline(always)]
 fn shift_count<T: Integer>(count: T) -> u32 {
-    count.to_u64().min(T::BITS.into()) as u32
+    if count.to_u64() < T::BITS.into() { count.to_u64() as u32 } else { T::BITS }
 }
 
 /// Threefry-2x32 with 20 rounds (Salmon and others, 2011). Word 0 is the high half of key, counter and result.

@@ -131,7 +131,11 @@ impl Plan {
         let pays_to_pack = |stride: usize| spread(stride) && n >= least_uses(stride) * kernels.width;
         let pack_a = outer && !thin && a_rows == Some(1) && a_depth.is_some_and(pays_to_pack);
 
-        let row_work = kernels.vectors(n) * (k + 4) + k / kernels.lanes;
+        let row_work = match method {
+            // Loading a vector of the row takes as long as three multiply-adds.
+            Method::Dots => (n + 3) * kernels.vectors(k) + 4 * n,
+            _ => kernels.vectors(n) * (k + 4) + k / kernels.lanes,
+        };
         let work = batches.saturating_mul(m + 8).saturating_mul(row_work);
         // Parts pay while their results are small beside the operands.
         let paying = if k >= m { k.saturating_mul(m + n) / (10 * m * n) } else { 1 };

@@ -186,6 +186,17 @@ fn random_epilogues_give_the_bits_of_their_ops() {
 }
 
 #[test]
+fn positions_count_the_elements_in_order() {
+    for size @ [rows, columns] in [[1, 1], [700, 9], [3, 9000]] {
+        let mut case = Case::new([rows, 1, 1, columns]);
+        let positions = case.builder.positions();
+        case.builder.store(positions, Extent::FULL, 0);
+        case.expected.push(Array::from_slice(&Vec::from_iter(0..(rows * columns) as i64), &size));
+        case.check(None);
+    }
+}
+
+#[test]
 fn sums_count_every_element_once() {
     for [rows, columns] in [[1, 1], [7, 10], [1, 30_000], [3000, 10], [9, 4500], [300, 130]] {
         for_seeds(4, |rng| {

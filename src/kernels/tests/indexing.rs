@@ -13,14 +13,16 @@ fn gather_and_scatter_clamp_and_apply_updates_in_order() {
         let picks: Dims = (0..picked_rank).map(|_| rng.usize(..4)).collect();
         let leading = shape::join(&[&shape[..batch], &picks]);
         let gathered = shape::join(&[&leading, &shape[batch + depth..]]);
-        let indices = some_array(rng, DType::I64, &shape::join(&[&leading, &[depth]]), |rng| rng.i8(-2..9).into());
+        let index_type = pick(rng, &[DType::I64, DType::I32, DType::I8, DType::U32]);
+        let indices = some_array(rng, index_type, &shape::join(&[&leading, &[depth]]), |rng| rng.i8(-2..9).into());
         let (x, updates) = (operands_for(rng, kind, dtype, &shape), operands_for(rng, kind, dtype, &gathered));
 
         let (index_values, before) = (values(&indices), values(&x));
         let source = |at: usize| {
             let at = coordinates(&gathered, at);
             let index = index_values[position(&leading, &at) * depth..].iter().zip(&shape[batch..batch + depth]);
-            let index: Dims = index.map(|(&index, size)| (index as usize).min(size - 1)).collect();
+            let wrapped = |index: f64, size: usize| (if index < 0.0 { index + size as f64 } else { index }) as usize;
+            let index: Dims = index.map(|(&index, &size)| wrapped(index, size).min(size - 1)).collect();
             position(&shape, &shape::join(&[&at[..batch], &index, &at[leading.len()..]]))
         };
         let expected: Vec<f64> = (0..updates.len()).map(|at| before[source(at)]).collect();
