@@ -13,6 +13,7 @@ use super::{lanes, parallel, simd};
 use crate::base::{Array, DType, Output, Plain, shape};
 
 /// Where in one batch entry each pick starts.
+#[derive(Clone, Copy)]
 struct Picks<'a> {
     indices: &'a [i64],
     /// Otherwise what reads as negative is huge.
@@ -44,17 +45,13 @@ impl<'a> Picks<'a> {
     /// The offsets of the picks from number `first` on. `starts` gives those of the batch entries, from the one it is in.
     #[inline(always)]
     fn offsets(&self, first: usize, mut starts: impl Iterator<Item = usize>) -> impl Iterator<Item = usize> {
-        let (mut pick, mut left, mut start) = (first, self.per_batch - first % self.per_batch, starts.next());
-        std::iter::from_fn(
-            #[inline(always)]
-            move || {
-                if left == 0 {
-                    (left, start) = (self.per_batch, starts.next());
-                }
-                (pick, left) = (pick + 1, left - 1);
-                Some(start? + self.offset(pick - 1))
-            },
-        )
+        PickOffsets {
+            picks: *self,
+            pick: first,
+            left: self.per_batch - first % self.per_batch,
+            start: starts.next(),
+            starts,
+        }
     }
 
     #[inline(always)]
@@ -71,6 +68,29 @@ impl<'a> Picks<'a> {
         }
         let axes = self.indices[pick * self.sizes.len()..].iter().zip(self.sizes).zip(self.strides);
         axes.map(|((&index, &size), &stride)| along(index, size, stride)).sum()
+    }
+}
+
+/// See `Picks::offsets`.
+struct PickOffsets<'a, S> {
+    picks: Picks<'a>,
+    pick: usize,
+    /// The picks left in this batch entry, and its offset.
+    left: usize,
+    start: Option<usize>,
+    starts: S,
+}
+
+impl<S: Iterator<Item = usize>> Iterator for PickOffsets<'_, S> {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        if self.left == 0 {
+            (self.left, self.start) = (self.picks.per_batch, self.starts.next());
+        }
+        (self.pick, self.left) = (self.pick + 1, self.left - 1);
+        Some(self.start? + self.picks.offset(self.pick - 1))
     }
 }
 
@@ -91,14 +111,14 @@ fn gather_slices<T: Plain>(x: &[T], batches: &Layout<1>, picks: &Picks, slice: &
     let dense = slice.axes.iter().all(|axis| axis.strides == [1]) && slice.axes.len() <= 1;
     parallel::for_each_rows(out, picks.width, picks.width + 4, |first, out| {
         let starts = batches.walk(first / picks.per_batch).map(|[start]| start);
-        let sources = picks.offsets(first, starts).map(|offset| &x[offset..]);
+        let offsets = picks.offsets(first, starts);
         if picks.width == 1 {
-            out.iter_mut().zip(sources).for_each(|(slot, source)| *slot = source[0]);
+            out.iter_mut().zip(offsets).for_each(|(slot, at)| *slot = x[at]);
         } else if dense {
-            out.chunks_mut(picks.width).zip(sources).for_each(|(row, source)| copy_run(source, row));
+            out.chunks_mut(picks.width).zip(offsets).for_each(|(row, at)| copy_run(&x[at..], row));
         } else {
-            for (row, source) in out.chunks_mut(picks.width).zip(sources) {
-                row.iter_mut().zip(slice.walk(0)).for_each(|(slot, [at])| *slot = source[at]);
+            for (row, start) in out.chunks_mut(picks.width).zip(offsets) {
+                row.iter_mut().zip(slice.walk(0)).for_each(|(slot, [at])| *slot = x[start + at]);
             }
         }
     });

@@ -32,7 +32,9 @@ mod vector;
 mod window;
 
 pub(crate) use convolution::{conv, conv_input_grad, conv_kernel_grad};
-pub(crate) use elementwise::{Kernel, convert_kernel, kernel, map, next_after_kernel, retried, select_kernel};
+pub(crate) use elementwise::{
+    Kernel, convert_kernel, kernel, map, next_after_kernel, retried, select_kernel, threefry_kernel,
+};
 pub use fold::Reduction;
 pub(crate) use fused::{Arithmetic, Extent, RowBuilder, RowProgram, Value as RowValue};
 pub(crate) use indexing::{gather, scatter};

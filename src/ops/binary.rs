@@ -103,7 +103,7 @@ table! {
     Gt "greater", compare!(>), Compare("GT");
     Ge "greater_equal", compare!(>=), Compare("GE");
     /// Threefry-2x32 with 20 rounds, of a `u64` key and counter whose high halves are word 0:
-    Threefry "threefry", kernel!(|key, counter| u64: math::threefry(key, counter)), Composed(threefry);
+    Threefry "threefry", crate::kernels::threefry_kernel, Composed(threefry);
 }
 
 impl Primitive for Binary {

@@ -7,8 +7,8 @@ use crate::base::{DType, Element, Plain};
 use crate::kernels::number::with_bits;
 pub(crate) use crate::kernels::simd::{baseline, wide, widest};
 
-/// A `fn(DType) -> Option<Kernel>` from one expression for each family of operand types: `float`, `int`, `bool` or
-/// `u64`. The result has the operands' type, unless `-> bool,` comes first:
+/// A `fn(DType) -> Option<Kernel>` from one expression for each family of operand types: `float`, `int` or
+/// `bool`. The result has the operands' type, unless `-> bool,` comes first:
 ///
 /// ```text
 /// kernel!(|a, b| float: a + b, int: a.wrapping_add(b), bool: a | b)
@@ -43,7 +43,6 @@ macro_rules! kernel {
             .or($crate::kernels::kernel!(@each $dtype, baseline, [I8 i8 I16 i16 U8 u8 U16 u16], $($rest)*))
     };
     (@bool $dtype:ident, $($rest:tt)*) => { $crate::kernels::kernel!(@each $dtype, baseline, [Bool bool], $($rest)*) };
-    (@u64 $dtype:ident, $($rest:tt)*) => { $crate::kernels::kernel!(@each $dtype, widest, [U64 u64], $($rest)*) };
     (@each $dtype:ident, $simd:ident, [$($name:ident $T:ident)+], $result:tt, $args:tt, $body:expr) => {
         match $dtype {
             $($crate::base::DType::$name => {

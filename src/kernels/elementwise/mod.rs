@@ -5,6 +5,7 @@ pub(crate) mod loops;
 mod map;
 mod neighbour;
 pub(crate) mod retry;
+mod threefry;
 
 pub(crate) use convert::convert_kernel;
 pub(super) use convert::{convert, in_f32, widened};
@@ -12,6 +13,7 @@ pub(crate) use loops::{kernel, select_kernel};
 pub(crate) use map::map;
 pub(crate) use neighbour::next_after_kernel;
 pub(crate) use retry::retried;
+pub(crate) use threefry::threefry_kernel;
 
 /// Computes a contiguous block of results from operand blocks with as many elements.
 pub(crate) type Kernel = fn(&[&[u8]], &mut [u8]);

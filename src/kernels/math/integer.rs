@@ -58,21 +58,20 @@ fn shift_count<T: Integer>(count: T) -> u32 {
     if count.to_u64() < T::BITS.into() { count.to_u64() as u32 } else { T::BITS }
 }
 
-/// Threefry-2x32 with 20 rounds (Salmon and others, 2011). Word 0 is the high half of key, counter and result.
+/// Threefry-2x32 with 20 rounds (Salmon and others, 2011).
 #[inline(always)]
-pub(crate) fn threefry(key: u64, counter: u64) -> u64 {
+pub(crate) fn threefry((k0, k1): (u32, u32), counter: (u32, u32)) -> (u32, u32) {
     const PARITY: u32 = 0x1bd1_1bda;
     const EVEN: [u32; 4] = [13, 15, 26, 6];
     const ODD: [u32; 4] = [17, 29, 16, 24];
-    let (k0, k1) = ((key >> 32) as u32, key as u32);
+
     let k2 = k0 ^ k1 ^ PARITY;
-    let state = (((counter >> 32) as u32).wrapping_add(k0), (counter as u32).wrapping_add(k1));
+    let state = (counter.0.wrapping_add(k0), counter.1.wrapping_add(k1));
     let state = four_rounds(state, EVEN, (k1, k2), 1);
     let state = four_rounds(state, ODD, (k2, k0), 2);
     let state = four_rounds(state, EVEN, (k0, k1), 3);
     let state = four_rounds(state, ODD, (k1, k2), 4);
-    let (high, low) = four_rounds(state, EVEN, (k2, k0), 5);
-    u64::from(high) << 32 | u64::from(low)
+    four_rounds(state, EVEN, (k2, k0), 5)
 }
 
 #[inline(always)]
