@@ -9,6 +9,7 @@ use super::layout::Layout;
 use super::movement::{contiguous, copy};
 use super::number::{Number, with_bits, with_number};
 use super::transfer::copy_run;
+use super::vector::unrolled;
 use super::{lanes, parallel, simd};
 use crate::base::{Array, DType, Output, Plain, shape};
 
@@ -169,10 +170,27 @@ fn for_each_entry<T: Plain>(picks: &Picks, updates: &Array, entry: usize, out: &
     }
 }
 
+/// Finds several places before writing any, since a CPU may hold back a load until it knows where earlier stores go.
+#[inline(always)]
+fn update_elements<T: Copy>(
+    mut offsets: impl Iterator<Item = usize>,
+    updates: &[T],
+    out: &mut [T],
+    f: impl Fn(T, T) -> T,
+) {
+    let (groups, rest) = updates.as_chunks::<8>();
+    for group in groups {
+        let mut places = [0; 8];
+        unrolled!(i < 8 => places[i] = offsets.next().expect("every update has a pick"));
+        unrolled!(i < 8 => out[places[i]] = f(out[places[i]], group[i]));
+    }
+    rest.iter().zip(offsets).for_each(|(&update, at)| out[at] = f(out[at], update));
+}
+
 fn replace<T: Plain>(picks: &Picks, first: usize, entry: usize, updates: &[T], out: &mut [T]) {
     let offsets = picks.offsets(first, (0..).step_by(entry));
     if picks.width == 1 {
-        updates.iter().zip(offsets).for_each(|(&update, at)| out[at] = update);
+        update_elements(offsets, updates, out, |_, update| update);
     } else {
         updates
             .chunks(picks.width)
@@ -184,7 +202,7 @@ fn replace<T: Plain>(picks: &Picks, first: usize, entry: usize, updates: &[T], o
 fn combine<F: Fold, T: Number>(picks: &Picks, first: usize, entry: usize, updates: &[T], out: &mut [T]) {
     let offsets = picks.offsets(first, (0..).step_by(entry));
     if picks.width == 1 {
-        return updates.iter().zip(offsets).for_each(|(&update, at)| out[at] = F::combine(out[at], update));
+        return update_elements(offsets, updates, out, F::combine);
     }
     simd::wide_for::<T, _>(
         #[inline(always)]
