@@ -6,7 +6,7 @@
 use super::Folding;
 use super::regroup::{Group, regroup};
 use super::views::Views;
-use crate::base::{DType, Result};
+use crate::base::{DType, Result, TensorType};
 use crate::ir::{Form, Graph, Node};
 use crate::ops::{Binary, Class, Concat, Conv, Convert, MatMul, Scatter, Unary, UpdateSlice};
 
@@ -102,11 +102,17 @@ fn suits(graph: &Graph, node: &Node) -> bool {
             // The product decides, if there is one.
             Form::Fusion => match op.body().nodes().find(|inner| inner.op.downcast::<MatMul>().is_some()) {
                 Some(product) => suits(op.body(), product),
-                None => all_suit(),
+                None => all_suit() && !is_integer_work(op.body()),
             },
             Form::Scan(_) => all_suit() && pays(op.body(), 0),
             _ => false,
         };
+    }
+    // A scatter of many single elements.
+    if node.op.downcast::<Scatter>().is_some()
+        && graph.ty(node.args[1]).len() >= graph.ty(node.args[2]).len().max(SMALL)
+    {
+        return false;
     }
     let Some(x) = node.args.first().map(|&arg| graph.ty(arg)).filter(|x| x.len() > SMALL) else { return true };
     if node.op.downcast::<UpdateSlice>().is_some() || node.op.downcast::<Scatter>().is_some() {
@@ -123,8 +129,17 @@ fn suits(graph: &Graph, node: &Node) -> bool {
         _ => x.dtype.is_integer() && matches!(node.op.downcast(), Some(Binary::Div | Binary::Rem | Binary::Pow)),
     };
     // The kernels widen and narrow 16-bit floats around each op.
-    !is_scalar
-        && !(x.dtype.is_half() && node.op.class() == Class::Elementwise && node.op.downcast::<Convert>().is_none())
+    let is_widened =
+        x.dtype.is_half() && node.op.class() == Class::Elementwise && node.op.downcast::<Convert>().is_none();
+    !is_scalar && !is_widened
+}
+
+/// Whether a fusion is a long run of integer ops, such as random bits, which gains the most from being one compiled loop.
+fn is_integer_work(body: &Graph) -> bool {
+    let is_large = |ty: &TensorType| ty.dtype.is_integer() && ty.len() > 4 * SMALL;
+    let count =
+        body.nodes().filter(|node| node.op.downcast::<Binary>().is_some() && is_large(body.ty(node.result()))).count();
+    count >= 3 && !body.nodes().any(|node| matches!(Folding::of(body, node), Some(Folding::Rows(_))))
 }
 
 /// Whether the op works on a few elements at a time. XLA compiles a loop for that size, where the kernels start one for each.
