@@ -20,5 +20,5 @@ pub fn export(folder: impl AsRef<Path>, function: &Lowered) -> Result<()> {
         || fs::create_dir_all(folder).and_then(|()| fs::write(folder.join("module.mlir"), function.stablehlo()));
     write()
         .map_err(|error| crate::Error::from(error).context(format_args!("cannot export to {}", folder.display())))?;
-    save(folder.join("weights.safetensors"), &function.captures)
+    save(folder.join("weights.safetensors"), &function.captures().to_vec())
 }

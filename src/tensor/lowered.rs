@@ -13,8 +13,7 @@ use crate::ir::Graph;
 /// It prints as its IR.
 pub struct Lowered {
     traced: Graph,
-    /// The tensors that the function captured, which are the program's last parameters.
-    pub(crate) captures: Vec<Tensor>,
+    captures: Vec<Tensor>,
     portable: Program,
     donations: Vec<Donation>,
     counters: Arc<Counters>,
@@ -51,6 +50,11 @@ impl Lowered {
     /// the arguments, and then those that the function captured.
     pub fn stablehlo(&self) -> String {
         self.portable.text().to_owned()
+    }
+
+    /// The tensors that the function captured, which are the program's last parameters.
+    pub fn captures(&self) -> &[Tensor] {
+        &self.captures
     }
 
     /// XLA's HLO for this machine, after its own optimisations. This compiles the program.
