@@ -22,7 +22,7 @@ first_example() {
 
 echo "== from git, with an empty cache folder"
 first_example | build "tracewright = { git = \"file://$repository\", rev = \"$(git -C "$repository" rev-parse HEAD)\" }"
-XDG_CACHE_HOME="$work/first" "$app" | grep '3\.0'
+XDG_CACHE_HOME="$work/first" "$app" | grep '12\.0'
 
 echo "== from packages, with an empty cache folder"
 (cd "$repository" && cargo package --quiet --no-verify -p xla-shim -p tracewright-macros -p tracewright)
@@ -32,12 +32,12 @@ for name in xla-shim tracewright-macros tracewright; do
 done
 patches=$'[patch.crates-io]\nxla-shim.path = "../xla-shim"\ntracewright-macros.path = "../tracewright-macros"'
 first_example | build "tracewright.path = \"../tracewright\""$'\n'"$patches"
-XDG_CACHE_HOME="$work/second" "$app" | grep '3\.0'
+XDG_CACHE_HOME="$work/second" "$app" | grep '12\.0'
 
 echo "== beside its plugin, with no pip"
 mkdir "$work/shipped"
 cp "$app" "$(find "$work/second" -name xla_cpu_pjrt.so)" "$work/shipped"
-PATH=/nonexistent XDG_CACHE_HOME="$work/third" TRACEWRIGHT_OFFLINE=1 "$work/shipped/app" | grep '3\.0'
+PATH=/nonexistent XDG_CACHE_HOME="$work/third" TRACEWRIGHT_OFFLINE=1 "$work/shipped/app" | grep '12\.0'
 
 echo "== eagerly, with no features and no plugin"
 echo 'use tracewright::prelude::*; fn main() { println!("{:.1}", grad(|x| x.square(), &Tensor::from(1.5))); }' |
