@@ -109,6 +109,12 @@ impl Storage {
     }
 }
 
+impl AsMut<[u8]> for Storage {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self.bytes_mut()
+    }
+}
+
 impl Drop for Storage {
     fn drop(&mut self) {
         if let Owner::Heap(block) = &mut self.owner

@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 
 use super::{Compiled, Counters, Donation, Event, aliases, host_calls, options, site};
 use crate::base::{Placement, Result, TensorType, config};
-use crate::ir::{Graph, Op};
+use crate::ir::{Builder, Graph, Op, replay};
 use crate::ops::Id;
 use crate::passes::{self, Target};
 use crate::runtime::{self, Data, Executable, Flag, HostCalls, Input, Module};
@@ -18,6 +18,10 @@ use crate::{hlo, lower};
 const PROGRAMS: usize = 256;
 const OPS: usize = 1 << 20;
 
+/// From this many bytes on, a result goes into recycled memory. What XLA allocates returns to the system when it is freed,
+/// and faulting it in again can cost more than the program.
+const SPARE_FROM: usize = 64 << 10;
+
 pub(crate) struct Program {
     /// After the passes, with the inputs that it reads and its distinct computed outputs.
     graph: Graph,
@@ -26,6 +30,8 @@ pub(crate) struct Program {
     sources: Option<Vec<Source>>,
     /// Absent if there is nothing to compute.
     compiled: Option<Arc<Compiled>>,
+    /// The types of the results that are written into memory from our allocator, which follows the inputs.
+    spares: Vec<TensorType>,
     host_ops: Vec<Op>,
     host_calls: OnceCell<HostCalls>,
 }
@@ -90,13 +96,27 @@ impl Program {
                 reads,
                 sources,
                 compiled: None,
+                spares: Vec::new(),
                 host_ops: Vec::new(),
                 host_calls: OnceCell::new(),
             });
         }
-        let (graph, aliases) = aliases::choose(&graph, &spare)?;
+        let (graph, mut aliases) = aliases::choose(&graph, &spare)?;
+        let wants_spare = |&output: &usize| {
+            graph.ty(graph.outputs()[output]).bytes() >= SPARE_FROM && !aliases.contains(&Some(output))
+        };
+        let on_cpu = site == Placement::Host && runtime::host_is_device()?;
+        let outputs: Vec<usize> = (0..graph.outputs().len()).filter(|output| on_cpu && wants_spare(output)).collect();
+        let spares: Vec<TensorType> = outputs.iter().map(|&output| graph.ty(graph.outputs()[output]).clone()).collect();
+        aliases.extend(outputs.into_iter().map(Some));
+        let with_spares = |builder: &Builder, inputs: &[Id]| replay(&graph, builder, inputs.to_vec());
+        let widened = if spares.is_empty() {
+            graph.clone()
+        } else {
+            Graph::build([graph.input_types(), spares.clone()].concat(), with_spares)?
+        };
         let overrides = if runtime::host_is_device()? { options::for_cpu(&graph) } else { Vec::new() };
-        Ok(Self { reads, sources, ..Self::lowered(graph, &aliases, site, overrides)? })
+        Ok(Self { graph, reads, sources, spares, ..Self::lowered(widened, &aliases, site, overrides)? })
     }
 
     /// The program for any StableHLO consumer, with all of `graph`'s inputs and outputs.
@@ -115,7 +135,7 @@ impl Program {
         let aliased = (0..inputs.len()).map(|input| aliases.get(input).is_some_and(Option::is_some)).collect();
         let module = Module { digest: hlo::digest(&text), text, inputs, outputs, site, aliased, overrides };
         let (reads, compiled) = (vec![true; graph.inputs().len()], Some(Compiled::new(module)));
-        Ok(Self { graph, reads, sources: None, compiled, host_ops, host_calls: OnceCell::new() })
+        Ok(Self { graph, reads, sources: None, compiled, spares: Vec::new(), host_ops, host_calls: OnceCell::new() })
     }
 
     pub fn graph(&self) -> &Graph {
@@ -163,13 +183,16 @@ impl Program {
     #[inline]
     pub fn run<'a>(
         &'a self,
-        mut inputs: SmallVec<[Input<'a>; 16]>,
+        inputs: &mut SmallVec<[Input<'a>; 16]>,
         counters: &Counters,
         each_result: &mut dyn FnMut(&TensorType, Data),
     ) -> Result<()> {
         let executable = self.executable(counters)?;
         counters.count(Event::Execution);
         let Some(executable) = executable else { return Ok(()) };
+        let mut spares = self.spares.iter().map(Data::spare).collect::<Result<Vec<Data>>>()?;
+        let mut inputs: SmallVec<[Input; 16]> =
+            inputs.drain(..).map(|input| -> Input { input }).chain(spares.iter_mut().map(Input::Offered)).collect();
         if self.host_ops.iter().any(|op| op.nested().is_some()) {
             counters.count(Event::NativeExecution);
         }

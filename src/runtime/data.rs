@@ -4,9 +4,9 @@ use std::slice;
 
 use once_cell::race::OnceBox;
 use once_cell::sync::OnceCell;
-use xla_shim::Buffer;
+use xla_shim::{Buffer, Shape};
 
-use super::backend::{element_of, failure};
+use super::backend::{client, element_of, failure};
 use super::shards::Shards;
 use crate::base::{Array, Error, ErrorKind, Placement, Result, Storage, TensorType};
 
@@ -42,6 +42,14 @@ impl Data {
     #[inline]
     pub fn host(array: Array) -> Self {
         Self { home: Home::Host(array), copies: OnceBox::new() }
+    }
+
+    /// Our own memory, of unspecified contents, to donate to a program on the CPU so that a result is written there.
+    pub fn spare(ty: &TensorType) -> Result<Self> {
+        let (shape, failed) = (Shape::new(element_of(ty.dtype), &ty.shape), failure(ErrorKind::Execution));
+        let buffer = client()?.give(Storage::allocate(ty.bytes())?, &shape, 0).map_err(&failed)?;
+        buffer.wait().map_err(&failed)?;
+        Self::over(buffer, ty)
     }
 
     /// A host array over a finished result of the CPU plugin.

@@ -52,7 +52,8 @@ pub(super) fn program(
         inputs.push(Input::Kept(capture.data()?));
     }
     let mut results = Tensors::new();
-    program.run(inputs, counters, &mut |ty, data: Data| results.push(Tensor::from_data(ty.clone(), data)))?;
+    program.run(&mut inputs, counters, &mut |ty, data: Data| results.push(Tensor::from_data(ty.clone(), data)))?;
+    drop(inputs);
     let Some(sources) = program.sources() else { return Ok(results) };
     let output = |source: &Source| match *source {
         Source::Result(index) => results[index].clone(),

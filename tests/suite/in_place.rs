@@ -36,3 +36,19 @@ fn updates_in_place_give_the_eager_results() {
         assert_eq!(step.stats().native_executions, 4);
     }
 }
+
+#[test]
+fn large_results_keep_their_recycled_memory_for_as_long_as_they_live() {
+    let (shifted, x) =
+        (jit(|(x, by): (Tensor, Tensor)| (&x + &by, (x - by).sort(0))), Tensor::zeros([1 << 15], DType::F32));
+    let mut kept = Vec::new();
+    for by in 0..12u8 {
+        let results = shifted.call((x.clone(), Tensor::from(f32::from(by))));
+        // This takes any block that was freed too early.
+        drop(Tensor::full([1 << 15], 99, DType::F32));
+        kept.extend((by % 2 == 1).then_some((by, shifted.call((results.0, Tensor::from(0f32))).0, results.1)));
+    }
+    for (by, up, down) in kept {
+        assert!((up.eq(by) & (-down).eq(by)).all(..).item::<bool>().unwrap(), "{by}");
+    }
+}

@@ -51,20 +51,39 @@ impl Client {
         Ok(buffer)
     }
 
+    /// Like [`share`](Self::share), but the memory is given away: donated, it is overwritten and becomes the result.
+    /// `owner` is dropped when the last buffer in that memory is.
+    pub fn give<T>(&'static self, owner: T, shape: &Shape, device: usize) -> Result<Buffer>
+    where
+        T: AsMut<[u8]> + Send + Sync + 'static,
+    {
+        let mut owner = Arc::new(owner);
+        let bytes = Arc::get_mut(&mut owner).expect("just made").as_mut();
+        if !bytes.as_ptr().addr().is_multiple_of(ZERO_COPY_ALIGNMENT) {
+            return self.upload(bytes, shape, device);
+        }
+        let _pass = Pass::enter();
+        // SAFETY: the owner is neither touched nor dropped until the plugin reports that it is done with the bytes.
+        let (buffer, done) = unsafe { self.buffer_from(&raw mut *bytes, shape, device, sys::MUTABLE_ZERO_COPY) }?;
+        done.release_after(owner)?;
+        Ok(buffer)
+    }
+
     /// # Safety
     /// `bytes` must stay valid and unchanged for as long as `semantics` says, at most until the returned event.
     unsafe fn buffer_from(
         &'static self,
-        bytes: &[u8],
+        bytes: *const [u8],
         shape: &Shape,
         device: usize,
         semantics: c_int,
     ) -> Result<(Buffer, Event)> {
-        check_len(bytes, shape)?;
+        // SAFETY: the caller keeps the bytes valid.
+        check_len(unsafe { &*bytes }, shape)?;
         let dims: SmallVec<[i64; 8]> = shape.dims().iter().map(|&size| size as i64).collect();
         let arguments = sys::ClientBufferFromHostBuffer {
             client: self.handle,
-            data: bytes.as_ptr(),
+            data: bytes.cast(),
             element: shape.element() as c_int,
             dims: Span::of(&dims),
             semantics,

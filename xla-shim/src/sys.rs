@@ -128,6 +128,7 @@ pub const BOOL_VALUE: c_int = 4;
 
 pub const IMMUTABLE_ONLY_DURING_CALL: c_int = 0;
 pub const IMMUTABLE_ZERO_COPY: c_int = 2;
+pub const MUTABLE_ZERO_COPY: c_int = 3;
 
 pub const RESOURCE_EXHAUSTED: c_int = 8;
 
