@@ -16,8 +16,8 @@ use super::simd::FloatMode;
 /// The least work that is worth a task, counted in cheap operations on one element: a few microseconds.
 pub(crate) const GRAIN: usize = 1 << 14;
 
-/// How long an idle worker watches for the next job before it sleeps. It bridges the gaps between a program's ops.
-const PATIENCE: Duration = Duration::from_micros(100);
+/// How long an idle worker watches for the next job before it sleeps. It bridges the recording of a lazy step.
+const PATIENCE: Duration = Duration::from_micros(500);
 
 /// Runs `task` once for each index below `tasks`, on any threads. While the pool is busy, all run on the caller's.
 pub(crate) fn for_each(tasks: usize, task: &(dyn Fn(usize) + Sync)) {
