@@ -191,8 +191,12 @@ impl Program {
         counters.count(Event::Execution);
         let Some(executable) = executable else { return Ok(()) };
         let mut spares = self.spares.iter().map(Data::spare).collect::<Result<Vec<Data>>>()?;
-        let mut inputs: SmallVec<[Input; 16]> =
-            inputs.drain(..).map(|input| -> Input { input }).chain(spares.iter_mut().map(Input::Offered)).collect();
+        // A new list, since the spares do not live as long as the caller's borrows.
+        let (given, mut inputs) = (inputs, SmallVec::<[Input; 16]>::new());
+        for input in given.drain(..) {
+            inputs.push(input);
+        }
+        inputs.extend(spares.iter_mut().map(Input::Offered));
         if self.host_ops.iter().any(|op| op.nested().is_some()) {
             counters.count(Event::NativeExecution);
         }
