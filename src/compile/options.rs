@@ -1,16 +1,22 @@
 //! XLA's options for one program on the CPU.
 
 use crate::ir::{Form, Graph};
-use crate::lower::ends_in_barrier;
 use crate::ops::Barrier;
 use crate::runtime::Flag;
 
 /// Below this many elements, splitting an op among XLA's threads costs more than it gains.
 const WORTH_SPLITTING: usize = 1 << 17;
 
+pub(super) fn none(_: &Graph) -> Vec<(&'static str, Flag)> {
+    Vec::new()
+}
+
+/// `graph` has been `fenced`.
 pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
     // Barriers must outlast CSE and fusion: checkpoints and long chains depend on them.
     let mut skipped = String::from("cse_barrier_expander");
+    // That pass regroups arithmetic: `1 - p + 1e-8` loses its last term, and `x / 41` becomes a product.
+    skipped += ",algsimp";
     if !has_large_value(graph) {
         skipped += ",cpu-parallel-task-assigner";
     }
@@ -18,7 +24,8 @@ pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
     if has_barrier_in_loop(graph, false) {
         skipped += ",small-while-loop-hoisting";
     }
-    vec![("xla_disable_hlo_passes", Flag::Text(skipped))]
+    // Excess precision would skip the rounding of a 16-bit result that is widened again.
+    vec![("xla_disable_hlo_passes", Flag::Text(skipped)), ("xla_allow_excess_precision", Flag::Bool(false))]
 }
 
 fn has_large_value(graph: &Graph) -> bool {
@@ -31,7 +38,6 @@ fn has_large_value(graph: &Graph) -> bool {
 fn has_barrier_in_loop(graph: &Graph, in_loop: bool) -> bool {
     graph.nodes().any(|node| match node.op.nested() {
         Some(op) if op.is_native() => false,
-        Some(op) if ends_in_barrier(op) => in_loop,
         Some(op) => {
             let in_loop = in_loop || matches!(op.form, Form::While { .. } | Form::Scan(_));
             op.bodies.iter().any(|body| has_barrier_in_loop(body, in_loop))

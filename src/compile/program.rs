@@ -115,23 +115,25 @@ impl Program {
         } else {
             Graph::build([graph.input_types(), spares.clone()].concat(), with_spares)?
         };
-        let overrides = if runtime::host_is_device()? { options::for_cpu(&graph) } else { Vec::new() };
-        Ok(Self { graph, reads, sources, spares, ..Self::lowered(widened, &aliases, site, overrides)? })
+        let options = if runtime::is_cpu()? { options::for_cpu } else { options::none };
+        Ok(Self { graph, reads, sources, spares, ..Self::lowered(widened, &aliases, site, options)? })
     }
 
     /// The program for any StableHLO consumer, with all of `graph`'s inputs and outputs.
     pub fn portable(graph: &Graph) -> Result<Self> {
         let optimized = site::restore_outputs(passes::optimize(graph, Target::Portable)?, graph)?;
-        Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph), Vec::new())
+        Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph), options::none)
     }
 
     fn lowered(
         graph: Graph,
         aliases: &[Option<usize>],
         site: Placement,
-        overrides: Vec<(&'static str, Flag)>,
+        options: fn(&Graph) -> Vec<(&'static str, Flag)>,
     ) -> Result<Self> {
-        let lower::Module { text, inputs, outputs, host_ops } = lower::module(&graph, aliases, &site)?;
+        let fenced = passes::fenced(&graph)?;
+        let overrides = options(&fenced);
+        let lower::Module { text, inputs, outputs, host_ops } = lower::module(&fenced, aliases, &site)?;
         let aliased = (0..inputs.len()).map(|input| aliases.get(input).is_some_and(Option::is_some)).collect();
         let module = Module { digest: hlo::digest(&text), text, inputs, outputs, site, aliased, overrides };
         let (reads, compiled) = (vec![true; graph.inputs().len()], Some(Compiled::new(module)));

@@ -5,5 +5,5 @@ mod syntax;
 mod writer;
 
 pub(crate) use shardy::{mesh, sharding};
-pub(crate) use syntax::{dense, integers, list, quoted, tensor_type};
+pub(crate) use syntax::{dense, integers, list, quoted, row_major, tensor_type};
 pub(crate) use writer::{Region, Signature, Writer, digest};

@@ -35,6 +35,12 @@ pub(crate) fn integers(values: &[usize]) -> String {
     if values.is_empty() { "array<i64>".into() } else { format!("array<i64: {}>", list(values)) }
 }
 
+/// The row-major layout of a tensor of this rank, which lists the axes from the last to the first.
+pub(crate) fn row_major(rank: usize) -> String {
+    let axes = if rank == 0 { String::new() } else { format!("[{}]", list((0..rank).rev())) };
+    format!("dense<{axes}> : tensor<{rank}xindex>")
+}
+
 /// A constant's elements and type. Numbers are written as bytes, so that they keep their exact bits.
 pub(crate) fn dense(array: &Array) -> String {
     let array = kernels::contiguous(array);

@@ -6,9 +6,9 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use crate::base::{Location, Result, TensorType};
+use crate::hlo;
 use crate::ir::{Form, Graph, Nested, Op, Stage, Values, refs, replay};
-use crate::ops::{Barrier, Class, Lowering, Primitive, Types, Val, Vals};
-use crate::passes::LONGEST_FUSION;
+use crate::ops::{Class, Lowering, Primitive, Types, Val, Vals};
 
 pub(super) struct Lowerer<'e> {
     pub to: &'e Lowering,
@@ -43,17 +43,21 @@ impl<'e> Lowerer<'e> {
                 "#stablehlo.output_operand_alias<output_tuple_indices = [{k}], operand_index = {k}, operand_tuple_indices = []>"
             )
         };
+        let handle = self.last_effect.get().filter(|_| has_effect).unwrap_or(handle);
+        let (args, types) = ([&[handle], args].concat(), [&[handle.ty()], &types[..]].concat());
+        // Without the layouts, XLA may hand the call column-major memory.
         let attributes = format!(
             "call_target_name = \"tracewright_host_call\", api_version = 4 : i32, has_side_effect = {has_effect}, \
+             operand_layouts = [{}], result_layouts = [{}], \
              output_operand_aliases = [{}], backend_config = {{index = {} : i64, work = {} : i64}}",
-            crate::hlo::list((1..=in_place).map(alias)),
+            hlo::list(args.iter().map(|arg| hlo::row_major(arg.rank()))),
+            hlo::list(types.iter().map(|ty| hlo::row_major(ty.rank()))),
+            hlo::list((1..=in_place).map(alias)),
             ops.len(),
             // So that programs whose native nodes differ are different programs, with counters and files of their own.
             op.nested().map_or(0, |op| FxBuildHasher.hash_one(op.body().to_string()) >> 1),
         );
         ops.push(op);
-        let handle = self.last_effect.get().filter(|_| has_effect).unwrap_or(handle);
-        let (args, types) = ([&[handle], args].concat(), [&[handle.ty()], &types[..]].concat());
         let mut results = self.to.op("stablehlo.custom_call", &args, &attributes, &types);
         let handle = results.remove(0);
         if has_effect {
@@ -86,27 +90,14 @@ impl<'e> Stage for Lowerer<'e> {
         self.to.locate(at);
         let args: Vals = args.iter().map(|&&arg| arg).collect();
         match op.form {
-            _ if ends_in_barrier(op) => {
-                let results = self.graph(op.body(), &args)?;
-                Ok(results[0].emit(&Barrier, &results))
-            }
-            Form::Call | Form::Checkpoint | Form::Fusion => self.graph(op.body(), &args),
             Form::Native { .. } => {
                 let handle = self.handle.expect("only programs for the host have native nodes");
                 Ok(self.host_call(op.share(), handle, &args, op.body().output_types().into()))
             }
-            Form::CustomVjp { outputs, .. } => Ok(args[..outputs].into()),
             Form::Cond => Ok(self.cond(op, &args)),
             Form::While { carries } => Ok(self.while_loop(op, carries, &args)),
             Form::Scan(scan) => Ok(self.scan(op, scan, &args)),
-            Form::Pullback { .. } => unreachable!("tapes are only transposed"),
+            form => unreachable!("a fenced graph has no {}", form.name()),
         }
     }
-}
-
-/// Whether `op` is a fusion as long as any can be. Left alone, XLA joins those into one chain, and its compile time
-/// grows faster than the chain.
-pub(crate) fn ends_in_barrier(op: &Nested) -> bool {
-    op.form == Form::Fusion
-        && op.body().nodes().filter(|node| node.op.class() == Class::Elementwise).count() >= LONGEST_FUSION
 }

@@ -8,7 +8,6 @@ use crate::hlo::{self, Signature};
 use crate::ir::{Graph, Op};
 use crate::ops::Lowering;
 use lowerer::Lowerer;
-pub(crate) use lowerer::ends_in_barrier;
 
 /// A module's text, and how to call it.
 pub(crate) struct Module {
@@ -21,7 +20,7 @@ pub(crate) struct Module {
     pub host_ops: Vec<Op>,
 }
 
-/// `aliases` gives, for each input, the output that may take its memory.
+/// `graph` has been `fenced`. `aliases` gives, for each input, the output that may take its memory.
 pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], site: &Placement) -> Result<Module> {
     let (to, handle_type) = (Lowering::new(site.clone()), TensorType::new(DType::U64, &[]));
     let (mut inputs, mut outputs) = (graph.input_types(), graph.output_types());

@@ -187,6 +187,9 @@ impl Primitive for Scatter {
         if updates.ty().len() == 0 {
             return one(x);
         }
+        if x.dtype().is_half() && matches!(self.combine, Some(Reduction::Sum | Reduction::Prod)) {
+            return one(x.convert(DType::F32).apply(self, &[indices, updates.convert(DType::F32)]).convert(x.dtype()));
+        }
         let [whole, indexed, batch, coordinates] = self.gather().numbers(&x.shape(), &indices.shape());
         let attributes = format!(
             "scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{whole}], inserted_window_dims = [{indexed}], \

@@ -14,7 +14,7 @@ use crate::kernels::Reduction;
 use crate::ops::{Class, Id, MatMul, Reduce};
 
 /// The most nodes in a fusion. XLA's compile time grows faster than a chain's length.
-pub(crate) const LONGEST_FUSION: usize = 64;
+pub(super) const LONGEST_FUSION: usize = 64;
 
 /// The longest row that is reduced in a fusion, where it must stay in the cache.
 const LONGEST_ROW: usize = 1 << 16;

@@ -3,6 +3,7 @@
 //! No pass changes what a program does with NaN, infinities or signed zeros, and none lowers precision.
 
 mod algebra;
+mod fences;
 mod fuse;
 mod layout;
 mod loops;
@@ -15,7 +16,9 @@ pub(crate) mod views;
 
 use crate::base::{Result, config};
 use crate::ir::Graph;
-pub(crate) use fuse::{Folding, LONGEST_FUSION};
+pub(crate) use fences::fenced;
+pub(crate) use fuse::Folding;
+use fuse::LONGEST_FUSION;
 
 /// What a graph will run on.
 #[derive(Clone, Copy, PartialEq)]

@@ -18,9 +18,14 @@ pub(super) fn client() -> Result<&'static Client> {
     CLIENT.get_or_try_init(|| start(config()?)).copied()
 }
 
+/// Whether the plugin's devices are CPUs.
+pub(crate) fn is_cpu() -> Result<bool> {
+    Ok(client()?.is_cpu())
+}
+
 /// Whether programs on host tensors run on the host itself, sharing memory and work with the native kernels.
 pub(crate) fn host_is_device() -> Result<bool> {
-    Ok(client()?.is_cpu() && default_device().is_none())
+    Ok(is_cpu()? && default_device().is_none())
 }
 
 /// The device that the user chose for programs on host tensors.

@@ -1,15 +1,17 @@
 //! Rust functions that a compiled program calls in place on XLA's memory: native kernels and user callbacks.
 //!
-//! The table reaches the program as a parameter, not as a constant, so that equal programs share one executable and
-//! the disk cache holds no address.
+//! A program names its table by a number, which the handler looks up. The number is a parameter, not a constant, so that
+//! equal programs share one executable.
 
 use std::cell::Cell;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock, Weak};
 
 use smallvec::SmallVec;
 use xla_shim::ErrorKind::{Failed, OutOfMemory};
-use xla_shim::Plugin;
 use xla_shim::ffi::{Frame, Handler, View};
+use xla_shim::{ElementType, Plugin};
 
 use super::Data;
 use super::backend::{client, dtype_of};
@@ -27,8 +29,30 @@ pub(crate) struct HostCalls {
 /// needs it.
 #[repr(C, align(64))]
 struct Table {
-    address: u64,
+    number: u64,
     entries: Vec<HostCall>,
+}
+
+/// The tables that exist. Numbers are never used again, so a stale or made-up one finds nothing.
+static TABLES: RwLock<BTreeMap<u64, Weak<Table>>> = RwLock::new(BTreeMap::new());
+
+impl Table {
+    fn new(entries: Vec<HostCall>) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let table = Arc::new(Self { number: NEXT.fetch_add(1, Ordering::Relaxed), entries });
+        TABLES.write().unwrap_or_else(PoisonError::into_inner).insert(table.number, Arc::downgrade(&table));
+        table
+    }
+
+    fn find(number: u64) -> Option<Arc<Self>> {
+        TABLES.read().unwrap_or_else(PoisonError::into_inner).get(&number)?.upgrade()
+    }
+}
+
+impl Drop for Table {
+    fn drop(&mut self) {
+        TABLES.write().unwrap_or_else(PoisonError::into_inner).remove(&self.number);
+    }
 }
 
 impl HostCalls {
@@ -39,9 +63,8 @@ impl HostCalls {
             let message = "this function calls back into Rust, which only programs on the CPU plugin can do";
             return Err(Error::new(ErrorKind::Compile, message).help("move the callback or print out of the function"));
         }
-        let table =
-            Arc::<Table>::new_cyclic(|table| Table { address: table.as_ptr().expose_provenance() as u64, entries });
-        // SAFETY: the table opens with the address, which never changes.
+        let table = Table::new(entries);
+        // SAFETY: the table opens with its number, which never changes.
         let storage = unsafe { Storage::foreign(Arc::as_ptr(&table).cast(), size_of::<u64>(), Box::new(table)) };
         Ok(Self { handle: Data::host(Array::new(DType::U64, &[], storage)) })
     }
@@ -80,12 +103,17 @@ impl Handler for Table {
         let malformed = || xla_shim::Error::new(Failed, "a host call lacks its handle, its index or a known dtype");
         let (handle, arguments) = frame.arguments().split_first().ok_or_else(malformed)?;
         let (next_handle, results) = frame.results().split_first().ok_or_else(malformed)?;
-        // SAFETY: only our own lowering emits this call, with a `u64` that came from `HostCalls::handle` in both places.
-        let table = unsafe {
-            let address = handle.data().cast::<u64>().read();
-            next_handle.data().cast::<u64>().write(address);
-            &*std::ptr::with_exposed_provenance::<Self>(address as usize)
+        if ![handle, next_handle].iter().all(|view| view.element() == Some(ElementType::U64) && view.dims().is_empty())
+        {
+            return Err(malformed());
+        }
+        // SAFETY: each view is one aligned `u64`, and the result is ours to write.
+        let number = unsafe {
+            let number = handle.data().cast::<u64>().read();
+            next_handle.data().cast::<u64>().write(number);
+            number
         };
+        let table = Self::find(number).ok_or_else(malformed)?;
         let entry = frame.integer("index").and_then(|index| table.entries.get(index as usize)).ok_or_else(malformed)?;
         let (mut inputs, mut outputs) = (SmallVec::<[Array; 4]>::new(), SmallVec::<[Output; 2]>::new());
         for view in arguments {

@@ -9,7 +9,7 @@ mod shards;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use backend::{device_kinds, host_is_device, identity};
+pub(crate) use backend::{device_kinds, host_is_device, identity, is_cpu};
 pub(crate) use data::Data;
 pub(crate) use executable::{Executable, Input};
 pub(crate) use host_calls::{HostCall, HostCalls, inside_host_call};

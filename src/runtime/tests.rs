@@ -120,6 +120,9 @@ fn host_calls_work_in_place_and_their_failures_are_errors() {
     let mut y = run(&executable, Input::Kept(&Data::host(floats(&[1., 2., 3., 4.]))), reverse.handle()).unwrap();
     assert_eq!(read(&y), [4., 3., 2., 1.]);
 
+    let made_up = Data::host(Array::from_slice(&[u64::MAX], &[]));
+    assert!(run(&executable, Input::Kept(&y), &made_up).err().unwrap().to_string().contains("lacks its handle"));
+
     let panics = calls(Box::new(|_, _| std::panic::resume_unwind(Box::new("fell over"))));
     assert!(run(&executable, Input::Kept(&y), panics.handle()).err().unwrap().to_string().contains("fell over"));
     let refuses = calls(Box::new(|_, _| Err(Error::new(ErrorKind::Data, "refused"))));

@@ -5,6 +5,7 @@ mod autodiff;
 #[cfg(feature = "safetensors")]
 mod checkpoints;
 mod compare;
+mod compiled_maths;
 mod control;
 mod data;
 mod debug;

@@ -1,0 +1,195 @@
+//! The last step before lowering: keeping XLA's own fusion from changing an answer, or from taking minutes.
+//!
+//! XLA copies a cheap op into each loop that reads it, and updates arrays in place where it sees no harm. A `Barrier`
+//! makes it write a value out once instead.
+
+use rustc_hash::FxHashSet;
+
+use super::LONGEST_FUSION;
+use crate::base::{Location, Result, TensorType};
+use crate::ir::{Builder, Form, Graph, Nested, Node, Stage, Values, refs, replay};
+use crate::ops::{
+    Barrier, Binary, Bitcast, Broadcast, Class, Concat, Constant, DynamicSlice, Gather, Id, Normalize, Pad, Primitive,
+    Reshape, Reverse, Scatter, Slice, Softmax, Transpose, Unary, UpdateSlice,
+};
+
+/// How many times in a row a shared value may be read at moved positions, as in the steps of a stencil. The work of
+/// compiling and of running such a chain as one loop multiplies with each step.
+const LONGEST_STENCIL: usize = 3;
+
+/// How many values back from an update to look for a read of what it overwrites, before assuming that there is one.
+const REACH: usize = 256;
+
+/// `graph` with no subgraphs but branches, loops and `Native` nodes, and with the fences that XLA needs.
+pub(crate) fn fenced(graph: &Graph) -> Result<Graph> {
+    let flat = Graph::build(graph.input_types(), |builder, inputs| replay(graph, &Flat(builder), inputs.to_vec()))?;
+    let (products, stencils) = (products_to_round(&flat), ends_of_stencils(&flat));
+    flat.map_bodies(fenced)?.rewrite(|builder, node, args| {
+        if let Some(other) = added_to_zero(&flat, node) {
+            let sum = builder.compute(&[&args[other]], node.at, |_, x| x[0].ne(0.0).select(x[0], 0.0));
+            return Ok(Some(vec![sum]));
+        }
+        let mut args = args.to_vec();
+        if let Some(update) = overlapping_update(&flat, node) {
+            args[update] = builder.primitive(&Barrier, &[&args[update]], node.at)?[0];
+        }
+        let mut results = builder.apply(&node.op, &refs(&args), node.at)?.into_vec();
+        for (value, result) in node.results().zip(&mut results) {
+            if stencils[value.index()] {
+                *result = builder.primitive(&Barrier, &[result], node.at)?[0];
+            } else if products[value.index()] {
+                // No multiply-add can be fused through this.
+                *result = builder.compute(&[result], node.at, |_, x| x[0].eq(x[0]).select(x[0], f64::NAN));
+            }
+        }
+        Ok(Some(results))
+    })
+}
+
+/// Copies ops, with the bodies of calls and fusions in line.
+struct Flat<'b>(&'b Builder);
+
+impl Stage for Flat<'_> {
+    type Value = Id;
+
+    fn ty(&self, value: &Id) -> TensorType {
+        self.0.ty(value)
+    }
+
+    fn primitive(&self, op: &dyn Primitive, args: &[&Id], at: Location) -> Result<Values<Id>> {
+        self.0.primitive(op, args, at)
+    }
+
+    fn nested(&self, op: &Nested, args: &[&Id], at: Location) -> Result<Values<Id>> {
+        let inlined = || replay(op.body(), self, args.iter().map(|&&arg| arg));
+        let length = || op.body().nodes().filter(|node| node.op.class() == Class::Elementwise).count();
+        match op.form {
+            // XLA would join fusions of full length into one chain, and its compile time grows faster than the chain.
+            Form::Fusion if length() >= LONGEST_FUSION => self.0.primitive(&Barrier, &refs(&inlined()?), at),
+            Form::Call | Form::Checkpoint | Form::Fusion => inlined().map(Values::from),
+            Form::CustomVjp { outputs, .. } => Ok(args[..outputs].iter().map(|&&arg| arg).collect()),
+            _ => self.0.nested(op, args, at),
+        }
+    }
+}
+
+fn is<T: Primitive>(node: &Node) -> bool {
+    node.op.downcast::<T>().is_some()
+}
+
+/// The position of the float that `node` adds +0 to. XLA drops such a sum as it reads the program, though it turns -0
+/// into +0.
+fn added_to_zero(graph: &Graph, node: &Node) -> Option<usize> {
+    let is_full_of = |position: usize, zero: f64| {
+        let repeats = |source: &&Node| source.op.class() == Class::View;
+        let first = graph.producer(node.args[position]);
+        let source =
+            std::iter::successors(first, |source| graph.producer(Some(*source).filter(repeats)?.args[0])).last();
+        source.and_then(|source| source.op.downcast()).is_some_and(|Constant(array)| {
+            array.dtype().is_float() && (0..array.len()).all(|at| array.get(at).to_f64().to_bits() == zero.to_bits())
+        })
+    };
+    match node.op.downcast()? {
+        Binary::Add => (0..2).find(|other| is_full_of(1 - other, 0.0)),
+        Binary::Sub => is_full_of(1, -0.0).then_some(0),
+        _ => None,
+    }
+}
+
+/// For each value, whether it may be a product that one reader would see rounded and another, in a fused multiply-add,
+/// would not. `y - y.max()` would then miss 0 by the rounding of `y`, which is enough to overflow an exponential.
+fn products_to_round(graph: &Graph) -> Vec<bool> {
+    let passes_on = |node: &Node| node.op.class() == Class::View || node.op.downcast() == Some(&Unary::Neg);
+    let (mut is_added, mut reads) = (vec![false; graph.value_count()], graph.use_counts());
+    for node in graph.nodes().rev() {
+        let is_row_op = is::<Softmax>(node) || is::<Normalize>(node);
+        let adds = is_row_op || matches!(node.op.downcast(), Some(Binary::Add | Binary::Sub));
+        for arg in &node.args {
+            is_added[arg.index()] |= adds || (passes_on(node) && is_added[node.result().index()]);
+            reads[arg.index()] += u32::from(is_row_op || is::<Broadcast>(node));
+        }
+    }
+    let (mut is_unrounded, mut to_round) = (vec![false; graph.value_count()], vec![false; graph.value_count()]);
+    for node in graph.nodes().filter(|node| node.results().any(|result| graph.ty(result).dtype.is_float())) {
+        let value = node.result().index();
+        let is_product = match passes_on(node) {
+            true => is_unrounded[node.args[0].index()],
+            false => node.op.downcast() == Some(&Binary::Mul) || is::<Unary>(node) || is::<Normalize>(node),
+        };
+        to_round[value] = is_product && is_added[value] && reads[value] > 1;
+        is_unrounded[value] = is_product && !to_round[value];
+    }
+    to_round
+}
+
+/// Whether XLA may compute this node within the loop of one that reads it.
+fn is_fusible(node: &Node) -> bool {
+    matches!(node.op.class(), Class::View | Class::Elementwise) || moves_elements(node)
+}
+
+fn moves_elements(node: &Node) -> bool {
+    let is_window = is::<Slice>(node) || is::<DynamicSlice>(node) || is::<UpdateSlice>(node) || is::<Pad>(node);
+    is_window || is::<Concat>(node) || is::<Reverse>(node) || is::<Transpose>(node) || is::<Gather>(node)
+}
+
+/// For each value, whether it is shared, and comes after the longest stencil that one loop may hold.
+fn ends_of_stencils(graph: &Graph) -> Vec<bool> {
+    let (uses, mut ends) = (graph.use_counts(), vec![false; graph.value_count()]);
+    // The steps behind each value, and whether it has been shared since the last of them.
+    let mut chains = vec![(0, false); graph.value_count()];
+    for node in graph.nodes().filter(|node| is_fusible(node)) {
+        let (steps, was_shared) = node.args.iter().map(|arg| chains[arg.index()]).max().unwrap_or_default();
+        let is_step = was_shared && moves_elements(node);
+        let (value, steps) = (node.result().index(), steps + usize::from(is_step));
+        let is_shared = uses[value] > 1;
+        ends[value] = is_shared && steps >= LONGEST_STENCIL;
+        chains[value] = if ends[value] { (0, false) } else { (steps, is_shared || (was_shared && !is_step)) };
+    }
+    ends
+}
+
+/// The position of the operand that `node` writes into its first, if computing that in the same loop could read an element
+/// that has already been overwritten. XLA misses this where either side goes through a reshape.
+fn overlapping_update(graph: &Graph, node: &Node) -> Option<usize> {
+    let position = [(is::<UpdateSlice>(node), 1), (is::<Scatter>(node), 2)].into_iter().find(|case| case.0)?.1;
+    let (target, update) = (node.args[0], node.args[position]);
+    if graph.ty(update).len() <= 1 {
+        return None;
+    }
+    let memory = memory_of(graph, target);
+    // Each value, with whether its elements still line up with the update's.
+    let (mut unvisited, mut seen) = (vec![(update, true)], FxHashSet::default());
+    while let Some((value, aligned)) = unvisited.pop() {
+        if value == memory || seen.len() > REACH {
+            return Some(position);
+        }
+        let Some(source) = graph.producer(value).filter(|source| is_fusible(source)) else { continue };
+        let is_own_window = is::<DynamicSlice>(source) && aligned && reads_what_it_writes(graph, source, node);
+        if !is_own_window && seen.insert((value, aligned)) {
+            let aligned = aligned && (source.op.class() == Class::Elementwise || is::<Reshape>(source));
+            unvisited.extend(source.args.iter().map(|&arg| (arg, aligned)));
+        }
+    }
+    None
+}
+
+/// The value whose memory XLA may give to `value`.
+fn memory_of(graph: &Graph, mut value: Id) -> Id {
+    let shares_memory = |node: &&Node| {
+        let is_view = node.op.class() == Class::View || is::<Bitcast>(node);
+        let is_update = is::<UpdateSlice>(node) || is::<Scatter>(node);
+        (is_view || is_update) && graph.ty(node.args[0]).len() == graph.ty(node.result()).len()
+    };
+    for _ in 0..REACH {
+        let Some(node) = graph.producer(value).filter(shares_memory) else { break };
+        value = node.args[0];
+    }
+    value
+}
+
+fn reads_what_it_writes(graph: &Graph, read: &Node, write: &Node) -> bool {
+    let axes = read.op.downcast::<DynamicSlice>().zip(write.op.downcast::<UpdateSlice>());
+    axes.is_some_and(|(read, write)| read.axis == write.axis)
+        && read.args[..] == [write.args[0], write.args[2]]
+        && graph.ty(read.result()).shape == graph.ty(write.args[1]).shape
+}
