@@ -101,6 +101,10 @@ impl Primitive for Gather {
         if types[0].len() == 0 {
             return one(Val::filled(to, 0.0, &types[0]));
         }
+        // XLA would make a transpose of no axes, and crash on it.
+        if types[0].rank() == 0 {
+            return one(args[0].apply(self, &[args[1].repeat(1)]).reshape(&[]));
+        }
         let (x, indices) = (args[0].shape(), args[1].shape());
         let [whole, indexed, batch, coordinates] = self.numbers(&x, &indices);
         let mut sizes = x.clone();
@@ -186,6 +190,10 @@ impl Primitive for Scatter {
         let (x, indices, updates) = (args[0], args[1], args[2]);
         if updates.ty().len() == 0 {
             return one(x);
+        }
+        // As for `Gather`.
+        if updates.rank() == 0 {
+            return one(x.apply(self, &[indices.repeat(1), updates.repeat(1)]));
         }
         if x.dtype().is_half() && matches!(self.combine, Some(Reduction::Sum | Reduction::Prod)) {
             return one(x.convert(DType::F32).apply(self, &[indices, updates.convert(DType::F32)]).convert(x.dtype()));
