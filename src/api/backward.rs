@@ -1,14 +1,18 @@
 //! Changing how a function's backward pass is computed.
 
+use std::panic::Location;
+
 use super::control::apply;
 use super::like::{check_like, types_of};
 use crate::base::OrRaise;
-use crate::ir::Form;
-use crate::tensor::{Mode, Recording, TensorGroup, record};
+use crate::ir::{Form, Graph, Stage, refs, replay};
+use crate::ops::Underivable;
+use crate::tensor::{Mode, Recording, TensorGroup, differentiable_captures, record};
 
 /// The `y` of `forward(x)`, which gives `(y, saved)`, with `backward(&saved, &dy)` as its rule for gradients.
 ///
-/// `backward` is traced, so it cannot read values. Forward mode uses its transpose.
+/// `backward` is traced, so it cannot read values. Forward mode uses its transpose. The rule covers only `x`, so a
+/// derivative of `y` with respect to something that `forward` captures is an error.
 ///
 /// ```
 /// use tracewright::prelude::*;
@@ -23,10 +27,12 @@ pub fn custom_vjp<X: TensorGroup, Y: TensorGroup, Saved: TensorGroup>(
     backward: impl FnOnce(&Saved, &Y) -> X,
     x: &X,
 ) -> Y {
-    let (y, saved) = forward(x);
     if Mode::current().depth == 0 {
-        return y;
+        return forward(x).0;
     }
+    let mut results = None;
+    let uncovered = differentiable_captures(&x.tensors(), || results.insert(forward(x)).0.tensors());
+    let (y, saved) = results.expect("the body ran");
     let (given, mut dx) = ((saved.clone(), y.clone()), None);
     let Recording { graph, captures } = record(&types_of(&given), |tensors| {
         let (saved, dy) = given.with_tensors(tensors);
@@ -40,11 +46,26 @@ pub fn custom_vjp<X: TensorGroup, Y: TensorGroup, Saved: TensorGroup>(
     )
     .or_raise();
     let (ys, xs, saved) = (y.tensors(), x.tensors(), saved.tensors());
-    let mut inputs = graph.inputs().to_vec();
-    inputs[saved.len()..].rotate_left(ys.len());
-    let op = Form::CustomVjp { outputs: ys.len(), inputs: xs.len() }
-        .with([graph.extract_with_effects(&inputs, graph.outputs())]);
-    y.with_tensors(apply(&op, [ys, xs, saved].concat(), captures))
+    let mut types = graph.input_types();
+    types[saved.len()..].rotate_left(ys.len());
+    let at = Location::caller();
+    let rule = Graph::build(types, |builder, inputs| {
+        let mut args = inputs.to_vec();
+        args[saved.len()..].rotate_right(ys.len());
+        let mut shares = replay(&graph, builder, args)?;
+        // Whether a capture needs a gradient may be known only later, if this is in a trace.
+        for capture in &uncovered {
+            let why =
+                "custom_vjp: the forward function captures a value that needs a gradient, and the rule gives it none";
+            let remedy =
+                "pass the value in `x` and give its gradient in the rule, or hold it constant with `stop_gradient`";
+            let refusal = Underivable { ty: capture.ty().clone(), why, remedy };
+            shares.extend(builder.primitive(&refusal, &refs(&inputs[inputs.len() - ys.len()..]), at)?);
+        }
+        Ok(shares)
+    });
+    let form = Form::CustomVjp { outputs: ys.len(), inputs: xs.len() + uncovered.len(), batch_axes: 0 };
+    y.with_tensors(apply(&form.with([rule.or_raise().pruned()]), [ys, xs, uncovered, saved].concat(), captures))
 }
 
 /// `f(x)`, whose intermediate values are not kept for the backward pass but computed again there. This trades time for

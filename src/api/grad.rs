@@ -1,5 +1,6 @@
 //! Derivatives of functions of groups.
 
+use std::any::type_name;
 use std::panic::Location;
 
 use super::like::check_like;
@@ -8,10 +9,10 @@ use crate::base::{OrRaise, Result, Scalar, TensorType, misuse, raise, shape};
 use crate::raw;
 use crate::tensor::group::template;
 use crate::tensor::{Level, Taped, Tensor, TensorGroup, with_tangents, with_tape};
-use crate::transforms::{Dual, transpose};
+use crate::transforms::{Derivative, Dual, transpose};
 
 /// The gradient of `f`, which gives a float scalar, at `x`. What `f` captures is held constant, and tensors of `x` that
-/// are not floats get zeros.
+/// are not floats get zeros. It is an error if `x` holds no float tensor.
 ///
 /// ```
 /// use tracewright::prelude::*;
@@ -30,7 +31,7 @@ pub fn grad<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
 #[track_caller]
 pub fn value_and_grad<X: TensorGroup, O: Objective>(f: impl FnOnce(&X) -> O, x: &X) -> O::WithGradient<X> {
     let mut failure = None;
-    let (value, pullback) = vjp(|x| f(x).into_value().map_err(|error| failure = Some(error)).ok(), x);
+    let (value, pullback) = forward_pass("grad", |x| f(x).into_value().map_err(|error| failure = Some(error)).ok(), x);
     let Some(value) = value else { return O::finish(Err(failure.expect("there is a value or an error"))) };
     let loss = value.tensors().swap_remove(0);
     if !loss.shape().is_empty() || !loss.dtype().is_float() {
@@ -98,7 +99,13 @@ impl<V: sealed::Loss> Objective for Result<V> {
 /// `f(x)`, and the function that takes a cotangent of that back to one of `x`.
 #[track_caller]
 pub fn vjp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pullback<X, Y>) {
-    let (inputs, mut y) = (differentiable("grad", x), None);
+    forward_pass("vjp", f, x)
+}
+
+/// `vjp`, for the transform of this `name`.
+#[track_caller]
+fn forward_pass<X: TensorGroup, Y: TensorGroup>(name: &str, f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pullback<X, Y>) {
+    let (inputs, mut y) = (differentiable(name, x), None);
     let input_types = inputs.iter().map(|input| input.ty().clone()).collect();
     let (outputs, taped) = with_tape(inputs, |inputs| y.insert(f(&x.with_tensors(inputs))).tensors());
     let output_types = outputs.iter().map(|output| output.ty().clone()).collect();
@@ -155,14 +162,16 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
     let (inputs, mut y) = (differentiable("jvp", x), None);
     let types: Vec<TensorType> = inputs.iter().map(|input| input.ty().clone()).collect();
     check_like("jvp: the tangent is not like the argument", dx, x, &types).or_raise();
-    let dual =
-        |(primal, tangent): (Tensor, Tensor)| Dual { tangent: primal.dtype().is_float().then_some(tangent), primal };
+    let dual = |(primal, tangent): (Tensor, Tensor)| Dual {
+        tangent: primal.dtype().is_float().then(|| Derivative::certain(tangent)),
+        primal,
+    };
     let outputs = with_tangents(inputs.into_iter().zip(dx.tensors()).map(dual).collect(), |inputs| {
         y.insert(f(&x.with_tensors(inputs))).tensors()
     });
     let (y, mut primals, mut tangents) = (y.expect("the body ran"), Vec::new(), Vec::new());
     for Dual { primal, tangent } in outputs {
-        tangents.push(or_zeros(tangent, primal.ty()).placed(&primal.ty().placement));
+        tangents.push(or_zeros(tangent.map(|tangent| tangent.value), primal.ty()).placed(&primal.ty().placement));
         primals.push(primal);
     }
     (y.with_tensors(primals), y.with_tensors(tangents))
@@ -171,7 +180,7 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
 /// The derivative of each element of `f(x)`. Each tensor of the result has the axes of `f(x)`, and then its own.
 #[track_caller]
 pub fn jacobian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
-    let (y, pullback) = vjp(f, x);
+    let (y, pullback) = forward_pass("jacobian", f, x);
     if !y.dtype().is_float() {
         raise(misuse!("jacobian: the function gives {}, but must give floats", y.ty()));
     }
@@ -187,6 +196,7 @@ pub fn jacobian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
 /// of several, each tensor of the result has a first axis that runs over all the group's float elements, in order.
 #[track_caller]
 pub fn hessian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
+    differentiable("hessian", x);
     let gradient = |x: &X| {
         let mut parts = grad(f, x).tensors();
         if parts.len() == 1 {
@@ -198,17 +208,21 @@ pub fn hessian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
     jacobian(gradient, x)
 }
 
-/// The tensors of `x`, of which some must be floats if there are any.
+/// The tensors of `x`, of which some must be floats.
 #[track_caller]
-fn differentiable(name: &str, x: &impl TensorGroup) -> Vec<Tensor> {
+fn differentiable<X: TensorGroup>(name: &str, x: &X) -> Vec<Tensor> {
     let tensors = x.tensors();
-    if let Some(first) = tensors.first().filter(|_| !tensors.iter().any(|tensor| tensor.dtype().is_float())) {
-        raise(
+    match tensors.first() {
+        _ if tensors.iter().any(|tensor| tensor.dtype().is_float()) => tensors,
+        Some(first) => raise(
             misuse!("{name}: cannot differentiate with respect to {}", first.ty())
                 .help("convert it to a float type with `cast`"),
-        );
+        ),
+        None => raise(
+            misuse!("{name}: cannot differentiate with respect to `{}`, which holds no tensor", type_name::<X>())
+                .help("a plain number is a static value; make it a tensor with `Tensor::from`"),
+        ),
     }
-    tensors
 }
 
 #[track_caller]

@@ -17,7 +17,7 @@ pub(crate) struct Nested {
 pub(crate) enum Form {
     /// Runs the body on the operands: a traced function.
     Call,
-    /// As `Call`, but the backward pass recomputes the body's values.
+    /// As `Call`, but the backward pass recomputes the body's values. On a tape, a second body does that.
     Checkpoint,
     /// As `Call`, for ops that run as one kernel.
     Fusion,
@@ -34,15 +34,17 @@ pub(crate) enum Form {
     },
     Scan(Scan),
     /// Gives its first `outputs` operands. Their cotangents go to the next `inputs` operands, through a body that
-    /// takes the remaining operands and then the cotangents.
+    /// takes the remaining operands and then the cotangents. The body treats entries of the first `batch_axes` axes apart.
     CustomVjp {
         outputs: usize,
         inputs: usize,
+        batch_axes: usize,
     },
     /// A linear map of the operands after the first `known`, given only by its transpose: a body that takes the known
-    /// operands and then the results' cotangents. It is found only on tapes.
+    /// operands and then the results' cotangents. It is found only on tapes, for a `CustomVjp`.
     Pullback {
         known: usize,
+        batch_axes: usize,
     },
 }
 
@@ -118,7 +120,7 @@ impl Nested {
                 let stacks = body.outputs()[scan.carries..].iter().map(|&entry| scan.stacked(body.ty(entry)));
                 first(scan.carries).chain(stacks).collect()
             }
-            Form::Pullback { known } => body.types(&body.inputs()[known..]).into(),
+            Form::Pullback { known, .. } => body.types(&body.inputs()[known..]).into(),
         };
         types.iter().try_for_each(|ty| ty.check_limits(name))?;
         let site = Placement::common_site(name, args)?;

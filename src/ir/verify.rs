@@ -42,10 +42,10 @@ impl Nested {
                 expected[scan.carries..scan.constants()].iter_mut().for_each(|entry| *entry = scan.stacked(entry));
                 same(&expected, args) && same(&outputs[..scan.carries], &args[..scan.carries])
             }
-            Form::CustomVjp { outputs: ys, inputs: xs } => {
+            Form::CustomVjp { outputs: ys, inputs: xs, .. } => {
                 same(&inputs, &[&args[ys + xs..], &args[..ys]].concat()) && same(&outputs, &args[ys..ys + xs])
             }
-            Form::Pullback { known } => same(&inputs[..known], &args[..known]) && same(&outputs, &args[known..]),
+            Form::Pullback { known, .. } => same(&inputs[..known], &args[..known]) && same(&outputs, &args[known..]),
         }
     }
 }

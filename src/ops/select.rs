@@ -63,3 +63,51 @@ impl Primitive for Select {
         Some(kernels::select_kernel(dtypes[1]))
     }
 }
+
+/// As [`Select`], but it stands for a branch: an element that is not chosen has no cotangent, rather than a zero that an
+/// infinite slope would turn into NaN.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct Choose;
+
+impl Primitive for Choose {
+    fn name(&self) -> &'static str {
+        "choose"
+    }
+
+    fn class(&self) -> Class {
+        Class::Elementwise
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        Select.infer(args)
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        Select.eval(args, out)
+    }
+
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        Select.lower(to, args, types)
+    }
+
+    fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        one(args[0].choose(args[1].or_zeros(tangents[1]), args[2].or_zeros(tangents[2])))
+    }
+
+    fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
+        let (mask, zeros) = (args[0].known(), cotangent.full(0.0));
+        smallvec![
+            None,
+            args[1].wants(|| mask.choose(cotangent, zeros)),
+            args[2].wants(|| mask.choose(zeros, cotangent))
+        ]
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        args.apply(self)
+    }
+
+    fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
+        Select.kernel(dtypes)
+    }
+}

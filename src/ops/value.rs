@@ -111,6 +111,16 @@ impl<'e> Val<'e> {
         self.apply(&Select, &[yes, no.like(yes)])
     }
 
+    /// `select` that leaves what it does not choose out of gradients, with a mask that may have only the leading axes.
+    pub fn choose(self, yes: Self, no: impl Like<'e>) -> Self {
+        self.spread(&yes.shape()).apply(&Choose, &[yes, no.like(yes)])
+    }
+
+    /// Repeats to `shape`, of which this value has the leading axes.
+    pub fn spread(self, shape: &[usize]) -> Self {
+        self.broadcast(shape, &Dims::from_iter(0..self.rank()))
+    }
+
     pub fn convert(self, dtype: DType) -> Self {
         if self.dtype() == dtype { self } else { self.apply(&Convert(dtype), &[]) }
     }

@@ -3,9 +3,9 @@
 
 use indexmap::IndexSet;
 
-use crate::base::{Location, Result, TensorType};
+use crate::base::{DType, Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Node, Scan, Stage, refs, replay};
-use crate::ops::{Binary, Broadcast, Class, Id, MatMul, Transpose};
+use crate::ops::{Binary, Broadcast, Class, Convert, Id, MatMul, Transpose};
 use crate::transforms::{batch, chosen};
 
 /// The most bytes that a value may take for all steps together, if it was not already kept for all of them.
@@ -93,7 +93,7 @@ impl Mover<'_> {
                 // Both as `[steps * K, _]`.
                 let [a, b] = [(x[1], !a_flipped), (x[2], b_flipped)].map(|(stack, flip)| {
                     let stack = if flip { stack.matrix_transpose() } else { stack };
-                    stack.reshape(&[stack.shape()[0] * stack.shape()[1], stack.shape()[2]])
+                    stack.reshape(&[stack.shape()[0] * stack.shape()[1], stack.shape()[2]]).convert(x[0].dtype())
                 });
                 x[0] + a.matrix_transpose().matmul(b)
             });
@@ -186,7 +186,11 @@ fn summed_product(scan: Scan, body: &Graph, carry: usize, uses: &[u32]) -> Optio
     let (before, after) = (body.inputs()[carry], body.outputs()[carry]);
     let sum =
         body.producer(after).filter(|node| node.op.downcast() == Some(&Binary::Add) && node.args.contains(&before))?;
-    let term = sum.args[usize::from(sum.args[0] == before)];
+    let added = sum.args[usize::from(sum.args[0] == before)];
+    // The sum of 16-bit products may be kept in f32.
+    let is_widening =
+        |node: &&Node| node.op.downcast() == Some(&Convert(DType::F32)) && body.ty(node.args[0]).dtype.is_half();
+    let term = body.producer(added).filter(is_widening).map_or(added, |node| node.args[0]);
     let product =
         body.producer(term).filter(|node| node.op.downcast::<MatMul>().is_some() && body.ty(term).rank() == 2)?;
     let unflipped = |factor: Id| match body.producer(factor).filter(|node| node.op.downcast::<Transpose>().is_some()) {
@@ -194,7 +198,7 @@ fn summed_product(scan: Scan, body: &Graph, carry: usize, uses: &[u32]) -> Optio
         None => (factor, false),
     };
     let factors = [0, 1].map(|index| unflipped(product.args[index]));
-    let is_private = [before, after, term].iter().all(|value| uses[value.index()] == 1);
+    let is_private = [before, after, added, term].iter().all(|value| uses[value.index()] == 1);
     (is_private && scan.length > 0 && factors.iter().all(|&(factor, _)| fits(scan, body.ty(factor)))).then_some(factors)
 }
 

@@ -70,6 +70,10 @@ impl Level {
         let frame = mode::frame(outer.0).expect("a level is used only while its frames are open");
         match &frame.kind {
             Kind::Record(recorder) => recorder.push(&frame, op.share(), args, at),
+            Kind::Watch(watcher) => {
+                let results = op.apply(&outer, args, at)?;
+                watcher.note(op.share(), args, &results, at).map(|()| results)
+            }
             _ if args.iter().all(|arg| frame.role(arg).is_none()) => op.apply(&outer, args, at),
             Kind::Forward => {
                 let duals: SmallVec<[_; 3]> = args.iter().map(|arg| frame.forward_dual(arg)).collect();

@@ -1,33 +1,39 @@
 //! The open traces and derivatives of a thread, and the tensors that belong to them.
 
 use std::rc::Rc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use super::handle::State;
 use super::recording::Recorder;
+use super::watching::Watcher;
 use super::{Mode, Tensor, mode};
 use crate::base::{Error, ErrorKind, Location, OrRaise, Result, TensorType, raise};
 use crate::ir::{Graph, MAX_NESTING};
 use crate::ops::Id;
-use crate::transforms::{Dual, Tape};
+use crate::transforms::{Derivative, Dual, Tape};
 
 pub(super) struct Frame {
-    serial: u64,
+    identity: Arc<Identity>,
+    pub kind: Kind,
+}
+
+/// The part of a frame that its tensors hold, on any thread.
+struct Identity {
     /// How many frames are around this one.
     depth: usize,
-    pub kind: Kind,
+    failed_read: OnceLock<Error>,
 }
 
 pub(super) enum Kind {
     Record(Recorder),
+    Watch(Watcher),
     Forward,
     Reverse(Tape<Tensor>),
 }
 
 /// What a tensor is to the frame that made it.
 pub(super) struct Tracer {
-    frame: u64,
-    depth: usize,
+    frame: Arc<Identity>,
     made_at: Location,
     role: Role,
 }
@@ -35,14 +41,18 @@ pub(super) struct Tracer {
 /// A primal is a tensor of the frames further out.
 pub(super) enum Role {
     Node(Id),
-    Forward { primal: Tensor, tangent: Tensor },
+    Forward { primal: Tensor, tangent: Derivative<Tensor> },
     Reverse { primal: Tensor, tangent: Id },
 }
 
 impl Tracer {
+    fn is_open(&self) -> bool {
+        mode::frame(self.frame.depth).is_some_and(|frame| Arc::ptr_eq(&frame.identity, &self.frame))
+    }
+
     /// Fails unless the frame is open on this thread.
     pub fn check_open(&self, ty: &TensorType) -> Result<()> {
-        if mode::frame(self.depth).is_some_and(|frame| frame.serial == self.frame) {
+        if self.is_open() {
             return Ok(());
         }
         let message = format!(
@@ -71,7 +81,6 @@ impl Tracer {
 impl Frame {
     #[track_caller]
     pub fn new(kind: Kind) -> Rc<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
         let depth = usize::from(Mode::current().depth);
         if depth >= MAX_NESTING {
             let error = Error::new(
@@ -80,22 +89,27 @@ impl Frame {
             );
             raise(error.help("write deep recursion with `scan` or `while_loop`"));
         }
-        Rc::new(Self { serial: NEXT.fetch_add(1, Ordering::Relaxed), depth, kind })
+        Rc::new(Self { identity: Arc::new(Identity { depth, failed_read: OnceLock::new() }), kind })
+    }
+
+    /// The first read that failed for want of a value that this frame traces.
+    pub fn failed_read(&self) -> Option<&Error> {
+        self.identity.failed_read.get()
     }
 
     pub fn tensor(&self, ty: TensorType, role: Role, made_at: Location) -> Tensor {
-        Tensor::new(ty, State::Traced(Tracer { frame: self.serial, depth: self.depth, made_at, role }))
+        Tensor::new(ty, State::Traced(Tracer { frame: self.identity.clone(), made_at, role }))
     }
 
     /// What `tensor` is to this frame, if this frame made it.
     pub fn role<'t>(&self, tensor: &'t Tensor) -> Option<&'t Role> {
         match &tensor.0.state {
-            State::Traced(tracer) if tracer.frame == self.serial => Some(&tracer.role),
+            State::Traced(tracer) if Arc::ptr_eq(&tracer.frame, &self.identity) => Some(&tracer.role),
             _ => None,
         }
     }
 
-    pub fn forward_dual(&self, tensor: &Tensor) -> Dual<Tensor, Tensor> {
+    pub fn forward_dual(&self, tensor: &Tensor) -> Dual<Tensor, Derivative<Tensor>> {
         match self.role(tensor) {
             Some(Role::Forward { primal, tangent }) => Dual { primal: primal.clone(), tangent: Some(tangent.clone()) },
             _ => Dual::constant(tensor.clone()),
@@ -109,7 +123,7 @@ impl Frame {
         }
     }
 
-    pub fn forward_tensor(&self, Dual { primal, tangent }: Dual<Tensor, Tensor>, at: Location) -> Tensor {
+    pub fn forward_tensor(&self, Dual { primal, tangent }: Dual<Tensor, Derivative<Tensor>>, at: Location) -> Tensor {
         let Some(tangent) = tangent else { return primal };
         self.tensor(primal.ty().clone(), Role::Forward { primal, tangent }, at)
     }
@@ -121,6 +135,25 @@ impl Frame {
 }
 
 impl Tensor {
+    /// Notes that reading this tensor failed. If it is traced, the code that goes on from the error is not the code that
+    /// would have run on a value, so its trace must fail, with those open inside it.
+    #[cold]
+    pub(super) fn note_failed_read(&self, error: &Error) {
+        let State::Traced(tracer) = &self.0.state else { return };
+        if let Role::Forward { primal, .. } | Role::Reverse { primal, .. } = &tracer.role {
+            primal.note_failed_read(error);
+            if tracer.is_open() {
+                return;
+            }
+        }
+        let outermost = if tracer.is_open() { tracer.frame.depth } else { 0 };
+        for frame in
+            (outermost..).map_while(mode::frame).map(|frame| frame.identity.clone()).chain([tracer.frame.clone()])
+        {
+            frame.failed_read.get_or_init(|| error.clone());
+        }
+    }
+
     /// Fails if this tensor has escaped from its frame.
     pub(super) fn check_open(&self) -> Result<()> {
         if let State::Traced(tracer) = &self.0.state { tracer.check_open(self.ty()) } else { Ok(()) }
@@ -130,9 +163,9 @@ impl Tensor {
 /// Runs `body` on tensors that carry tangents, and gives its results with theirs.
 #[track_caller]
 pub(crate) fn with_tangents(
-    inputs: Vec<Dual<Tensor, Tensor>>,
+    inputs: Vec<Dual<Tensor, Derivative<Tensor>>>,
     body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
-) -> Vec<Dual<Tensor, Tensor>> {
+) -> Vec<Dual<Tensor, Derivative<Tensor>>> {
     let (frame, at) = (Frame::new(Kind::Forward), std::panic::Location::caller());
     let inputs = inputs.into_iter().map(|input| frame.forward_tensor(input, at)).collect();
     let outputs: Vec<_> =

@@ -126,14 +126,20 @@ impl Tensor {
         self.computed()?.as_host()
     }
 
-    /// The memory, which is computed first if it is pending.
+    /// The memory, which is computed first if it is pending. Asking for that of a traced tensor fails its trace.
     #[inline]
     pub(crate) fn data(&self) -> Result<&Data> {
+        self.peek().inspect_err(|error| self.note_failed_read(error))
+    }
+
+    /// As `data`, but the trace goes on.
+    #[inline]
+    pub(super) fn peek(&self) -> Result<&Data> {
         if let Some(data) = self.computed() {
             return Ok(data);
         }
         if let State::Traced(tracer) = &self.0.state {
-            return tracer.value(self.ty())?.data();
+            return tracer.value(self.ty())?.peek();
         }
         pending::compute(&[self])?;
         self.computed().ok_or_else(|| Error::new(ErrorKind::Execution, "a pending tensor was not computed"))
@@ -148,19 +154,20 @@ impl Tensor {
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let at = Location::caller();
-        self.read("to_vec").map_err(|error| error.at(at))
+        self.read("to_vec").map_err(|error| error.at(at)).inspect_err(|error| self.note_failed_read(error))
     }
 
     /// The only element. `T` must be the tensor's dtype.
     #[track_caller]
     pub fn item<T: Element>(&self) -> Result<T> {
         let at = Location::caller();
-        match self.ty().len() {
-            1 => self.read("item").map(|values| values[0]).map_err(|error| error.at(at)),
-            len => Err(misuse!("item: {} has {len} elements, not one", self.ty())
-                .at(at)
-                .help("use `to_vec`, or reduce it first")),
-        }
+        let item = match self.ty().len() {
+            1 => self.read("item").map(|values| values[0]),
+            len => {
+                Err(misuse!("item: {} has {len} elements, not one", self.ty()).help("use `to_vec`, or reduce it first"))
+            }
+        };
+        item.map_err(|error| error.at(at)).inspect_err(|error| self.note_failed_read(error))
     }
 
     fn read<T: Element>(&self, name: &str) -> Result<Vec<T>> {
@@ -168,7 +175,8 @@ impl Tensor {
             let error = misuse!("{name}: cannot read {} as {}", self.ty(), T::DTYPE);
             return Err(error.help(format_args!("ask for {}, or convert it first with `cast`", self.dtype())));
         }
-        let (mut array, mut values) = (self.to_array().map_err(|error| error.context(name))?, Vec::new());
+        let mut array = self.peek().and_then(Data::to_host).map_err(|error| error.context(name))?;
+        let mut values = Vec::new();
         values
             .try_reserve_exact(array.len())
             .map_err(|error| Error::new(ErrorKind::OutOfMemory, error).context(name))?;

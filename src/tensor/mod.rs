@@ -13,6 +13,7 @@ mod mode;
 pub(crate) mod pending;
 mod promotion;
 mod recording;
+mod watching;
 
 pub(crate) use bind::{Level, bind, bind_all};
 pub(crate) use callable::{CallOptions, Callable};
@@ -23,4 +24,5 @@ pub use handle::Tensor;
 pub use lowered::Lowered;
 pub(crate) use mode::{Mode, isolated};
 pub(crate) use promotion::Promotions;
-pub(crate) use recording::{Recording, record};
+pub(crate) use recording::{Recording, record, try_record};
+pub(crate) use watching::differentiable_captures;

@@ -28,14 +28,23 @@ pub(super) struct Recorder {
 /// Records what `body` does with tensors of these types.
 #[track_caller]
 pub(crate) fn record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Recording {
+    try_record(inputs, body).or_raise()
+}
+
+/// As `record`, but returns the error if the body read a traced tensor, or gave one that had escaped.
+#[track_caller]
+pub(crate) fn try_record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Result<Recording> {
     let (frame, at) = (Frame::new(Kind::Record(Recorder::default())), std::panic::Location::caller());
     let Kind::Record(recorder) = &frame.kind else { unreachable!("made above") };
     let inputs =
         inputs.iter().map(|ty| frame.tensor(ty.clone(), Role::Node(recorder.builder.input(ty.clone())), at)).collect();
     let outputs = mode::within(frame.clone(), true, || body(inputs));
-    let outputs = outputs.iter().map(|output| recorder.value(&frame, output)).collect::<Result<Vec<_>>>().or_raise();
+    if let Some(error) = frame.failed_read() {
+        return Err(error.clone());
+    }
+    let outputs = outputs.iter().map(|output| recorder.value(&frame, output)).collect::<Result<Vec<_>>>()?;
     let captures = recorder.captures.take().into_values().map(|(tensor, _)| tensor).collect();
-    Recording { graph: recorder.builder.finish(outputs), captures }
+    Ok(Recording { graph: recorder.builder.finish(outputs), captures })
 }
 
 impl Recorder {

@@ -62,12 +62,12 @@ impl<S: Stage> Stage for Batch<'_, S> {
             _ if !given.contains(&true) => (op.clone(), given, Vec::new()),
             Form::Cond if given[0] => return self.both_branches(op, args, at),
             Form::While { carries } => self.while_loop(op, carries, given, at)?,
-            Form::CustomVjp { outputs, inputs } => {
+            Form::CustomVjp { outputs, inputs, batch_axes } => {
                 let (every, mut marks) = (vec![true; outputs + inputs], given);
                 marks[..every.len()].fill(true);
                 let rule =
                     self.graph(op.body(), &[&marks[every.len()..], &every[..outputs]].concat(), &every[outputs..], at)?;
-                (op.form.with([rule]), marks, every)
+                (Form::CustomVjp { outputs, inputs, batch_axes: batch_axes + 1 }.with([rule]), marks, every)
             }
             form => {
                 let (inputs, outputs) = Mark::Batch.through(op, given);
@@ -147,7 +147,7 @@ impl<S: Stage> Batch<'_, S> {
         };
         let others = self.base.compute(&[mask], at, |_, x| x[0].unary(Unary::Not));
         let pairs = branch(&op.bodies[0], mask.clone())?.into_iter().zip(branch(&op.bodies[1], others)?);
-        let merge = |(yes, no)| self.base.compute(&[mask, &yes, &no], at, |_, x| choose(x[0], x[1], x[2]));
+        let merge = |(yes, no)| self.base.compute(&[mask, &yes, &no], at, |_, x| x[0].choose(x[1], x[2]));
         Ok(pairs.map(merge).map(|value| Lane { value, batched: true }).collect())
     }
 
@@ -172,7 +172,7 @@ impl<S: Stage> Batch<'_, S> {
                 let going = replay(&test.extract(test.inputs(), test.outputs()), builder, state.to_vec())?[0];
                 let pairs = replay(&step, builder, state.to_vec())?.into_iter().zip(state);
                 Ok(pairs
-                    .map(|(new, old)| builder.compute(&[&going, &new, old], at, |_, x| choose(x[0], x[1], x[2])))
+                    .map(|(new, old)| builder.compute(&[&going, &new, old], at, |_, x| x[0].choose(x[1], x[2])))
                     .collect())
             })?;
             test = Graph::build(test.input_types(), |builder, state| {
@@ -184,15 +184,10 @@ impl<S: Stage> Batch<'_, S> {
     }
 }
 
-/// `select`, with a mask that has only the leading axes.
-fn choose<'e>(mask: Val<'e>, yes: Val<'e>, no: Val<'e>) -> Val<'e> {
-    mask.broadcast(&yes.shape(), &Vec::from_iter(0..mask.rank())).select(yes, no)
-}
-
 /// `x`, with an element that `takes` a branch in place of each that does not. The branch then sees only values that are
 /// meant for it, so it neither loops for ever nor gives the gradient a NaN.
 fn with_stand_ins<'e>(takes: Val<'e>, x: Val<'e>) -> Val<'e> {
     let (first, shape) = (takes.apply(&ArgReduce { kind: Reduction::Max, axis: 0 }, &[]), x.shape());
     let stand_in = x.apply(&StopGradient, &[]).apply(&DynamicSlice { axis: 0, len: 1 }, &[first]);
-    choose(takes, x, stand_in.reshape(&shape[1..]).repeat(shape[0]))
+    takes.choose(x, stand_in.reshape(&shape[1..]).repeat(shape[0]))
 }

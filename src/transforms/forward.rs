@@ -2,12 +2,12 @@
 
 use smallvec::SmallVec;
 
-use super::adjoint::Adjoint;
-use super::count;
-use super::reach::Mark;
+use super::derivative::Derivative;
+use super::forward_nested;
+use super::transpose_op::ignores_known_floats;
 use crate::base::{Location, Result, TensorType};
-use crate::ir::{Form, Graph, Nested, Scan, Scope, Stage, Values, refs, replay};
-use crate::ops::{Primitive, Tangents, Vals};
+use crate::ir::{Nested, Scope, Stage, Values};
+use crate::ops::{Class, Primitive, Tangents, Vals};
 
 /// A value, and its tangent unless that is zero.
 #[derive(Clone)]
@@ -61,96 +61,68 @@ pub(super) fn tangents<S: Stage>(
 /// Computes tangents beside values, in the same stage.
 pub(crate) struct Forward<'s, S>(pub &'s S);
 
-type Pair<S> = Dual<<S as Stage>::Value, <S as Stage>::Value>;
+/// A value with a tangent of its own dtype, which is live as a whole or not at all.
+pub(super) type Pair<V> = Dual<V, Derivative<V>>;
 
 impl<S: Stage> Stage for Forward<'_, S> {
-    type Value = Pair<S>;
+    type Value = Pair<S::Value>;
 
-    fn ty(&self, value: &Pair<S>) -> TensorType {
+    fn ty(&self, value: &Self::Value) -> TensorType {
         self.0.ty(&value.primal)
     }
 
-    fn primitive(&self, op: &dyn Primitive, args: &[&Pair<S>], at: Location) -> Result<Values<Pair<S>>> {
+    fn primitive(&self, op: &dyn Primitive, args: &[&Self::Value], at: Location) -> Result<Values<Self::Value>> {
         let results = self.0.primitive(op, &Dual::primals(args), at)?;
-        let tangents = tangents(self.0, op, args.iter().copied().cloned(), results.iter().cloned(), at);
+        let tangents = self.tangents(op, args, &results, at);
         Ok(Dual::zip(results, tangents))
     }
 
-    fn nested(&self, op: &Nested, args: &[&Pair<S>], at: Location) -> Result<Values<Pair<S>>> {
-        let active = Dual::activity(args);
-        if !active.contains(&true) {
+    fn nested(&self, op: &Nested, args: &[&Self::Value], at: Location) -> Result<Values<Self::Value>> {
+        if args.iter().all(|arg| arg.tangent.is_none()) {
             return Ok(Dual::zip(self.0.nested(op, &Dual::primals(args), at)?, []));
         }
-        if let Form::CustomVjp { outputs, inputs } = op.form {
-            let results = self.0.nested(op, &Dual::primals(args), at)?;
-            return Ok(Dual::zip(results, self.custom_tangents(op.body(), &args[outputs..], inputs, at)?));
-        }
-        let (active, results) = Mark::Tangent.through(op, active);
-        let doubled_op = double_op(op, &active, &results, at)?;
-        let values = self.0.nested(&doubled_op, &refs(&self.interleave(args, &active, at)), at)?;
-        Ok(pair_up(values, &results).into())
+        forward_nested::apply(op, self.0, args, at).map(Values::from)
     }
 }
 
 impl<S: Stage> Forward<'_, S> {
-    /// Each value, followed by its tangent if it is `active`.
-    fn interleave(&self, values: &[&Pair<S>], active: &[bool], at: Location) -> Vec<S::Value> {
-        let tangent = |value: &Pair<S>| value.tangent.clone().unwrap_or_else(|| self.0.zeros(&self.ty(value), at));
-        let both = |(&value, &active): (&&Pair<S>, &bool)| [Some(value.primal.clone()), active.then(|| tangent(value))];
-        values.iter().zip(active).flat_map(both).flatten().collect()
-    }
-
-    /// Forward mode for a rule given only backwards: the transpose of that rule, taken where its cotangents are zero.
-    fn custom_tangents(
+    fn tangents(
         &self,
-        rule: &Graph,
-        args: &[&Pair<S>],
-        inputs: usize,
+        op: &dyn Primitive,
+        args: &[&Pair<S::Value>],
+        results: &[S::Value],
         at: Location,
-    ) -> Result<Vec<Option<S::Value>>> {
-        let (xs, saved, types) = (&args[..inputs], &args[inputs..], rule.input_types());
-        let cotangents: Vec<bool> =
-            types.iter().enumerate().map(|(index, ty)| index >= saved.len() && ty.dtype.is_float()).collect();
-        let adjoint = Adjoint::of(rule, &cotangents, &Dual::activity(xs), at)?;
-        let zeros = types[saved.len()..].iter().map(|ty| self.0.zeros(ty, at));
-        let residuals = replay(&adjoint.forward, self.0, saved.iter().map(|value| value.primal.clone()).chain(zeros))?;
-        let seeds = xs.iter().filter_map(|x| x.tangent.clone());
-        let mut tangents =
-            replay(&adjoint.backward, self.0, residuals.into_iter().skip(inputs).chain(seeds))?.into_iter();
-        Ok(cotangents[saved.len()..].iter().map(|&active| if active { tangents.next() } else { None }).collect())
+    ) -> Values<Option<Derivative<S::Value>>> {
+        // The part of the results' tangents that is due to those of some operands.
+        let due_to = |included: &dyn Fn(usize) -> bool| {
+            let args = args.iter().enumerate().map(|(position, arg)| Dual {
+                primal: arg.primal.clone(),
+                tangent: arg.tangent.as_ref().filter(|_| included(position)).map(|tangent| tangent.value.clone()),
+            });
+            tangents(self.0, op, args, results.iter().cloned(), at).into_iter()
+        };
+        let live_of = |position: usize| args[position].tangent.as_ref()?.live.as_ref();
+        if op.class() == Class::View || ignores_known_floats(op) {
+            // Moving a zero leaves it a zero.
+            let lives = args.iter().filter_map(|arg| arg.tangent.as_ref()).map(|tangent| tangent.live.clone());
+            let any = |a: S::Value, b: S::Value| self.0.compute(&[&a, &b], at, |_, x| x[0] | x[1]);
+            let live = lives.collect::<Option<Values<_>>>().and_then(|lives| lives.into_iter().reduce(any));
+            return due_to(&|_| true).map(|value| Some(Derivative { value: value?, live: live.clone() })).collect();
+        }
+        let mut sums: Values<_> =
+            due_to(&|position| live_of(position).is_none()).map(|value| value.map(Derivative::certain)).collect();
+        for (operand, live) in (0..args.len()).filter_map(|position| Some((position, live_of(position)?))) {
+            sums.resize(results.len(), None);
+            for (sum, term) in sums.iter_mut().zip(due_to(&|position| position == operand)) {
+                let Some(term) = term else { continue };
+                let value = self.0.compute(&[live, &term], at, |_, x| x[0].choose(x[1], 0.0));
+                let (dtype, term) = (self.0.ty(&value).dtype, Derivative { value, live: Some(live.clone()) });
+                *sum = Some(match sum.take() {
+                    Some(earlier) => earlier.plus(term, self.0, at).rounded(dtype, self.0, at),
+                    None => term,
+                });
+            }
+        }
+        sums
     }
-}
-
-/// Undoes `interleave`.
-fn pair_up<V>(values: impl IntoIterator<Item = V>, active: &[bool]) -> Vec<Dual<V, V>> {
-    let mut values = values.into_iter();
-    let mut next = || values.next().expect("one for each primal and active tangent");
-    active.iter().map(|&active| Dual { primal: next(), tangent: active.then(&mut next) }).collect()
-}
-
-/// `op` with each active operand and result followed by its tangent.
-fn double_op(op: &Nested, args: &[bool], results: &[bool], at: Location) -> Result<Nested> {
-    let widened = |flags: &[bool]| flags.len() + count(flags);
-    let body = |index: usize, args, results| double(&op.bodies[index], args, results, at);
-    Ok(match op.form {
-        Form::Cond => Form::Cond.with([body(0, &args[1..], results)?, body(1, &args[1..], results)?]),
-        Form::While { carries } => {
-            Form::While { carries: widened(&args[..carries]) }.with([body(0, args, &[false])?, body(1, args, results)?])
-        }
-        Form::Scan(scan) => {
-            let (carries, sequences) = (widened(&args[..scan.carries]), widened(&args[scan.carries..scan.constants()]));
-            Form::Scan(Scan { carries, sequences, ..scan }).with([body(0, args, results)?])
-        }
-        form => form.with([op.body().derived(args, || body(0, args, results))?]),
-    })
-}
-
-fn double(graph: &Graph, inputs: &[bool], outputs: &[bool], at: Location) -> Result<Graph> {
-    let types = graph.input_types().into_iter().zip(inputs).flat_map(|(ty, &active)| vec![ty; 1 + usize::from(active)]);
-    let doubled = Graph::build(types, |builder, values| {
-        let forward = Forward(builder);
-        let results = replay(graph, &forward, pair_up(values.iter().copied(), inputs))?;
-        Ok(forward.interleave(&refs(&results), outputs, at))
-    })?;
-    Ok(doubled.pruned())
 }

@@ -1,16 +1,22 @@
 //! Autodiff and batching, as stages over other stages. Rules for primitives are in `ops`; those for subgraphs are here.
 
-mod adjoint;
 mod batch;
+mod derivative;
 mod forward;
+mod forward_nested;
+mod linearize;
+mod linearize_scan;
 mod reach;
 mod reverse;
-mod reverse_scan;
 mod sums;
 mod transpose;
+mod transpose_nested;
+mod transpose_op;
 
 pub(crate) use batch::batch;
+pub(crate) use derivative::Derivative;
 pub(crate) use forward::{Dual, Forward};
+pub(crate) use linearize::differentiable_inputs;
 pub(crate) use reverse::{Reverse, Tape};
 pub(crate) use transpose::transpose;
 

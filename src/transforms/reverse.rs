@@ -5,10 +5,10 @@ use std::cell::RefCell;
 
 use smallvec::SmallVec;
 
-use super::adjoint::Adjoint;
+use super::Dual;
 use super::forward::tangents;
+use super::linearize::Linearized;
 use super::reach::Mark;
-use super::{Dual, chosen};
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Stage, Values, refs, replay};
 use crate::ops::{Id, Ids, Primitive, Underivable};
@@ -61,7 +61,7 @@ impl<S: Stage> Stage for Reverse<'_, S> {
 
     fn nested(&self, op: &Nested, args: &[&Taped<S>], at: Location) -> Result<Values<Taped<S>>> {
         let (mut active, primals) = (Dual::activity(args), Dual::primals(args));
-        if let Form::CustomVjp { outputs, inputs } = op.form {
+        if let Form::CustomVjp { outputs, inputs, .. } = op.form {
             // The rule takes the place of however the results and the saved values came about.
             active
                 .iter_mut()
@@ -86,15 +86,12 @@ impl<S: Stage> Stage for Reverse<'_, S> {
             return Ok(Dual::zip(results, refusals?));
         }
         let types: Vec<TensorType> = args.iter().map(|arg| self.ty(arg)).collect();
-        let Adjoint { forward, backward, active_outputs } = Adjoint::of_op(op, &types, &active, at)?;
+        let Linearized { forward, linear, active_outputs } = Linearized::of_op(op, &types, &active, at)?;
         let mut results = replay(&forward, self.base, primals.into_iter().cloned())?;
-        let known: Ids = results.drain(active_outputs.len()..).map(|residual| self.residual(residual)).collect();
-        let pullback = Form::Pullback { known: known.len() }.with([backward]);
-        let linear = self.tape.linear.nested(&pullback, &known.iter().chain(&tangents).collect::<Vec<_>>(), at)?;
-        let mut tangents = vec![None; results.len()];
-        for (position, tangent) in chosen(&Vec::from_iter(0..results.len()), &active_outputs).into_iter().zip(linear) {
-            tangents[position] = Some(tangent);
-        }
+        let known = results.drain(active_outputs.len()..).map(|residual| self.residual(residual));
+        let inputs: Ids = tangents.into_iter().chain(known).collect();
+        let mut tangents = replay(&linear, &self.tape.linear, inputs)?.into_iter();
+        let tangents = active_outputs.iter().map(|&active| if active { tangents.next() } else { None });
         Ok(Dual::zip(results, tangents))
     }
 }

@@ -2,6 +2,7 @@
 
 use tracewright::prelude::*;
 
+use crate::compare::plain_and_optimised;
 use crate::modes::{assert_in_every_mode, matrix, vector};
 use crate::support::{message, scalar, value};
 
@@ -103,6 +104,52 @@ fn a_value_used_many_times_sums_its_cotangents() {
             [&results[..], &grad(|(x, _)| x * 4.0, &pair).tensors(), &grad(|(_, y)| y + 2.0, &pair).tensors()].concat()
         },
         &[&[4., 4.], &[48.], &[16.], &[12.], &[18.], &[4., 15., 10., 1., 2.], &[4.], &[0.], &[0.], &[1.]],
+    );
+}
+
+#[test]
+fn the_cotangents_of_a_16_bit_value_are_summed_in_f32() {
+    // A 16-bit sum of ones stops at 256 in bf16, and at 2,048 in f16.
+    plain_and_optimised(|| {
+        for (dtype, steps) in [(DType::BF16, 1024), (DType::F16, 4096)] {
+            let gradients = move || {
+                let (w, xs) = (Tensor::ones([1, 1], dtype), Tensor::ones([steps, 1, 1], dtype));
+                let of = |f: &dyn Fn(&Tensor) -> Tensor| grad(|w| f(w).sum(..), &w);
+                let add = |sum: Tensor, term: Tensor| (sum + term, ());
+                let scanned = |w: &Tensor| scan(|sum, x| add(sum, w * x), w.zeros_like(), &xs).0;
+                let carried = |(sum, w): Pair, x: &Tensor| ((sum + &w * x, w), ());
+                let branching = |w: &Tensor, x: &Tensor| cond(&x.sum(..).gt(0), || w * x, || x.clone());
+                let blocks = xs.reshape([steps / 2, 2, 1, 1]);
+                let nested = |w: &Tensor, sum, block: &Tensor| (scan(|sum, x| add(sum, w * x), sum, block).0, ());
+                let results = vec![
+                    of(&scanned),
+                    of(&|w| scan(|sum, x: &Tensor| add(sum, x.matmul(w)), w.zeros_like(), &xs).0),
+                    of(&|w| scan(carried, (w.zeros_like(), w.clone()), &xs).0.0),
+                    of(&|w| scan(|sum, x| add(sum, branching(w, x)), w.zeros_like(), &xs).0),
+                    of(&|w| scan(|sum, block| nested(w, sum, block), w.zeros_like(), &blocks).0),
+                    of(&|w| checkpoint(scanned, w)),
+                    vmap(|w| grad(|w| scanned(w).sum(..), w), &w.expand_dims(0)),
+                ];
+                assert!(results.iter().all(|result| result.dtype() == dtype));
+                results
+            };
+            assert_in_every_mode(gradients, &[&[steps as f64][..]; 7]);
+        }
+    });
+    assert_in_every_mode(
+        || {
+            let w = Tensor::ones([2], DType::BF16);
+            let unrolled =
+                |term: &dyn Fn(&Tensor) -> Tensor| grad(|w| (1..300).fold(term(w), |sum, _| sum + term(w)).sum(..), &w);
+            let compiled = jit(|w: Tensor| -w);
+            vec![
+                unrolled(&|w| w.clone()),
+                unrolled(&|w| w.cast(DType::F32)),
+                unrolled(&|w| w.i(1)),
+                unrolled(&|w| compiled.call(w.clone())),
+            ]
+        },
+        &[&[300., 300.], &[300., 300.], &[0., 300.], &[-300., -300.]],
     );
 }
 
@@ -243,6 +290,70 @@ fn a_custom_rule_holds_under_every_transform() {
         },
         &[&[1., 4.], &[6.], &[6.], &[3., 6.], &[3., 6.], &[3.], &[6.], &[1., 0.5], &[3., 6.]],
     );
+}
+
+fn scaled_by_capture(x: &Tensor, w: &Tensor) -> Tensor {
+    custom_vjp(|x| (x * w, ()), |(), dy| dy * w, x)
+}
+
+#[test]
+fn a_gradient_that_a_custom_rule_would_drop_is_an_error() {
+    let cases: [fn() -> Tensor; 7] = [
+        || grad(|w| scaled_by_capture(&scalar(2.0), w), &scalar(3.0)),
+        || grad(|(x, w)| scaled_by_capture(x, w), &(scalar(2.0), scalar(3.0))).1,
+        || grad(|x| scaled_by_capture(x, &(x * 2.0)), &scalar(3.0)),
+        || jvp(|w| scaled_by_capture(&scalar(2.0), w), &scalar(3.0), &scalar(1.0)).1,
+        || grad(|w| jit(|(x, w): Pair| scaled_by_capture(&x, &w)).call((scalar(2.0), w.clone())), &scalar(3.0)),
+        || grad(|w| vmap(|x| scaled_by_capture(x, w), &vector([1., 2.])).sum(..), &scalar(3.0)),
+        || grad(|w| scan(|a, _| (scaled_by_capture(&a, w), ()), scalar(1.0), &vector([1., 2.])).0, &scalar(3.0)),
+    ];
+    for case in cases {
+        let pending = || lazy(case).to_vec::<f32>().map_err(|error| error.to_string());
+        let lazily = catch(pending).map_err(|error| error.to_string()).flatten().unwrap_err();
+        for text in [message(case), message(|| jit(move |()| case()).call(())), lazily] {
+            let names_cause = text.contains("custom_vjp: the forward function captures") && text.contains("help: ");
+            assert!(names_cause && text.contains(file!()), "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_custom_rule_may_capture_what_needs_no_gradient_through_it() {
+    assert_in_every_mode(
+        || {
+            let (two, three) = (scalar(2.0), scalar(3.0));
+            let compiled = jit(|(x, w): Pair| scaled_by_capture(&x, &w));
+            let held = |x: &Tensor, w: &Tensor| custom_vjp(|x| (x * w.stop_gradient(), w.clone()), |w, dy| dy * w, x);
+            vec![
+                grad(|x| compiled.call((x.clone(), three.clone())), &two),
+                jvp(|x| compiled.call((x.clone(), three.clone())), &two, &scalar(1.0)).1,
+                vmap(|w| grad(|x| scaled_by_capture(x, w), &two), &vector([1., 5.])),
+                grad(|x| held(x, &(x * 2.0)), &two),
+                grad(|x| custom_vjp(|_| (x.square(), ()), |(), dy| dy * 7.0, x), &two),
+                value_and_grad(|w| (w * 4.0, scaled_by_capture(&two, w)), &three).1,
+                grad(|w| grad(|x| scaled_by_capture(x, w), &two), &three),
+            ]
+        },
+        &[&[3.], &[3.], &[1., 5.], &[4.], &[7.], &[4.], &[1.]],
+    );
+}
+
+#[test]
+fn a_derivative_needs_a_float_tensor() {
+    let cases = [
+        ("grad", message(|| grad(|x| Tensor::from(*x), &3.0f64))),
+        ("grad", message(|| value_and_grad(|x| Tensor::from(x.0), &(3.0f32, 2u8)))),
+        ("grad", message(|| grad(|_| scalar(1.0), &Vec::<Tensor>::new()))),
+        ("vjp", message(|| vjp(|x| Tensor::from(*x), &3.0f64))),
+        ("jvp", message(|| jvp(|x| Tensor::from(*x), &3.0f64, &3.0))),
+        ("jacobian", message(|| jacobian(|x| Tensor::from(*x), &3.0f64))),
+        ("hessian", message(|| hessian(|x| Tensor::from(*x), &3.0f64))),
+        ("grad", message(|| jit(|x: f64| grad(|x| Tensor::from(*x), &x)).call(3.0))),
+    ];
+    for (name, text) in cases {
+        assert!(text.starts_with(&format!("{name}: cannot differentiate with respect to `")), "{text}");
+        assert!(text.contains("help: a plain number") && text.contains(file!()), "{text}");
+    }
 }
 
 #[test]

@@ -29,4 +29,5 @@ mod random_programs;
 mod sharding;
 mod stress;
 mod support;
+mod unused_values;
 mod windows_and_solving;

@@ -13,10 +13,10 @@ use super::flight::{Cycle, Flight};
 use super::history::{Description, History};
 use super::lock;
 use super::signature::Signature;
-use crate::base::{Error, ErrorKind, Result, config};
+use crate::base::{Error, ErrorKind, OrRaise, Result, config};
 use crate::compile::{Counters, Donation, Event, Stats};
 use crate::tensor::group::{TensorGroup, for_each_tensor, same_statics, template};
-use crate::tensor::{self, CallOptions, Callable, Promotions, Recording, Tensor, record};
+use crate::tensor::{self, CallOptions, Callable, Promotions, Recording, Tensor, try_record};
 
 /// A `Jit`, or one instantiation of a `#[trace]` function. It is always called with the same types.
 pub(super) struct Function {
@@ -160,14 +160,16 @@ fn trace<A: Argument, O: TensorGroup, E>(
     let mut types = Vec::new();
     for_each_tensor(&copy, |tensor| types.push(tensor.ty().clone()));
     let mut outcome = None;
-    let recording = record(&types, |inputs| {
+    let recording = try_record(&types, |inputs| {
         let mut traced = copy.with_tensors(inputs);
         let results = body(A::lend(&mut traced)).map(|output| (output, A::written(traced)));
         let tensors = results.as_ref().map(TensorGroup::tensors).unwrap_or_default();
         outcome = Some(results.map(|results| template(&results)));
         tensors
     });
-    let (output, written) = outcome.expect("`record` runs the body")?;
+    // The body's own error comes first, as it may be what the body made of a read that failed.
+    let (output, written) = outcome.expect("`try_record` runs the body")?;
+    let recording = recording.or_raise();
     let written = Some(written).filter(|written| !same_statics(written, &A::written(copy)));
     Ok((recording, Templates { output, written }))
 }

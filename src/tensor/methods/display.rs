@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::base::{Array, DType, ErrorKind, Scalar};
+use crate::runtime::Data;
 use crate::tensor::Tensor;
 
 /// A tensor with more elements than this shows only the edges of its axes.
@@ -17,7 +18,7 @@ const DEFAULT_PRECISION: usize = 8;
 /// `{:.3}`, fixes the digits after the point. A traced tensor, which has no values, prints its type.
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.to_array() {
+        match self.peek().and_then(Data::to_host) {
             // Only a single number takes a width, so that it lines up in a table as a Rust number does.
             Ok(array) if array.rank() == 0 => {
                 let text = single(array.get(0), array.dtype(), f.precision());
@@ -32,7 +33,7 @@ impl fmt::Display for Tensor {
 /// Prints the values and then the type, as in `Tensor([1., 2.], f32[2])`.
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let values = match self.to_array() {
+        let values = match self.peek().and_then(Data::to_host) {
             Ok(array) if array.rank() == 0 => single(array.get(0), array.dtype(), f.precision()),
             Ok(array) => render(&array, f.precision(), ",", "Tensor(".len()),
             Err(error) if error.kind() == ErrorKind::Trace => "<traced>".into(),

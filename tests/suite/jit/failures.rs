@@ -118,3 +118,61 @@ fn endless_recursion_is_an_error() {
     assert!(message(|| forever(&scalar(1.))).contains("forever` calls itself with the same signature"));
     assert!(message(|| deeper(&scalar(1.), 0)).contains("limit"));
 }
+
+/// Takes one branch for good, if the read's error is let pass.
+fn ignoring_a_read(x: &Tensor) -> Tensor {
+    if x.sum(..).gt(0).item().unwrap_or(false) { x * 2.0 } else { x.clone() }
+}
+
+#[test]
+fn a_failed_read_fails_every_kind_of_trace_even_if_it_is_ignored() {
+    #[trace]
+    fn traced(x: &Tensor) -> Tensor {
+        ignoring_a_read(x)
+    }
+    let (x, f) = (Tensor::from([1f32, 2.0]), jit(|x: Tensor| ignoring_a_read(&x)));
+    let branching = jit(|x: Tensor| cond(&x.sum(..).gt(0), || ignoring_a_read(&x), || x.clone()));
+    let looping = jit(|x: Tensor| while_loop(|x: &Tensor| x.sum(..).lt(0), |x| ignoring_a_read(&x), x));
+    let errors = [
+        catch(|| traced(&x)).unwrap_err(),
+        f.try_call(x.clone()).unwrap_err(),
+        f.lower(&x).err().unwrap(),
+        f.compile_for(|| x.clone()).unwrap_err(),
+        branching.try_call(x.clone()).unwrap_err(),
+        looping.try_call(x.clone()).unwrap_err(),
+        jit(|x: Tensor| grad(|x| ignoring_a_read(x).sum(..), &x)).try_call(x.clone()).unwrap_err(),
+        catch(|| vmap(ignoring_a_read, &x)).unwrap_err(),
+        catch(|| grad(|x| checkpoint(ignoring_a_read, x).sum(..), &x)).unwrap_err(),
+        catch(|| lazy(|| scan(|(), x| ((), ignoring_a_read(x)), (), &x))).unwrap_err(),
+        Dataset::from_slices(x.clone()).map(|x| ignoring_a_read(&x)).iter().next().unwrap().unwrap_err(),
+    ];
+    for error in errors {
+        let text = error.to_string();
+        assert!(text.contains("item: cannot read a traced bool[]") && text.contains(file!()), "{text}");
+    }
+    assert_eq!(grad(|x| ignoring_a_read(x).sum(..), &x).to_vec::<f32>().unwrap(), [2.0, 2.0]);
+}
+
+#[test]
+fn every_way_to_read_fails_a_trace_but_printing_does_not() {
+    let trace_with = |read: fn(&Tensor)| {
+        let f = jit(move |x: Tensor| {
+            read(&x);
+            x
+        });
+        f.try_call(Tensor::from(1f32)).map(drop).map_err(|error| error.to_string())
+    };
+    let reads: [fn(&Tensor); 6] = [
+        |x| drop(x.to_vec::<f32>()),
+        |x| drop(x.item::<i32>()),
+        |x| drop(x.wait()),
+        |x| drop(catch(|| x.unique())),
+        |x| drop(catch(|| vmap(|y| y + x.item().unwrap_or(0f32), &Tensor::from([1f32])))),
+        |x| std::thread::scope(|scope| drop(scope.spawn(|| x.item::<f32>()))),
+    ];
+    for read in reads {
+        let text = trace_with(read).unwrap_err();
+        assert!(text.contains("cannot read") || text.contains("on another thread"), "{text}");
+    }
+    trace_with(|x| assert_eq!(format!("{x} {x:?}"), "Tensor(<traced>, f32[]) Tensor(<traced>, f32[])")).unwrap();
+}

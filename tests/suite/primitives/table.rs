@@ -229,6 +229,7 @@ pub fn control() -> Vec<Case> {
         })
         .forward_only(),
         case!(|x = data(&[3])| x.to_device(tracewright::devices().unwrap()[0]).to_host()),
+        case!(|xs = data(&[3])| vmap(|x: &Tensor| cond(&x.gt(0), || x.sin(), || x * x), xs)),
         case!(|a = data(&[3]), b = data(&[3])| checkpoint(|a: &Tensor| a * a * b, a)),
         case!(|a = data(&[3]), b = data(&[3])| jit(|(a, b): (Tensor, Tensor)| &a * b + a).call((a.clone(), b.clone()))),
         // Both put a barrier in a loop so small that XLA would make it one kernel, which cannot hold a barrier.
