@@ -25,7 +25,6 @@ mod primitives;
 #[cfg(feature = "safetensors")]
 mod pytorch;
 mod random;
-mod random_programs;
 mod sharding;
 mod stress;
 mod support;

@@ -1,0 +1,131 @@
+//! The ways in which programs are compiled and called.
+
+use std::sync::Arc;
+
+use tracewright::Result;
+use tracewright::prelude::*;
+
+use crate::judge::words;
+use crate::program::{Input, Passing, Plain, Program};
+
+/// Settings hold for a whole process, so each of these has its own workers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Backend {
+    Default,
+    XlaAlone,
+    /// XLA alone, on graphs as they were traced.
+    Unrewritten,
+}
+
+impl Backend {
+    pub const ALL: [Self; 3] = [Self::Default, Self::XlaAlone, Self::Unrewritten];
+
+    pub fn settings(self) -> [(&'static str, &'static str); 2] {
+        let switch = |is_on| if is_on { "1" } else { "0" };
+        [
+            ("TRACEWRIGHT_NATIVE", switch(self == Self::Default)),
+            ("TRACEWRIGHT_REWRITES", switch(self != Self::Unrewritten)),
+        ]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mode {
+    /// Through `jit`, with arguments by value.
+    Jit,
+    /// Through `#[trace]`, with results written to `&mut` arguments.
+    Updating,
+    Lazy,
+}
+
+impl Mode {
+    pub const ALL: [Self; 3] = [Self::Jit, Self::Updating, Self::Lazy];
+}
+
+/// Programs that are compiled as one. It is equal only to its own clones.
+#[derive(Clone, TensorGroup)]
+struct Batch {
+    #[group(static)]
+    programs: Programs,
+}
+
+#[derive(Clone)]
+struct Programs(Arc<[Program]>);
+
+impl PartialEq for Programs {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Batch {
+    fn inputs(&self) -> impl Iterator<Item = &Input> {
+        self.programs.0.iter().flat_map(|program| &program.inputs)
+    }
+
+    /// New copies of the inputs that are passed in one of these ways.
+    fn arguments(&self, ways: &[Passing]) -> Vec<Tensor> {
+        let copy = |x: &Tensor| Tensor::from(true).select(x, x);
+        let argument = |input: &Input| match input.passing {
+            Passing::Strided => copy(&input.value.transpose().flip(..)).flip(..).transpose(),
+            _ => copy(&input.value),
+        };
+        self.inputs().filter(|input| ways.contains(&input.passing)).map(argument).collect()
+    }
+
+    fn run(&self, donated: &[Tensor], kept: &[Tensor]) -> Vec<Vec<Tensor>> {
+        let (mut donated, mut kept) = (donated.iter(), kept.iter());
+        let mut value = |input: &Input| match input.passing {
+            Passing::Donated => donated.next().unwrap().clone(),
+            Passing::Shared | Passing::Strided => kept.next().unwrap().clone(),
+            Passing::Captured => input.value.clone(),
+        };
+        let programs = self.programs.0.iter();
+        programs.map(|program| program.run(&Plain, program.inputs.iter().map(&mut value).collect())).collect()
+    }
+}
+
+/// The first program's state becomes its results, and so on.
+#[trace]
+fn update(batch: &Batch, state: &mut Vec<Vec<Tensor>>, kept: &[Tensor]) {
+    *state = batch.run(&state.concat(), kept);
+}
+
+/// Each program's results, from one compiled program. That is called twice, since the second call finds memory that
+/// the first one used, and it must give the same bits and leave alone the arguments that are kept.
+pub fn run_compiled(programs: &[Program], mode: Mode) -> Result<Vec<Vec<Tensor>>, String> {
+    const KEPT: [Passing; 2] = [Passing::Shared, Passing::Strided];
+    let batch = Batch { programs: Programs(programs.into()) };
+    let kept = batch.arguments(&KEPT);
+    let function = jit(|(batch, donated, kept): (Batch, Vec<Tensor>, Vec<Tensor>)| batch.run(&donated, &kept));
+    let call = || {
+        let donated = batch.arguments(&[Passing::Donated]);
+        let results = match mode {
+            Mode::Jit => function.call((batch.clone(), donated, kept.clone())),
+            Mode::Updating => {
+                let mut state = vec![donated];
+                update(&batch, &mut state, &kept);
+                state
+            }
+            Mode::Lazy => {
+                let results = lazy(|| batch.run(&donated, &kept));
+                drop(donated);
+                barrier()?;
+                results
+            }
+        };
+        // A program runs in the background, and may fail only when it is read.
+        results.tensors().iter().try_for_each(|x| x.cast(DType::Bool).to_vec::<bool>().map(drop))?;
+        Ok(results)
+    };
+    let call = || catch(call).flatten().map_err(|error: tracewright::Error| error.to_string());
+    let (first, second) = (call()?, call()?);
+    let bits = |tensors: Vec<Tensor>| tensors.iter().map(words).collect::<Vec<_>>();
+    if bits(first.tensors()) != bits(second.tensors()) {
+        return Err("a second call gives other results".into());
+    }
+    if bits(batch.arguments(&KEPT)) != bits(kept) {
+        return Err("an argument that the caller kept has changed".into());
+    }
+    Ok(second)
+}
