@@ -46,16 +46,22 @@ pub struct Generator {
 }
 
 pub fn generate(seed: u64) -> Program {
+    generate_up_to(seed, usize::MAX)
+}
+
+/// A program whose first input has at most this many elements.
+pub fn generate_up_to(seed: u64, elements: usize) -> Program {
     let mut rng = Rng::with_seed(seed);
     let palette =
         weighted(&mut rng, &[(Palette::Whole, 3), (Palette::Special, 2), (Palette::Smooth, 3), (Palette::Wide, 2)]);
     // A long chain passes the limits on the length of a fusion and of a run of views.
     let chain = (rng.u8(..100) == 0).then(|| ["arithmetic", "views"][rng.usize(..2)]);
-    let first = inputs::first_type(&mut rng);
+    let mut types = std::iter::repeat_with(|| inputs::first_type(&mut rng));
+    let first = types.find(|ty| ty.shape.iter().product::<usize>() <= elements).unwrap();
     let mut generator = Generator {
         rows: row_weights(&mut rng, chain),
         avoids_rounding: matches!(palette, Palette::Whole | Palette::Special) && rng.u8(..3) > 0,
-        nesting_odds: if chain.is_some() { 100 } else { weighted(&mut rng, &[(2, 1), (5, 2), (1000, 3)]) },
+        nesting_odds: if chain.is_some() { 100 } else { weighted(&mut rng, &[(3, 1), (6, 2), (1000, 3)]) },
         most_elements: (3 * first.shape.iter().product::<usize>()).max(5000),
         rng,
         palette,

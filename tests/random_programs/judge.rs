@@ -10,8 +10,10 @@ use crate::draw::Type;
 use crate::program::{Plain, Program};
 use crate::shake::shaken;
 
-/// How many shaken runs may try to explain a difference. They stop once they have.
-const MOST_RUNS: u64 = 200;
+/// How many shaken runs a difference must outlast to be reported. They stop once it is explained.
+pub const THOROUGH: u64 = 200;
+/// Enough runs to explain nearly every difference that can be.
+pub const HASTY: u64 = 8;
 /// How many times further than a shaken run a result may lie from the eager one.
 const MARGIN: f64 = 4.0;
 /// A difference above this share of the greatest element of its result, and of 1, is too large to call agreement.
@@ -55,27 +57,26 @@ struct Doubts {
     differences: Vec<Difference>,
 }
 
-pub fn judge(program: &Program, actual: &[Tensor]) -> Verdict {
+pub fn judge(program: &Program, actual: &[Tensor], most_runs: u64) -> Verdict {
     let expected = program.run(&Plain, program.input_values());
     let types = |results: &[Tensor]| results.iter().map(Type::of).collect::<Vec<_>>();
     if types(actual) != types(&expected) {
         return Verdict::Wrong(format!("the results are {:?}, not {:?}", types(actual), types(&expected)));
     }
     let mut doubts: Vec<Doubts> = expected.iter().zip(actual).map(Doubts::new).collect();
+    let are_settled = |doubts: &[Doubts]| doubts.iter().all(|doubts| doubts.differences.is_empty());
+    if are_settled(&doubts) {
+        return Verdict::Identical;
+    }
     let mut unjudged = 0;
-    for run in 0..=MOST_RUNS {
-        if doubts.iter().all(|doubts| doubts.differences.is_empty()) {
-            return match (run, unjudged) {
-                (0, _) => Verdict::Identical,
-                (_, 0) => Verdict::Rounded,
-                _ => Verdict::Unjudged(unjudged),
-            };
-        }
+    for run in 0..most_runs {
         unjudged += doubts.iter_mut().zip(shaken(program, run)).map(|(doubts, x)| doubts.explain(&x)).sum::<usize>();
+        if are_settled(&doubts) {
+            return if unjudged == 0 { Verdict::Rounded } else { Verdict::Unjudged(unjudged) };
+        }
     }
     let complaints = doubts.iter().enumerate().filter_map(|(result, doubts)| doubts.complaint(result));
-    let complaints: Vec<String> = complaints.collect();
-    if complaints.is_empty() { Verdict::Unjudged(unjudged) } else { Verdict::Wrong(complaints.join("\n")) }
+    Verdict::Wrong(complaints.collect::<Vec<_>>().join("\n"))
 }
 
 impl Doubts {

@@ -17,6 +17,7 @@ mod shake;
 mod shrink;
 mod soak;
 mod table;
+mod trials;
 mod worker;
 
 use tracewright::prelude::*;

@@ -12,13 +12,19 @@ use fastrand::Rng;
 use tracewright::prelude::*;
 
 use crate::draw::{Draw, is_half};
-use crate::program::{Program, Scope, Semantics, Step, Var};
+use crate::program::{Action, Program, Scope, Semantics, Step, Var};
 use crate::row::{Mark, Rounding, Row};
 
 /// The results of one such run. In every other run, `F32` stands in for the 16-bit floats.
 pub fn shaken(program: &Program, run: u64) -> Vec<Tensor> {
     let settled = program.inputs.iter().map(|input| input.var).collect();
-    let shaker = Shaker { rng: Rng::with_seed(run).into(), widened: run % 2 == 1, settled: RefCell::new(settled) };
+    let spreads = |step: &&Step| matches!(step.action, Action::Op(row, _) if row.is(Mark::Spreading));
+    let shaker = Shaker {
+        rng: Rng::with_seed(run).into(),
+        widened: run % 2 == 1,
+        reads_only_finite: run % 8 == 6 && program.body.all_steps().iter().any(spreads),
+        settled: RefCell::new(settled),
+    };
     let widen = |x: &Tensor| if shaker.widened && is_half(x.dtype()) { x.cast(DType::F32) } else { x.clone() };
     program.run(&shaker, program.input_values().map_tensors(widen))
 }
@@ -83,6 +89,8 @@ fn motion(x: &Tensor) -> Tensor {
 struct Shaker {
     rng: RefCell<Rng>,
     widened: bool,
+    /// Other runs spread NaN as far as any algorithm could. This shows which results it need not have reached.
+    reads_only_finite: bool,
     /// The values that nothing rounded on the way to. Any other may be computed anew for each use, and differently.
     settled: RefCell<BTreeSet<Var>>,
 }
@@ -135,6 +143,9 @@ fn units(row: &Row, operands: &[Tensor], result: &Tensor) -> f64 {
 impl Shaker {
     fn read(&self, var: Var, scope: &Scope) -> Tensor {
         let x = &scope.values[&var];
+        if self.reads_only_finite && x.dtype().is_float() {
+            return x.isfinite().select(x, 1);
+        }
         if !x.dtype().is_float() || self.settled.borrow().contains(&var) {
             return x.clone();
         }

@@ -25,7 +25,7 @@ pub fn shrink(mut programs: Vec<Program>, fails: &dyn Fn(&[Program]) -> bool) ->
     loop {
         let mut has_shrunk = false;
         for position in 0..programs.len() {
-            for simpler in [fewer_results, fewer_steps, later_start, smaller_sizes, plainer_inputs] {
+            for simpler in [smaller_sizes, fewer_results, fewer_steps, later_start, plainer_inputs] {
                 // After a success it goes on from the same place in the new list, as those before mostly fail again.
                 let mut next = 0;
                 while let Some(candidate) = simpler(&programs[position]).into_iter().nth(next) {

@@ -125,7 +125,10 @@ impl Soak {
                 "@start" => current = Some(parse_seeds(rest)),
                 "@done" => is_done = true,
                 "@text" => text += &format!("{rest}\n"),
-                "@failure" => self.findings.lock().unwrap().failures.push(parse_seeds(rest)),
+                "@failure" => {
+                    println!("seeds {rest} fail, and are being shrunk");
+                    self.findings.lock().unwrap().failures.push(parse_seeds(rest));
+                }
                 "@count" => {
                     let (amount, name) = rest.split_once(' ').unwrap();
                     *self.findings.lock().unwrap().counts.entry(name.into()).or_default() +=

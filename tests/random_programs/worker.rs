@@ -7,7 +7,7 @@ use tracewright::prelude::*;
 
 use crate::generate::generate;
 use crate::inputs::weighted;
-use crate::judge::{Verdict, judge};
+use crate::judge::{HASTY, THOROUGH, Verdict, judge};
 use crate::modes::{Backend, Mode, run_compiled};
 use crate::program::{Action, Plain, Program};
 use crate::shrink::{op_count, shrink};
@@ -28,9 +28,9 @@ impl Group {
     pub fn of(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(!(seed / GROUP));
         Self {
-            backend: weighted(rng, &[(Backend::Default, 7), (Backend::XlaAlone, 2), (Backend::Unrewritten, 1)]),
+            backend: weighted(rng, &[(Backend::Default, 9), (Backend::XlaAlone, 2), (Backend::Unrewritten, 1)]),
             mode: weighted(rng, &[(Mode::Jit, 2), (Mode::Updating, 2), (Mode::Lazy, 1)]),
-            is_compiled_as_one: rng.u8(..4) > 0,
+            is_compiled_as_one: rng.u8(..6) > 0,
         }
     }
 }
@@ -59,7 +59,7 @@ pub fn work(backend: Backend, seeds: Range<u64>) {
 fn check(seeds: Range<u64>, group: &Group) {
     let programs: Vec<Program> = seeds.clone().map(generate).collect();
     let before = stats();
-    let verdicts = verdicts(&programs, group.mode);
+    let verdicts = verdicts(&programs, group.mode, THOROUGH);
     let native = stats().native_executions - before.native_executions;
     let xla_alone = stats().executions - before.executions - native;
     count(&format!("calls/{:?} with native code", group.backend), native as usize);
@@ -83,9 +83,9 @@ fn check(seeds: Range<u64>, group: &Group) {
     }
 }
 
-fn verdicts(programs: &[Program], mode: Mode) -> Result<Vec<Verdict>, String> {
+fn verdicts(programs: &[Program], mode: Mode, most_runs: u64) -> Result<Vec<Verdict>, String> {
     let results = run_compiled(programs, mode)?;
-    Ok(programs.iter().zip(results).map(|(program, results)| judge(program, &results)).collect())
+    Ok(programs.iter().zip(results).map(|(program, results)| judge(program, &results, most_runs)).collect())
 }
 
 fn complaint(verdicts: Result<Vec<Verdict>, String>) -> Option<String> {
@@ -95,16 +95,19 @@ fn complaint(verdicts: Result<Vec<Verdict>, String>) -> Option<String> {
 
 /// Shrinks and prints each program that fails alone, or else those that fail together.
 fn report(seeds: Range<u64>, programs: Vec<Program>, group: &Group) {
-    let fails = |programs: &[Program]| complaint(verdicts(programs, group.mode)).is_some();
+    let fails = |programs: &[Program]| complaint(verdicts(programs, group.mode, THOROUGH)).is_some();
+    let seems_to_fail = |programs: &[Program]| complaint(verdicts(programs, group.mode, HASTY)).is_some();
     let alone = seeds.clone().zip(&programs).map(|(seed, program)| (seed..seed + 1, vec![program.clone()]));
     let mut failures: Vec<_> = alone.filter(|(_, programs)| fails(programs)).collect();
     if failures.is_empty() {
         failures.push((seeds, programs));
     }
     for (seeds, programs) in failures {
-        let shrunk = shrink(programs, &fails);
-        let complaint = complaint(verdicts(&shrunk, group.mode)).unwrap_or("it does not fail every time".into());
         println!("@failure {seeds:?}");
+        let hastily_shrunk = shrink(programs.clone(), &seems_to_fail);
+        let shrunk = if fails(&hastily_shrunk) { hastily_shrunk } else { shrink(programs, &fails) };
+        let complaint =
+            complaint(verdicts(&shrunk, group.mode, THOROUGH)).unwrap_or("it does not fail every time".into());
         println!("@text seeds {seeds:?}, {:?}, {:?}:", group.backend, group.mode);
         let text = shrunk.iter().fold(complaint + "\n", |text, program| format!("{text}{program}"));
         text.lines().for_each(|line| println!("@text     {line}"));
