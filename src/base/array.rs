@@ -91,13 +91,19 @@ impl Array {
     /// The memory from the first element to the last, to be indexed with `strides`. For a contiguous array, these are
     /// exactly its elements.
     pub fn bytes(&self) -> &[u8] {
+        // SAFETY: these are initialised bytes of the storage, which nothing writes while they are read.
+        unsafe { &*self.raw_bytes() }
+    }
+
+    /// Where `bytes` are, for a kernel that may overwrite those it has read. No reference to them is made.
+    #[inline]
+    pub fn raw_bytes(&self) -> *const [u8] {
         if self.shape.contains(&0) {
             return bytemuck::cast_slice::<u64, u8>(&[]);
         }
         let last: usize = self.shape.iter().zip(&self.strides).map(|(size, stride)| (size - 1) * stride).sum();
         let len = (last + 1) * self.dtype.size();
-        // SAFETY: a storage's bytes are initialised, and `part` checks that these are among them.
-        unsafe { std::slice::from_raw_parts(self.storage.part(self.offset * self.dtype.size(), len), len) }
+        std::ptr::slice_from_raw_parts(self.storage.part(self.offset * self.dtype.size(), len), len)
     }
 
     /// `bytes` as elements. Booleans are `u8`s that hold 0 or 1.
@@ -218,9 +224,9 @@ impl Output {
     /// The output must outlive the array, and not be used meanwhile.
     #[inline]
     pub unsafe fn alias(&mut self) -> Array {
-        let bytes = self.bytes_mut();
+        let bytes = self.raw_bytes();
         // SAFETY: the bytes are initialised, and the caller keeps them alive and exclusive.
-        let storage = unsafe { Storage::foreign(bytes.as_mut_ptr(), bytes.len(), Box::new(())) };
+        let storage = unsafe { Storage::foreign(bytes.cast(), bytes.len(), Box::new(())) };
         Array::new(self.dtype, &self.shape, storage)
     }
 
@@ -239,6 +245,12 @@ impl Output {
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         self.storage.bytes_mut()
+    }
+
+    /// Where the bytes are. No reference to them is made, so they may also be an operand's, to be overwritten in place.
+    #[inline]
+    pub fn raw_bytes(&mut self) -> *mut [u8] {
+        self.storage.raw_bytes()
     }
 
     /// The elements. Booleans are `u8`s that must be given 0 or 1.

@@ -62,7 +62,8 @@ impl Storage {
     ///
     /// # Safety
     /// `len` bytes from `start` must be initialised and aligned for their elements, and nothing else may write or
-    /// free them while this storage is read. To write through the storage, nothing else may read them either.
+    /// free them while this storage is read. To write through the storage, nothing else may read them either. A kernel
+    /// that works in place has two storages over the same bytes, and makes references only to the part it is at.
     pub unsafe fn foreign(start: *const u8, len: usize, owner: Box<dyn Any + Send + Sync>) -> Self {
         let start = NonNull::new(start.cast_mut()).filter(|_| len > 0).unwrap_or(NonNull::<u64>::dangling().cast());
         Self { start, len, owner: Owner::Foreign(owner) }
@@ -77,6 +78,11 @@ impl Storage {
     pub(super) fn part(&self, offset: usize, len: usize) -> *mut u8 {
         assert!(offset <= self.len && len <= self.len - offset);
         self.start.as_ptr().wrapping_add(offset)
+    }
+
+    #[inline]
+    pub(super) fn raw_bytes(&mut self) -> *mut [u8] {
+        std::ptr::slice_from_raw_parts_mut(self.start.as_ptr(), self.len)
     }
 
     pub fn is_foreign(&self) -> bool {

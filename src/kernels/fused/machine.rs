@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::{ptr, slice};
 
-use bytemuck::cast_slice_mut;
+use bytemuck::{cast_slice, cast_slice_mut};
 use smallvec::SmallVec;
 
 use super::chain::{self, Action, Link};
@@ -48,8 +48,8 @@ pub(super) struct Machine<'a> {
     run: &'a Run<'a>,
     /// By instruction.
     views: SmallVec<[View; 32]>,
-    /// By instruction: all that a load reads.
-    sources: SmallVec<[&'a [u8]; 32]>,
+    /// By instruction: where a load's memory starts. A store may overwrite it, so this cannot be a reference.
+    sources: SmallVec<[*const u8; 32]>,
     /// Room for the links of a chain.
     links: SmallVec<[Link; 32]>,
     buffers: *mut u8,
@@ -67,8 +67,8 @@ impl<'a> Machine<'a> {
         let mut memory = Scratch::new(buffer_bytes * program.schedule.buffers);
         let views = SmallVec::from_elem(View { start: ptr::null_mut(), stride: 0 }, program.instructions.len());
         let source = |step: &'a Instruction| match &step.op {
-            Op::Load(source) => source.bytes(run.inputs, step.dtype.size()),
-            _ => &[],
+            Op::Load(source) => source.start(run.inputs, step.dtype.size()),
+            _ => ptr::null(),
         };
         let (sources, buffers) = (program.instructions.iter().map(source).collect(), memory.as_mut_ptr());
         let links = SmallVec::new();
@@ -123,18 +123,18 @@ impl<'a> Machine<'a> {
         let step @ &Instruction { ref op, ref args, dtype, extent } = &program.instructions[index];
         let size @ [height, width] = extent.of([tile.rows.len(), tile.columns.len()]);
         let out = self.place(index, tile);
-        // SAFETY: each view is valid for its value's part of the tile, and no result overlaps an operand.
+        // SAFETY: each view is valid for its value's part of the tile. Only a store can overlap an operand: it may
+        // overwrite this tile of a row-major input, after every read of that.
         unsafe {
             match op {
                 Op::Load(source) => {
                     let within = |range: &Range<usize>, varies| if varies { range.clone() } else { 0..1 };
                     let (rows, columns) = (within(&tile.rows, extent.rows), within(&tile.columns, extent.columns));
-                    let bytes = self.sources[index];
+                    let start = self.sources[index];
                     if let Some((offset, stride)) = source.in_place(&rows, &columns, program.whole_rows) {
-                        self.views[index] =
-                            View { start: bytes.as_ptr().add(offset * dtype.size()).cast_mut(), stride };
+                        self.views[index] = View { start: start.add(offset * dtype.size()).cast_mut(), stride };
                     } else {
-                        with_bits!(dtype, T => source.gather::<T>(bytes, rows, columns, out.span_mut(size)));
+                        with_bits!(dtype, T => source.gather::<T>(start.cast(), rows, columns, out.span_mut(size)));
                     }
                 }
                 Op::Product => self.views[index] = self.product.expect("this program is the epilogue of a product"),
@@ -231,23 +231,26 @@ impl<'a> Machine<'a> {
     /// Copies a value, repeating it along the axes that it lacks.
     unsafe fn copy(&self, value: Value, to: View, size: [usize; 2]) {
         let (from, Instruction { dtype, extent, .. }) = (self.views[value.0], &self.program.instructions[value.0]);
+        // An input that is stored over itself is there already.
+        if from.start == to.start {
+            return;
+        }
         let mut strides = [usize::from(extent.rows) * from.stride, usize::from(extent.columns)];
         let is_flat = to.stride == size[1] && (size[1] == 1 || strides == [0, 0] || strides == [size[1], 1]);
         if size[1] == 1 {
             strides[1] = strides[0];
         }
         let lines = if is_flat { [1, size[0] * size[1]] } else { size };
-        // SAFETY: the caller's promise for both views.
+        let has_gaps = !is_flat && (to.stride != size[1] || strides[0] > size[1]);
+        // SAFETY: the caller's promise for both views, and no reference covers a gap, which another task may be writing.
         with_bits!(dtype, T => unsafe {
-            let from = from.span::<T>(extent.of(size));
-            if is_flat || to.stride == size[1] {
-                copy_matrix(from, strides, lines, to.span_mut(size), to.stride);
-            } else {
-                // Another task may be writing between these rows.
-                for row in 0..size[0] {
-                    let line = cast_slice_mut(&mut *to.line(row, size[1], *dtype));
-                    copy_matrix(&from[row * strides[0]..], strides, [1, size[1]], line, 0);
-                }
+            if !has_gaps {
+                return copy_matrix(from.span::<T>(extent.of(size)), strides, lines, to.span_mut(size), to.stride);
+            }
+            for row in 0..size[0] {
+                let source = from.line(usize::from(extent.rows) * row, extent.of(size)[1], *dtype);
+                let target = to.line(row, size[1], *dtype);
+                copy_matrix::<T>(cast_slice(&*source), strides, [1, size[1]], cast_slice_mut(&mut *target), 0);
             }
         });
     }
@@ -284,7 +287,7 @@ impl Consumer for Machine<'_> {
             let size = step.dtype.size();
             let (start, stride) = match &step.op {
                 Op::Load(source) if let Some((offset, stride)) = source.in_place(rows, columns, false) => {
-                    (self.sources[index][offset * size..].as_ptr(), stride)
+                    (self.sources[index].wrapping_add(offset * size), stride)
                 }
                 Op::Store(output) => (self.output(*output, step, &tile).start.cast_const(), program.size[1]),
                 _ => continue,

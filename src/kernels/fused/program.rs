@@ -40,7 +40,8 @@ pub(crate) struct RowProgram {
     parallel: bool,
 }
 
-/// The memory of one run, which all its threads share.
+/// The memory of one run, which all its threads share. An output may be where an input is, so both are reached through
+/// pointers, and a reference covers no more than one instruction's part of its own tile.
 pub(super) struct Run<'a> {
     pub inputs: &'a [Array],
     pub outputs: SmallVec<[*mut u8; 4]>,
@@ -124,7 +125,7 @@ impl RowProgram {
                 }
                 _ => continue,
             };
-            assert_eq!(outputs[output].bytes_mut().len(), rows * columns * step.dtype.size());
+            assert_eq!(outputs[output].raw_bytes().len(), rows * columns * step.dtype.size());
         }
         let mut subtotals: SmallVec<[(usize, Output); 2]> = SmallVec::new();
         let mut starts = SmallVec::new();
@@ -132,15 +133,15 @@ impl RowProgram {
             let shape = if per_column { [down, self.size[1]] } else { [down * across, 1] };
             if shape[0] == 1 {
                 outputs[output].bytes_mut().fill(0);
-                starts.push(outputs[output].bytes_mut().as_mut_ptr());
+                starts.push(outputs[output].raw_bytes().cast());
             } else {
                 let mut zeros = Output::new(dtype, &shape).or_raise();
                 zeros.bytes_mut().fill(0);
-                starts.push(zeros.bytes_mut().as_mut_ptr());
+                starts.push(zeros.raw_bytes().cast());
                 subtotals.push((output, zeros));
             }
         }
-        let memory = outputs.iter_mut().map(|output| output.bytes_mut().as_mut_ptr()).collect();
+        let memory = outputs.iter_mut().map(|output| output.raw_bytes().cast()).collect();
         body(&Run { inputs, outputs: memory, subtotals: starts, tasks_down: down });
         for (output, subtotals) in subtotals {
             reduce(Reduction::Sum, &subtotals.finish(), &[0], &mut outputs[output]);

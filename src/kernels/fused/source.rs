@@ -1,11 +1,10 @@
 //! Reading tiles of a strided input: in place where they are laid out well, and otherwise through a copy.
 
 use std::ops::Range;
-
-use bytemuck::cast_slice;
+use std::slice;
 
 use super::Extent;
-use crate::base::{Array, Plain};
+use crate::base::{Array, Plain, shape};
 use crate::kernels::layout::{Axis, Layout};
 use crate::kernels::transfer::copy_matrix;
 
@@ -25,6 +24,8 @@ pub(super) struct Source {
     columns: Lines,
     /// How many elements the memory must have.
     reach: usize,
+    /// Whether it is laid out as an output is, and so may be overwritten by one.
+    is_row_major: bool,
 }
 
 /// Evenly spaced positions, in lines that may lie anywhere.
@@ -63,21 +64,24 @@ impl Source {
         let reach = offset + 1 + shape.iter().zip(strides).map(|(size, stride)| (size - 1) * stride).sum::<usize>();
         let (rows, columns) =
             (Lines::new(&shape[..split], &strides[..split]), Lines::new(&shape[split..], &strides[split..]));
-        Self { origin, offset, rows, columns, reach }
+        let mut steps = shape.iter().zip(strides).zip(shape::row_major(shape));
+        let is_row_major = steps.all(|((&size, &stride), dense)| size == 1 || stride == dense);
+        Self { origin, offset, rows, columns, reach, is_row_major }
     }
 
     pub fn extent(&self) -> Extent {
         Extent { rows: self.rows.varies(), columns: self.columns.varies() }
     }
 
-    /// All the memory that is read, as elements of `size` bytes.
+    /// The start of the memory that is read, which is checked to hold all of it as elements of `size` bytes.
     #[inline]
-    pub fn bytes<'a>(&'a self, inputs: &'a [Array], size: usize) -> &'a [u8] {
-        let array = match &self.origin {
-            Origin::Input(index) => &inputs[*index],
-            Origin::Kept(array) => array,
+    pub fn start(&self, inputs: &[Array], size: usize) -> *const u8 {
+        let bytes = match &self.origin {
+            Origin::Input(index) => inputs[*index].raw_bytes(),
+            Origin::Kept(array) => array.raw_bytes(),
         };
-        &array.bytes()[..self.reach * size]
+        assert!(self.reach * size <= bytes.len() && bytes.addr().is_multiple_of(size));
+        bytes.cast()
     }
 
     /// The offset and row stride of a tile that can be read where it is. With `dense`, rows may not have gaps.
@@ -92,26 +96,62 @@ impl Source {
     }
 
     /// Copies a tile to dense rows. Rows that repeat earlier ones are copied from those, in long runs.
-    pub fn gather<T: Plain>(&self, bytes: &[u8], rows: Range<usize>, columns: Range<usize>, target: &mut [T]) {
+    ///
+    /// # Safety
+    /// `start` must be this source's, and the tile within it. Nothing may write the tile meanwhile, nor any other part
+    /// unless the source is row-major.
+    pub unsafe fn gather<T: Plain>(
+        &self,
+        start: *const T,
+        rows: Range<usize>,
+        columns: Range<usize>,
+        target: &mut [T],
+    ) {
         let repeats = self.rows.starts.axes.iter().all(|axis| axis.strides == [0]);
         let distinct = if repeats { rows.len().min(self.rows.line.size) } else { rows.len() };
         let (mut done, len) = (distinct * columns.len(), rows.len() * columns.len());
-        self.gather_rows(bytes, rows.start..rows.start + distinct, columns, target);
+        // SAFETY: the caller's promise.
+        unsafe { self.gather_rows(start, rows.start..rows.start + distinct, columns, target) };
         while done < len {
             target.copy_within(..done.min(len - done), done);
             done *= 2;
         }
     }
 
-    fn gather_rows<T: Plain>(&self, bytes: &[u8], mut rows: Range<usize>, columns: Range<usize>, mut target: &mut [T]) {
+    /// # Safety
+    /// As for `gather`.
+    unsafe fn gather_rows<T: Plain>(
+        &self,
+        start: *const T,
+        mut rows: Range<usize>,
+        columns: Range<usize>,
+        mut target: &mut [T],
+    ) {
         let strides = [self.rows.line.strides[0], self.columns.line.strides[0]];
         while !rows.is_empty() {
             let ((down, height), mut left) = (self.rows.locate(&rows), columns.clone());
             while !left.is_empty() {
                 let (across, width) = self.columns.locate(&left);
-                let (from, to) =
-                    (&cast_slice(bytes)[self.offset + down + across..], &mut target[left.start - columns.start..]);
-                copy_matrix(from, strides, [height, width], to, columns.len());
+                let first = start.wrapping_add(self.offset + down + across);
+                let to = &mut target[left.start - columns.start..];
+                if self.is_row_major {
+                    // Other tasks may be overwriting what lies between these rows.
+                    for row in 0..height {
+                        // SAFETY: these elements are in the tile.
+                        let from = unsafe { slice::from_raw_parts(first.add(row * strides[0]), width) };
+                        to[row * columns.len()..][..width].copy_from_slice(from);
+                    }
+                } else {
+                    let span = (height - 1) * strides[0] + (width - 1) * strides[1] + 1;
+                    // SAFETY: this is from one element of the source to another, and none of the source is written.
+                    copy_matrix(
+                        unsafe { slice::from_raw_parts(first, span) },
+                        strides,
+                        [height, width],
+                        to,
+                        columns.len(),
+                    );
+                }
                 left.start += width;
             }
             (rows.start, target) = (rows.start + height, &mut target[height * columns.len()..]);

@@ -185,6 +185,26 @@ fn random_epilogues_give_the_bits_of_their_ops() {
     });
 }
 
+/// The last tile of a long row is gathered if it is narrow, and read between other tasks' tiles if it is wide.
+#[test]
+fn an_output_overwrites_its_input_whatever_the_tiles() {
+    for size in [[3, 5], [700, 70], [24, 4096 + 70], [24, 4096 + 200]] {
+        let numbers: Vec<f32> = (0..size[0] * size[1]).map(|number| (number % 1000) as f32).collect();
+        let inputs = [Array::from_slice(&numbers, &size)];
+        let mut builder = RowBuilder::new(size[0], size[1]);
+        let x = builder.load(0, DType::F32, &size, inputs[0].strides(), 0);
+        let doubled = builder.arithmetic(Arithmetic::Add, &[x, x]);
+        builder.store(x, Extent::FULL, 0);
+        builder.store_last(doubled, 1);
+        // SAFETY: the input outlives the output, and the program reads each element before it stores there.
+        let mut outputs = [dirty(DType::F32, &size), unsafe { Output::within(&inputs[0], 0, &inputs[0].ty()) }];
+        builder.finish().run(&inputs, &mut outputs);
+        let [copy, overwritten] = outputs.map(Output::finish);
+        assert_eq!(copy.data::<f32>(), numbers);
+        assert!(overwritten.data::<f32>().iter().copied().eq(numbers.iter().map(|number| number * 2.0)));
+    }
+}
+
 #[test]
 fn positions_count_the_elements_in_order() {
     for size @ [rows, columns] in [[1, 1], [700, 9], [3, 9000]] {
