@@ -1,6 +1,8 @@
-//! Measures resident memory while loading a checkpoint and over 10,000 training steps, and fails past the limits.
+//! Measures resident memory while loading a checkpoint, over 10,000 training steps and after concurrent calls, and fails
+//! past the limits.
 
 use std::process::Command;
+use std::sync::Barrier;
 
 use tracewright::nn::{self, BatchNorm, Linear};
 use tracewright::optim::{self, Adam};
@@ -67,6 +69,28 @@ fn train() -> Result<()> {
     Ok(())
 }
 
+/// Eight calls at once, each of which needs hundreds of MiB of working memory.
+fn concurrent_calls() -> Result<()> {
+    const CALLS: usize = 8;
+    let attend = jit(|x: Tensor| x.matmul(&x.transpose()).softmax(0).matmul(&x).sum(..));
+    let x = Key::new(0).normal([6144, 4], DType::F32);
+    let working = attend.lower(&x)?.temporary_bytes()? as f64 / MIB;
+    attend.compile_for(|| x.clone())?;
+    let (before, start) = (memory("VmRSS:")?, Barrier::new(CALLS));
+    std::thread::scope(|scope| {
+        for _ in 0..CALLS {
+            scope.spawn(|| {
+                start.wait();
+                attend.call(x.clone())
+            });
+        }
+    });
+    let (peak, kept) = (memory("VmHWM:")? - before, memory("VmRSS:")? - before);
+    println!("{CALLS} calls at once, of {working:.0} MiB each: {peak:.0} MiB at the peak, and {kept:.0} MiB kept");
+    assert!(kept <= working + 128.0);
+    Ok(())
+}
+
 fn main() -> Result<()> {
     if let [_, mode, path] = &Vec::from_iter(std::env::args())[..]
         && mode == "load"
@@ -74,6 +98,7 @@ fn main() -> Result<()> {
         return load(path);
     }
     train()?;
+    concurrent_calls()?;
     let folder = tempfile::tempdir()?;
     let path = folder.path().join("large.safetensors");
     io::save(&path, &Vec::from_iter([32, 16, 8, 4, 2, 1, 1].map(|rows| Tensor::ones([rows, 1 << 20], DType::F32))))?;

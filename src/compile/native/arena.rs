@@ -5,23 +5,123 @@ use std::sync::{Mutex, PoisonError};
 use crate::base::{Array, DType, Output, Result};
 
 /// Larger arenas are freed at once.
-const KEPT_BYTES: usize = 1 << 30;
-/// An arena is freed after this many uses in a row that needed under a quarter of it.
+const LARGEST_KEPT: usize = 1 << 30;
+/// What is kept beside the largest idle arena, for calls that run at the same time.
+const OTHERS_KEPT: usize = 64 << 20;
+/// An arena is freed after this many calls in a row that did not need a quarter of it.
 const PATIENCE: u32 = 1_000;
 const LEAST_BYTES: usize = 1 << 20;
 
-/// One for each call that has run at the same time as others, with how long it has been too large.
-static IDLE: Mutex<Vec<(Array, u32)>> = Mutex::new(Vec::new());
+static IDLE: Mutex<Idle> = Mutex::new(Idle(Vec::new()));
 
 /// Runs `body` with at least `bytes` bytes that nothing else uses.
 pub(super) fn with_arena<R>(bytes: usize, body: impl FnOnce(&Array) -> Result<R>) -> Result<R> {
-    let (idle, bytes) = (|| IDLE.lock().unwrap_or_else(PoisonError::into_inner), bytes.max(LEAST_BYTES));
-    let kept = idle().pop().filter(|(arena, oversized)| arena.len() >= bytes && *oversized < PATIENCE);
-    let (arena, oversized) = kept.map_or_else(|| Output::new(DType::U8, &[bytes]).map(|new| (new.finish(), 0)), Ok)?;
-    let result = body(&arena);
-    if arena.len() <= KEPT_BYTES {
-        let oversized = if bytes < arena.len() / 4 { oversized + 1 } else { 0 };
-        idle().push((arena, oversized));
-    }
+    let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let bytes = bytes.max(LEAST_BYTES);
+    // Unmapping takes a while, so arenas are dropped with the lock released.
+    let kept = idle().take(bytes);
+    let arena = kept.filter(|arena| arena.bytes >= bytes).map_or_else(|| Arena::new(bytes), Ok)?;
+    let result = body(&arena.memory);
+    let excess = idle().put(arena, bytes);
+    drop(excess);
     result
+}
+
+struct Arena {
+    memory: Array,
+    bytes: usize,
+    /// How many calls have ended since one needed it.
+    unneeded: u32,
+}
+
+impl Arena {
+    fn new(bytes: usize) -> Result<Self> {
+        Ok(Self { memory: Output::new(DType::U8, &[bytes])?.finish(), bytes, unneeded: 0 })
+    }
+}
+
+/// The arenas that no call is using, largest first.
+struct Idle(Vec<Arena>);
+
+impl Idle {
+    /// The smallest arena that has `bytes`, or else the largest, which a new one is to replace.
+    fn take(&mut self, bytes: usize) -> Option<Arena> {
+        let position = self.0.partition_point(|arena| arena.bytes >= bytes).saturating_sub(1);
+        (position < self.0.len()).then(|| self.0.remove(position))
+    }
+
+    /// Takes back an arena of which a call `used` some bytes, and gives those that are no longer to be kept.
+    fn put(&mut self, mut arena: Arena, used: usize) -> Vec<Arena> {
+        if used >= arena.bytes / 4 {
+            arena.unneeded = 0;
+        }
+        self.0.insert(self.0.partition_point(|other| other.bytes > arena.bytes), arena);
+        // The largest is free of the limit on the others.
+        let mut room = None::<usize>;
+        let is_excess = |arena: &mut Arena| {
+            arena.unneeded += 1;
+            let is_kept = arena.unneeded <= PATIENCE && arena.bytes <= room.unwrap_or(LARGEST_KEPT);
+            if is_kept {
+                room = Some(room.map_or(OTHERS_KEPT, |room| room - arena.bytes));
+            }
+            !is_kept
+        };
+        self.0.extract_if(.., is_excess).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    impl Idle {
+        /// Runs calls of these sizes all at once, and counts the arenas that they had to allocate.
+        fn run(&mut self, sizes: &[usize]) -> usize {
+            let kept: Vec<_> =
+                sizes.iter().map(|&bytes| self.take(bytes).filter(|arena| arena.bytes >= bytes)).collect();
+            let allocated = kept.iter().filter(|arena| arena.is_none()).count();
+            for (arena, &bytes) in kept.into_iter().zip(sizes) {
+                self.put(arena.unwrap_or_else(|| Arena { bytes, ..Arena::new(0).unwrap() }), bytes);
+            }
+            allocated
+        }
+
+        fn bytes(&self) -> usize {
+            self.0.iter().map(|arena| arena.bytes).sum()
+        }
+    }
+
+    #[test]
+    fn calls_that_ran_at_once_leave_little_more_than_one_does() {
+        for (size, calls, kept) in [(350, 8, 350), (30, 8, 90), (1, 200, 65), (2000, 2, 0)] {
+            let mut idle = Idle(Vec::new());
+            idle.run(&vec![size * MIB; calls]);
+            assert_eq!(idle.bytes(), kept * MIB);
+        }
+    }
+
+    #[test]
+    fn a_steady_loop_allocates_only_at_its_start() {
+        let allocations = |calls: &[&[usize]]| {
+            let mut idle = Idle(Vec::new());
+            (0..3 * PATIENCE).flat_map(|_| calls).map(|sizes| idle.run(sizes)).sum::<usize>()
+        };
+        assert_eq!(allocations(&[&[900 * MIB]]), 1);
+        assert_eq!(allocations(&[&[MIB], &[900 * MIB]]), 2);
+        assert_eq!(allocations(&[&[900 * MIB, MIB, 8 * MIB], &[MIB]]), 3);
+    }
+
+    #[test]
+    fn a_large_arena_goes_once_only_small_calls_come() {
+        for first in [&[500 * MIB][..], &[500 * MIB, MIB]] {
+            let mut idle = Idle(Vec::new());
+            idle.run(first);
+            for _ in 0..=PATIENCE {
+                idle.run(&[MIB]);
+            }
+            assert_eq!(idle.bytes(), MIB);
+        }
+    }
 }
