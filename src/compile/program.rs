@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::{Compiled, Counters, Donation, Event, aliases, host_calls, options, site};
 use crate::base::{Placement, Result, TensorType, config};
 use crate::ir::{Builder, Graph, Op, replay};
-use crate::ops::Id;
+use crate::ops::{HostCall, Id};
 use crate::passes::{self, Target};
 use crate::runtime::{self, Data, Executable, Flag, HostCalls, Input, Module};
 use crate::{hlo, lower};
@@ -45,6 +45,15 @@ pub(crate) enum Source {
 impl Program {
     /// The program that runs `graph` here. Its first inputs may be overwritten as `donations` allow.
     pub fn cached(graph: &Graph, donations: &[Donation]) -> Result<Arc<Self>> {
+        if graph.has_effects() {
+            // A program that holds the user's closures is kept by its graph alone, so that they are dropped with that.
+            let key: Vec<bool> =
+                donations.iter().flat_map(|&given| [given == Donation::Possible, given == Donation::Likely]).collect();
+            let own = || calls_closures(graph).then(|| Self::new(graph, donations).map(Arc::new)).transpose();
+            if let Some(program) = graph.derived(&key, own)? {
+                return Ok(program);
+            }
+        }
         type Programs = IndexMap<([u8; 32], Vec<Donation>), Arc<Program>>;
         static KEPT: LazyLock<Mutex<Programs>> = LazyLock::new(Mutex::default);
         let (key, kept) =
@@ -64,7 +73,7 @@ impl Program {
             evicted.extend(programs.shift_remove_index(0));
         }
         programs.insert(key, program.clone());
-        // A program may own the user's closures, whose `Drop` could come back here.
+        // Dropping the evicted programs takes a while, so other threads go on first.
         drop(programs);
         Ok(program)
     }
@@ -211,4 +220,11 @@ impl Program {
         // A program with effects has one more result, which only orders them. They happen before the call returns.
         last_effect.map_or(Ok(()), |data| data.wait())
     }
+}
+
+fn calls_closures(graph: &Graph) -> bool {
+    graph.nodes().any(|node| match node.op.nested() {
+        Some(op) => op.bodies.iter().any(calls_closures),
+        None => node.op.downcast::<HostCall>().is_some(),
+    })
 }

@@ -98,3 +98,34 @@ fn lowering_shows_every_stage() {
     let large = f.lower(&(Tensor::zeros([64, 64], DType::F32), Tensor::zeros([64, 64], DType::F32))).unwrap();
     assert!(large.optimized_ir().unwrap().contains("native") && !large.stablehlo().contains("custom_call"));
 }
+
+#[test]
+fn a_host_closure_is_dropped_with_its_jit() {
+    type Use = fn(&Jit<Tensor, Tensor>, Tensor) -> Tensor;
+    let uses: [Use; 7] = [
+        |f, x| f.call(x),
+        |f, x| f.lower(&x).unwrap().temporary_bytes().map(|_| x).unwrap(),
+        |f, x| grad(|x| f.call(x.clone()).sum(..), &x),
+        |f, x| jvp(|x| f.call(x.clone()), &x, &x).1,
+        |f, x| vmap(|x| f.call(x.clone()), &x),
+        |f, x| lazy(|| f.call(x + 1.0) * 2.0),
+        |f, x| {
+            let f = f.clone();
+            jit(move |x: Tensor| scan(|(), x| ((), f.call(x.clone())), (), &x).1).call(x)
+        },
+    ];
+    for (index, use_it) in uses.into_iter().enumerate() {
+        let held = std::sync::Arc::new(());
+        let watched = std::sync::Arc::downgrade(&held);
+        let f = jit(move |x: Tensor| {
+            let held = held.clone();
+            tracewright::debug::host_call(move |_: Tensor| drop(held.clone()), &x, &());
+            x.square()
+        });
+        let result = use_it(&f, Tensor::from([1f32, 2.0]));
+        result.wait().unwrap();
+        assert!(watched.strong_count() > 1, "use {index}");
+        drop(f);
+        assert_eq!(watched.strong_count(), 0, "use {index}");
+    }
+}
