@@ -32,9 +32,13 @@ mod event;
 mod executable;
 mod exit;
 pub mod ffi;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+mod imports;
 mod install;
 mod plugin;
 mod program;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+mod quiet;
 mod search;
 mod shape;
 mod sys;

@@ -25,7 +25,7 @@ unsafe impl Sync for Plugin {}
 impl Plugin {
     /// Loads the shared library at `path`, which runs its code: give only a path that you trust.
     ///
-    /// XLA's log is silenced by setting `TF_CPP_MIN_LOG_LEVEL`, unless that variable is already set.
+    /// With glibc, XLA's log is silenced unless `TF_CPP_MIN_LOG_LEVEL` is set. The environment is left as it is.
     pub fn load(path: &Path) -> Result<&'static Self> {
         let failed = |cause: &dyn std::fmt::Display| {
             Error::unavailable(format!("cannot load the PJRT plugin {}: {cause}", path.display()))
@@ -33,7 +33,6 @@ impl Plugin {
         // An absolute path keeps the loader from searching its own folders for a bare file name.
         let path = path.canonicalize().map_err(|error| failed(&error))?;
         let file = path.metadata().map_err(|error| failed(&error))?;
-        silence_log();
         let _pass = Pass::enter();
         let loading = exit::guard_loading();
         let api = open(&path).map_err(|error| failed(&error))?;
@@ -121,17 +120,12 @@ fn open(path: &Path) -> Result<*const sys::Api, libloading::Error> {
     unsafe {
         let library = Box::leak(Box::new(libloading::Library::new(path)?));
         let get_api = *library.get::<unsafe extern "C" fn() -> *const sys::Api>(b"GetPjrtApi")?;
-        exit::guard_library(get_api as *const ());
+        #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+        {
+            exit::guard_library(get_api as *const ());
+            crate::quiet::silence_library(get_api as *const ());
+        }
         Ok(get_api())
-    }
-}
-
-fn silence_log() {
-    const LEVEL: &str = "TF_CPP_MIN_LOG_LEVEL";
-    if std::env::var_os(LEVEL).is_none() {
-        // SAFETY: Rust's own readers of the environment take the lock that this takes. Readers in C do not, but glibc
-        // never frees the environment that the process started with. XLA has no other switch for its log.
-        unsafe { std::env::set_var(LEVEL, "3") };
     }
 }
 

@@ -5,6 +5,8 @@
 
 #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 mod glibc;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+pub(crate) use glibc::guard_library;
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -72,11 +74,4 @@ pub fn outlast_plugin_loads() {
 fn arm_gate() {
     #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
     glibc::register_handler();
-}
-
-/// Arms the gate for the library that `address` lies in, which has just been loaded.
-pub(crate) fn guard_library(address: *const ()) {
-    #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
-    glibc::guard_library(address);
-    let _ = address;
 }

@@ -7,7 +7,7 @@ use xla_shim::Value;
 use crate::support::*;
 
 #[test]
-fn xla_prints_nothing() {
+fn xla_prints_nothing_unless_asked_and_the_environment_is_left_alone() {
     if role().is_some() {
         let client = PLUGIN.client(&[("cpu_device_count", Value::Int(8))]).unwrap();
         assert_eq!(client.devices().len(), 8);
@@ -15,12 +15,15 @@ fn xla_prints_nothing() {
         let mut program = program(&text, 2);
         (program.devices, program.partitioned) = (vec![0, 1], true);
         client.compile(&program).unwrap();
-        return assert!(client.compile(&self::program("nonsense", 2)).is_err());
+        assert!(client.compile(&self::program("nonsense", 2)).is_err());
+        return assert_eq!(std::env::var_os("TF_CPP_MIN_LOG_LEVEL").is_some(), role().unwrap() == "loud");
     }
     // Installing it is announced, so that comes first.
     PLUGIN.version();
     let output = child("quiet").output().unwrap();
     assert!(output.status.success() && output.stderr.is_empty(), "{}", printed(&output));
+    let output = child("loud").env("TF_CPP_MIN_LOG_LEVEL", "0").output().unwrap();
+    assert!(output.status.success() && !output.stderr.is_empty(), "{}", printed(&output));
 }
 
 #[test]
