@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::pass::{Pass, Stop};
 use super::plan::Plan;
-use super::position::PassLengths;
+use super::position::{PassLengths, VERSION};
 use super::stream::Stream;
 use super::{Dataset, Position};
 use crate::base::{Error, ErrorKind, Result};
@@ -18,6 +18,8 @@ use crate::tensor::isolated;
 pub struct Iter<T> {
     stream: Stream<T>,
     plan: Arc<Plan>,
+    /// The format version whose random numbers this run draws.
+    version: u32,
     delivered: usize,
     overtaken: Arc<AtomicBool>,
     lengths: Arc<Mutex<PassLengths>>,
@@ -26,7 +28,7 @@ pub struct Iter<T> {
 impl<T: Send + 'static> Dataset<T> {
     /// Runs the recipe from its start.
     pub fn iter(&self) -> Iter<T> {
-        self.start(false, PassLengths::default())
+        self.start(VERSION, false, PassLengths::default())
     }
 
     /// Runs the recipe from where [`Iter::position`] was called, in this process or another, and gives exactly the
@@ -44,7 +46,7 @@ impl<T: Send + 'static> Dataset<T> {
         if saved != current {
             return refuse(format!("the position is from another pipeline\n  saved: {saved}\n  this one: {current}"));
         }
-        let mut iter = self.start(position.overtaken, position.lengths.clone());
+        let mut iter = self.start(position.version, position.overtaken, position.lengths.clone());
         iter.delivered = isolated(|| iter.stream.skip(position.delivered, !position.overtaken))?;
         if iter.delivered < position.delivered {
             return refuse(format!(
@@ -55,18 +57,20 @@ impl<T: Send + 'static> Dataset<T> {
         Ok(iter)
     }
 
-    fn start(&self, overtaken: bool, lengths: PassLengths) -> Iter<T> {
+    fn start(&self, version: u32, overtaken: bool, lengths: PassLengths) -> Iter<T> {
         let (overtaken, lengths) = (Arc::new(AtomicBool::new(overtaken)), Arc::new(Mutex::new(lengths)));
         let pass = Pass {
             order_epoch: 0,
+            order_branch: 0,
             key_epoch: 0,
+            branches: version > 1,
             picks: None,
             batch: 1,
             stop: Stop::default(),
             overtaken: overtaken.clone(),
             lengths: Some(lengths.clone()),
         };
-        Iter { stream: self.open(pass), plan: self.plan.clone(), delivered: 0, overtaken, lengths }
+        Iter { stream: self.open(pass), plan: self.plan.clone(), version, delivered: 0, overtaken, lengths }
     }
 }
 
@@ -74,6 +78,7 @@ impl<T> Iter<T> {
     /// Where this iterator stands, for [`Dataset::resume`]. Elements that were prepared but not yet taken still remain.
     pub fn position(&self) -> Position {
         Position {
+            version: self.version,
             pipeline: self.plan.identity.clone(),
             delivered: self.delivered,
             overtaken: self.overtaken.load(Relaxed),

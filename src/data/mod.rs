@@ -16,6 +16,7 @@ mod pass;
 mod piece;
 mod plan;
 mod position;
+mod random;
 mod readers;
 mod stages;
 mod stream;

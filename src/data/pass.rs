@@ -5,14 +5,20 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::position::PassLengths;
+use super::random::branch;
 use crate::base::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
 pub(super) struct Pass {
     /// The epoch that shuffles see.
     pub order_epoch: u64,
-    /// The epoch that random keys see. It differs from the other only before a `split`.
+    /// Tells the shuffles of one inner dataset from those of another. It is 0 outside `flat_map` and `interleave`.
+    pub order_branch: u64,
+    /// The epoch that random keys see, which is also different in each inner dataset.
     pub key_epoch: u64,
+    /// Whether shards and inner datasets have random numbers of their own. Only a run that was resumed from a position
+    /// of format version 1 shares them, since it must give the elements that remained.
+    pub branches: bool,
     /// The elements wanted, if not all in order. Only an indexed dataset is given any.
     pub picks: Option<Picks>,
     /// The size of the batches that the elements will go into.
@@ -29,6 +35,29 @@ impl Pass {
     pub fn epoch(&self, n: u64) -> Self {
         let within = |outer: u64| outer.wrapping_mul(0x9E37_79B9_7F4A_7C15).wrapping_add(n);
         Self { order_epoch: within(self.order_epoch), key_epoch: within(self.key_epoch), ..self.clone() }
+    }
+
+    /// The pass for one of the inner datasets of a `flat_map` or an `interleave`, which `name` tells from the others.
+    pub fn inner(&self, name: u64) -> Self {
+        if !self.branches {
+            return self.clone();
+        }
+        Self { order_branch: branch(self.order_branch, name), key_epoch: branch(self.key_epoch, name), ..self.clone() }
+    }
+
+    /// What a shuffle adds to its seed.
+    pub fn order(&self) -> u64 {
+        self.order_epoch ^ self.order_branch
+    }
+
+    /// What a random map adds to its seed, given the [`part`](super::plan::Plan::part) that it reads.
+    pub fn keys(&self, part: u64) -> u64 {
+        if self.branches { self.key_epoch ^ part } else { self.key_epoch }
+    }
+
+    /// This pass with the shuffles that `iter` gives, whatever the epoch or the inner dataset.
+    pub fn in_first_order(self) -> Self {
+        Self { order_epoch: 0, order_branch: 0, ..self }
     }
 
     /// The pass for a second input, or for one that is opened many times.

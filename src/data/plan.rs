@@ -1,5 +1,6 @@
 //! What is known of a dataset without running it.
 
+use super::random::branch;
 use crate::base::{misuse, raise};
 
 /// Stages call each other, so their number is bounded by the stack.
@@ -20,12 +21,14 @@ pub(super) struct Plan {
     pub indexed: bool,
     /// Whether each element is already a batch, which gains nothing from being stacked again.
     pub batched: bool,
+    /// Tells the random keys of one shard, or one part of a split, from those of another. It is 0 for a whole dataset.
+    pub part: u64,
     depth: usize,
 }
 
 impl Plan {
     pub fn source(name: String, len: Option<usize>) -> Self {
-        Self { lines: vec![name.clone()], identity: name, len, indexed: false, batched: false, depth: 1 }
+        Self { lines: vec![name.clone()], identity: name, len, indexed: false, batched: false, part: 0, depth: 1 }
     }
 
     /// Adds a stage that changes only the speed, so that a saved position holds with or without it.
@@ -59,6 +62,9 @@ impl Plan {
         plan.identity += &format!("({})", other.identity);
         plan.lines.extend(other.lines.iter().map(|line| format!("    {line}")));
         plan.batched |= other.batched;
+        if other.part != 0 {
+            plan.part = branch(plan.part, other.part);
+        }
         plan
     }
 
@@ -67,6 +73,12 @@ impl Plan {
         if let Some(line) = self.lines.last_mut() {
             *line += &format!("  [{note}]");
         }
+    }
+
+    /// Marks this as part `index` of `count`. The only part is the whole.
+    pub fn with_part(self, count: usize, index: usize) -> Self {
+        let part = if count == 1 { self.part } else { branch(branch(self.part, count as u64), index as u64) };
+        Self { part, ..self }
     }
 
     pub fn with_len(self, len: Option<usize>) -> Self {

@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 use crate::base::{Error, ErrorKind, Result};
 
 const HEADING: &str = "tracewright dataset position, version ";
-const VERSION: u32 = 1;
+/// Version 1 has the same fields, but counts the elements of a run whose shards and inner datasets share random numbers.
+pub(super) const VERSION: u32 = 2;
 
 /// How far an iterator has come: made by [`Iter::position`](super::Iter::position), and used by
 /// [`Dataset::resume`](super::Dataset::resume). `to_string` and `parse` store it as a few lines of versioned text.
@@ -25,6 +26,7 @@ const VERSION: u32 = 1;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Position {
+    pub(super) version: u32,
     pub(super) pipeline: String,
     pub(super) delivered: usize,
     pub(super) overtaken: bool,
@@ -38,20 +40,23 @@ impl Position {
     }
 
     fn body(&self) -> String {
-        let Self { pipeline, delivered, overtaken, lengths } = self;
+        let Self { pipeline, delivered, overtaken, lengths, .. } = self;
         let passes: Vec<_> = lengths.runs.iter().map(|(passes, len)| format!("{passes}x{len}")).collect();
         let passes = passes.join(" ");
         format!("pipeline: {pipeline}\ndelivered: {delivered}\novertaken: {overtaken}\npasses: [{passes}]\n")
     }
 
     fn checksum(&self) -> String {
-        Sha256::digest(self.body())[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+        // The version decides which elements follow, so altering it must show too.
+        let text = if self.version == 1 { self.body() } else { format!("{}\n{}", self.version, self.body()) };
+        Sha256::digest(text)[..8].iter().map(|byte| format!("{byte:02x}")).collect()
     }
 
-    fn parse_body<'a>(mut lines: impl Iterator<Item = &'a str>) -> Option<Self> {
+    fn parse_body<'a>(version: u32, mut lines: impl Iterator<Item = &'a str>) -> Option<Self> {
         let mut field = |name: &str| lines.next()?.strip_prefix(name)?.strip_prefix(": ");
         let run = |run: &str| run.split_once('x').and_then(|(passes, len)| passes.parse().ok().zip(len.parse().ok()));
         let position = Self {
+            version,
             pipeline: field("pipeline")?.into(),
             delivered: field("delivered")?.parse().ok()?,
             overtaken: field("overtaken")?.parse().ok()?,
@@ -65,7 +70,7 @@ impl Position {
 
 impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{HEADING}{VERSION}\n{}checksum: {}", self.body(), self.checksum())
+        writeln!(f, "{HEADING}{}\n{}checksum: {}", self.version, self.body(), self.checksum())
     }
 }
 
@@ -76,9 +81,12 @@ impl FromStr for Position {
         let refuse = |why: &str| Error::new(ErrorKind::Data, format!("cannot read a dataset position: {why}"));
         let mut lines = text.lines();
         match lines.next().and_then(|line| line.strip_prefix(HEADING)?.parse::<u32>().ok()) {
-            Some(VERSION) => Self::parse_body(lines).ok_or_else(|| refuse("it is cut short or altered")),
-            Some(version) => Err(refuse(&format!("it has format version {version}, and this build reads {VERSION}"))
-                .help("use a version of tracewright as new as the one that saved it")),
+            Some(version @ 1..=VERSION) => Self::parse_body(version, lines)
+                .ok_or_else(|| refuse(&format!("its text, of format version {version}, is cut short or altered"))),
+            Some(version) => {
+                Err(refuse(&format!("it has format version {version}, and this build reads 1 to {VERSION}"))
+                    .help("use a version of tracewright as new as the one that saved it"))
+            }
             None => Err(refuse(&format!("the text does not start with {HEADING:?}"))),
         }
     }

@@ -14,7 +14,7 @@ impl<T: Clone + Send + Sync + 'static> Dataset<T> {
         let kept: Arc<OnceLock<Vec<Piece<T>>>> = Arc::default();
         self.stage(self.plan.then_streaming("cache", self.plan.len), move |input, pass| {
             let kept = kept.clone();
-            let mut input = kept.get().is_none().then(|| input.open(Pass { order_epoch: 0, key_epoch: 0, ..pass }));
+            let mut input = kept.get().is_none().then(|| input.open(Pass { key_epoch: 0, ..pass.in_first_order() }));
             let (mut read, mut replayed) = (Vec::new(), 0);
             move |wanted| {
                 let Some(input) = &mut input else {

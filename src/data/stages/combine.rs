@@ -8,6 +8,7 @@ use crate::base::Result;
 use crate::data::Dataset;
 use crate::data::piece::{Piece, Rows, Stack};
 use crate::data::plan::require_positive;
+use crate::data::random::branch;
 use crate::data::stream::{Cursor, Pulled, Stream};
 
 impl<T: Send + 'static> Dataset<T> {
@@ -31,14 +32,15 @@ impl<T: Send + 'static> Dataset<T> {
         })
     }
 
-    /// Makes a dataset of each element, and gives their elements one dataset after another.
+    /// Makes a dataset of each element, and gives their elements one dataset after another. Each has its own
+    /// shuffles and random keys, even with the same seeds.
     #[track_caller]
     pub fn flat_map<U: Send + 'static>(&self, f: impl Fn(T) -> Dataset<U> + Send + Sync + 'static) -> Dataset<U> {
         self.take_turns("flat_map", 1, f)
     }
 
     /// Makes a dataset of each element, keeps `width` of them open, and takes one element from each in turn. When one
-    /// ends, the next takes its turn.
+    /// ends, the next takes its turn. Each has its own shuffles and random keys, even with the same seeds.
     ///
     /// # Panics
     /// If `width` is 0.
@@ -61,13 +63,15 @@ impl<T: Send + 'static> Dataset<T> {
     ) -> Dataset<U> {
         let f = Arc::new(f);
         self.stage(self.plan.then_streaming(name, None).with_batches(false), move |input, pass| {
+            let (part, mut made) = (input.plan.part, 0);
             let (inner_pass, mut input, f) = (pass.aside(), input.open(pass), f.clone());
             let mut turns: VecDeque<Stream<U>> = VecDeque::new();
             move |wanted| loop {
                 // A dataset that is opened now takes the turn of the one that ended, or of one that has yet to start.
                 let opened = if turns.len() < width { input.one()? } else { None };
+                made += u64::from(opened.is_some());
                 let mut stream = match opened {
-                    Some(Ok(element)) => f(element).open(inner_pass.clone()),
+                    Some(Ok(element)) => f(element).open(inner_pass.inner(branch(part, made))),
                     Some(Err(error)) => return Ok(Some(Piece::Failed(error))),
                     None => match turns.pop_front() {
                         Some(stream) => stream,

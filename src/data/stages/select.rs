@@ -20,6 +20,7 @@ impl<T: Send + 'static> Dataset<T> {
     }
 
     /// Every `count`th element, from number `index` on. Within one epoch, the `count` shards hold each element once.
+    /// A later [`map_random`](Self::map_random) has other keys in each shard.
     ///
     /// # Panics
     /// Unless `index < count`.
@@ -30,7 +31,11 @@ impl<T: Send + 'static> Dataset<T> {
                 misuse!("shard: there is no shard {index} of {count}").help("give the count first; indices start at 0"),
             );
         }
-        self.stride(&format!("shard({count}, {index})"), index, count, ENDLESS)
+        // Shards that are inner datasets of a `flat_map` must still agree on the order that they divide.
+        let whole = self.stage((*self.plan).clone().with_part(count, index), |input, pass| {
+            input.open(Pass { order_branch: 0, ..pass })
+        });
+        whole.stride(&format!("shard({count}, {index})"), index, count, ENDLESS)
     }
 
     /// The first `n` elements, and the rest. The parts never share an element, because shuffles before the split keep
@@ -40,9 +45,10 @@ impl<T: Send + 'static> Dataset<T> {
         // Without an index there may be a filter, through which random keys could decide what each part holds.
         let keys_may_vary = self.plan.indexed;
         let fixed = self.stage(self.plan.then("split"), move |input, pass| {
-            input.open(Pass { order_epoch: 0, key_epoch: if keys_may_vary { pass.key_epoch } else { 0 }, ..pass })
+            input.open(Pass { key_epoch: if keys_may_vary { pass.key_epoch } else { 0 }, ..pass.in_first_order() })
         });
-        (fixed.take(n), fixed.skip(n))
+        let rest = fixed.stage((*fixed.plan).clone().with_part(2, 1), |input, pass| input.open(pass));
+        (fixed.take(n), rest.skip(n))
     }
 
     /// At most `most` elements, `step` apart, from number `start` on.

@@ -4,6 +4,7 @@ use crate::base::{Error, ErrorKind, Result, misuse, raise};
 use crate::data::Dataset;
 use crate::data::piece::Piece;
 use crate::data::plan::{ENDLESS, require_positive};
+use crate::data::random::Random;
 use crate::data::stream::deferred;
 
 impl<T: Send + 'static> Dataset<T> {
@@ -27,13 +28,13 @@ impl<T: Send + 'static> Dataset<T> {
                 let input = input.clone();
                 deferred(move || {
                     let mut order = indices(len)?;
-                    Random::new(seed, pass.order_epoch).shuffle(&mut order);
+                    Random::new(seed, pass.order()).shuffle(&mut order);
                     let picks = pass.picks(len).map(|index| order[index]);
                     Ok(input.open(pass.picking(picks)))
                 })
             }),
             None => self.stage(plan, move |input, pass| {
-                let (mut random, mut input) = (Random::new(seed, pass.order_epoch), input.open(pass));
+                let (mut random, mut input) = (Random::new(seed, pass.order()), input.open(pass));
                 deferred(move || {
                     let mut elements = std::iter::from_fn(|| input.one().transpose()).collect::<Result<Vec<_>>>()?;
                     random.shuffle(&mut elements);
@@ -54,8 +55,7 @@ impl<T: Send + 'static> Dataset<T> {
         require_positive("shuffle_buffer", "size", size);
         let plan = self.plan.then_streaming(&format!("shuffle_buffer({size}, {seed})"), self.plan.len);
         self.stage(plan, move |input, pass| {
-            let (mut random, mut input, mut buffer) =
-                (Random::new(seed, pass.order_epoch), input.open(pass), Vec::new());
+            let (mut random, mut input, mut buffer) = (Random::new(seed, pass.order()), input.open(pass), Vec::new());
             move |_| {
                 while buffer.len() < size {
                     match input.one()? {
@@ -78,30 +78,4 @@ fn indices(len: usize) -> Result<Vec<usize>> {
     })?;
     indices.extend(0..len);
     Ok(indices)
-}
-
-/// SplitMix64. Saved positions rely on these exact numbers, so they cannot come from a crate that may change them.
-struct Random(u64);
-
-impl Random {
-    fn new(seed: u64, epoch: u64) -> Self {
-        Self(Self(Self(seed).bits() ^ epoch).bits())
-    }
-
-    fn bits(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9E37_79B9_7F4A_7C15);
-        let mixed = (self.0 ^ (self.0 >> 30)).wrapping_mul(0xBF58_476D_1CE4_E5B9);
-        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94D0_49BB_1331_11EB);
-        mixed ^ (mixed >> 31)
-    }
-
-    fn below(&mut self, n: usize) -> usize {
-        ((u128::from(self.bits()) * n as u128) >> 64) as usize
-    }
-
-    fn shuffle<T>(&mut self, items: &mut [T]) {
-        for last in (1..items.len()).rev() {
-            items.swap(last, self.below(last + 1));
-        }
-    }
 }

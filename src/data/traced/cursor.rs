@@ -150,7 +150,7 @@ impl Traced {
     /// `None` if no step is random.
     fn randomness(&mut self, indices: impl FnOnce() -> Tensor) -> Option<Randomness> {
         let key = |step: &Step| match step {
-            Step::Random(seed, _) => Some(Key::new(*seed).fold_in(self.pass.key_epoch)),
+            Step::Random(seed, _) => Some(Key::new(*seed).fold_in(self.pass.keys(self.fused.input.plan.part))),
             _ => None,
         };
         let keys = self.keys.get_or_insert_with(|| self.fused.program.steps().iter().map(key).collect());

@@ -34,7 +34,8 @@ impl<T: TensorGroup> Dataset<T> {
         self.traced("map", Step::Map(jit(move |x: Loose| Loose::new(&f(x.group())))))
     }
 
-    /// [`map`](Self::map) with a random key, which depends only on `seed`, the epoch and the element's index.
+    /// [`map`](Self::map) with a random key, which depends only on `seed`, the epoch, the element's index, and the
+    /// shard, part of a split or inner dataset that it is in.
     #[track_caller]
     pub fn map_random<U: TensorGroup>(&self, seed: u64, f: impl Fn(T, Key) -> U + Send + Sync + 'static) -> Dataset<U> {
         let f = jit(move |(x, key): (Loose, Key)| Loose::new(&f(x.group(), key)));

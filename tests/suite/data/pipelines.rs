@@ -104,10 +104,10 @@ fn apply(data: Dataset<Tensor>, stage: &Stage) -> Dataset<Tensor> {
 }
 
 /// What `stages` should give after `range(len)`, within the nested `epochs`, innermost first. Random orders and draws
-/// come from one-stage pipelines.
+/// come from pipelines of that one stage and, for draws, the shards before it.
 fn expected(len: usize, stages: &[Stage], epochs: &[usize]) -> Plain {
     static DRAWS: LazyLock<Dataset<Tensor>> =
-        LazyLock::new(|| Dataset::range(1 << 20).map_random(3, |_, key| draw(&key)));
+        LazyLock::new(|| Dataset::range(1 << 40).map_random(3, |_, key| draw(&key)));
     fn within<T: Send + 'static>(data: Dataset<T>, epochs: &[usize]) -> Dataset<T> {
         epochs.iter().fold(data, |data, &epoch| data.epoch(epoch))
     }
@@ -130,7 +130,18 @@ fn expected(len: usize, stages: &[Stage], epochs: &[usize]) -> Plain {
         Stage::SkipErrors => each.filter(Option::is_some).collect(),
         Stage::AddIndex => add((0..input.len() as i64).collect()),
         Stage::ZipRange(n) => add((0..n as i64).collect()),
-        Stage::AddNoise => add(numbers(&within(DRAWS.take(input.len()), epochs))),
+        Stage::AddNoise => {
+            let shard = |data: Dataset<Tensor>, stage: &Stage| match *stage {
+                Stage::Shard(count, index) => data.shard(count, index),
+                _ => data,
+            };
+            let source = before.iter().fold(Dataset::range(1 << 40), shard);
+            let draws = match source.len() == DRAWS.len() {
+                true => DRAWS.clone(),
+                false => source.map_random(3, |_, key| draw(&key)),
+            };
+            add(numbers(&within(draws.take(input.len()), epochs)))
+        }
         Stage::Take(n) => each.take(n).collect(),
         Stage::Skip(n) => each.skip(n).collect(),
         Stage::Shard(count, index) => each.skip(index).step_by(count).collect(),

@@ -26,12 +26,31 @@ fn a_position_stored_by_another_process_gives_the_remaining_elements() {
     assert!(STORED.replace('\n', "\r\n").parse::<Position>().is_ok());
 }
 
+/// Version 0.1.0 saved this position after two elements, and then gave `remaining`.
+#[test]
+fn a_stored_position_keeps_the_keys_and_orders_of_its_shard_and_inner_datasets() {
+    let noisy = Dataset::range(4).shard(2, 1).map_random(3, |x, key| x * 1000 + key.randint(0, 1000, [], DType::I64));
+    let data = noisy.flat_map(|x| {
+        let tens = number(&x) * 10;
+        Dataset::range(4).shuffle(1).map_host(move |y| tens + number(&y))
+    });
+    let mut saved = include_str!("stored/position-v1-nested.txt").to_owned();
+    let remaining = [11203, 11202, 33711, 33710, 33713, 33712];
+    for expected in remaining {
+        let mut iter = data.resume(&saved.parse().unwrap()).unwrap();
+        assert_eq!(iter.next().unwrap().unwrap(), expected);
+        saved = iter.position().to_string();
+    }
+    assert_ne!(all(&data)[2..], remaining);
+}
+
 #[test]
 fn a_position_of_another_pipeline_or_version_is_refused() {
     let error = stored_pipeline(2).resume(&STORED.parse().unwrap()).unwrap_err();
     assert_mentions(error, &["another pipeline", "shuffle(1)", "shuffle(2)"]);
     let refusal = |text: &str| text.parse::<Position>().unwrap_err();
-    assert_mentions(refusal(&STORED.replace("version 1", "version 2")), &["format version 2"]);
+    assert_mentions(refusal(&STORED.replace("version 1", "version 3")), &["format version 3", "reads 1 to 2"]);
+    assert_mentions(refusal(&STORED.replace("version 1", "version 2")), &["altered"]);
     assert_mentions(refusal(&STORED.replace("delivered: 5", "delivered: 4")), &["altered"]);
     (0..STORED.len() - 1).for_each(|len| assert_eq!(refusal(&STORED[..len]).kind(), ErrorKind::Data));
 

@@ -66,6 +66,47 @@ fn keys_differ_by_element_and_epoch_and_repeat_on_a_rerun() {
 }
 
 #[test]
+fn shards_parts_and_inner_datasets_have_their_own_keys() {
+    let (whole, stream) = (Dataset::range(8), Dataset::range(8).filter_host(|_| true));
+    let shards = |data: &Dataset<Tensor>| [0, 1].map(|index| data.shard(2, index));
+    let inner = noise(&Dataset::range(2));
+    let nest = move |data: &Dataset<Tensor>, width| {
+        let inner = inner.clone();
+        data.interleave(width, move |_| inner.clone())
+    };
+    let families = [
+        (shards(&whole).map(|shard| noise(&shard)), 8),
+        (shards(&stream).map(|shard| noise(&shard.repeat(2))), 16),
+        (shards(&whole).map(|shard| noise(&shard.shard(2, 0)).chain(&noise(&shard.shard(2, 1)))), 8),
+        (shards(&whole).map(|shard| noise(&whole.zip(&shard).map_host(|(x, _)| x))), 8),
+        (<[_; 2]>::from(whole.split(4)).map(|part| noise(&part)), 8),
+        (shards(&whole).map(|shard| nest(&shard, 1).repeat(2)), 32),
+        (shards(&whole).map(|shard| nest(&shard, 3)), 16),
+    ];
+    for (index, (family, count)) in families.iter().enumerate() {
+        assert_eq!(BTreeSet::from_iter(family.iter().flat_map(batches)).len(), *count, "family {index}");
+        let mut iter = family[1].iter();
+        iter.nth(2);
+        let rest = family[1].resume(&iter.position().to_string().parse().unwrap()).unwrap();
+        assert_eq!(rest.map(|draw| flat(&draw.unwrap())).collect::<Vec<_>>(), batches(&family[1])[3..]);
+    }
+}
+
+#[test]
+fn inner_datasets_have_their_own_orders_but_shards_and_splits_stay_disjoint() {
+    let shuffled = Dataset::range(20).shuffle(0);
+    for inner in [shuffled.clone(), Dataset::range(20).shuffle_buffer(10, 0)] {
+        let nested = Dataset::range(3).flat_map(move |_| inner.clone());
+        let orders = numbers(&Dataset::range(2).flat_map(move |_| nested.clone()).repeat(2));
+        assert_eq!(BTreeSet::from_iter(orders.chunks(20)).len(), 12);
+    }
+    for parts in [[0, 1].map(|index| shuffled.shard(2, index)), shuffled.split(8).into()] {
+        let joined = Dataset::from_iter(parts).interleave(2, |part| part);
+        assert_eq!(BTreeSet::from_iter(numbers(&joined)).len(), 20);
+    }
+}
+
+#[test]
 fn a_split_keeps_its_members_but_not_their_keys() {
     let (train, _) = noise(&Dataset::range(6)).split(4);
     assert_eq!(BTreeSet::from_iter(batches(&train.repeat(2))).len(), 8);
