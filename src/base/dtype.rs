@@ -56,6 +56,11 @@ impl DType {
         matches!(self, Self::F16 | Self::BF16)
     }
 
+    /// The type that this one is computed in.
+    pub(crate) const fn widened(self) -> Self {
+        if self.is_half() { Self::F32 } else { self }
+    }
+
     /// The unsigned integer type of the same size.
     pub(crate) const fn unsigned(self) -> Self {
         match self.size() {

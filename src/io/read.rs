@@ -1,6 +1,6 @@
 //! Reading safetensors files, straight into the memory of the tensors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -10,6 +10,7 @@ use safetensors::tensor::{Metadata, TensorInfo};
 
 use super::format::{LENGTH_BYTES, MAX_HEADER_BYTES, by_name, tensor_dtype};
 use crate::base::{Output, TensorType};
+use crate::tensor::group::for_each_located;
 use crate::{DType, Error, ErrorKind, Result, Tensor, TensorGroup, catch};
 
 /// Reads every tensor of a safetensors file, by name.
@@ -26,13 +27,17 @@ pub fn read_metadata(path: impl AsRef<Path>) -> Result<BTreeMap<String, String>>
 ///
 /// The file must hold exactly the tensors of `like`, with their dtypes and shapes. If not, the error lists every one
 /// that is missing, extra or different. To load a part, or to rename or convert tensors, use [`read_safetensors`].
+///
+/// The one exception is an optimizer's `residuals` of 16-bit weights: if the file has none, they are zeros.
 pub fn load_like<G: TensorGroup>(path: impl AsRef<Path>, like: &G) -> Result<G> {
     reading(path.as_ref(), |checkpoint| {
-        checkpoint.check_holds(&by_name(like)?)?;
+        let (mut wanted, left_out) = (by_name(like)?, checkpoint.left_out(like));
+        wanted.retain(|name, _| !left_out.contains(name));
+        checkpoint.check_holds(&wanted)?;
         let mut tensors = checkpoint.tensors()?;
-        like.try_map_named(|name, like| {
-            let tensor = tensors.remove(name).expect("the names were compared");
-            catch(|| tensor.placed(&like.ty().placement))
+        like.try_map_named(|name, like| match tensors.remove(name) {
+            Some(tensor) => catch(|| tensor.placed(&like.ty().placement)),
+            None => catch(|| like.zeros_like()),
         })
     })
 }
@@ -66,6 +71,13 @@ impl Checkpoint {
             return Err(malformed(format_args!("its header lists {listed} bytes of tensors, but {present} follow it")));
         }
         Ok(Self { header, data })
+    }
+
+    /// The names of the optional tensors of `like`, if the file has none of them. One that has some must have all.
+    fn left_out(&self, like: &impl TensorGroup) -> BTreeSet<String> {
+        let mut optional = BTreeSet::new();
+        for_each_located(like, |path, _| optional.extend(path.is_optional().then(|| path.to_string())));
+        if optional.iter().any(|name| self.header.info(name).is_some()) { BTreeSet::new() } else { optional }
     }
 
     fn check_holds(&self, wanted: &BTreeMap<String, Tensor>) -> Result<()> {

@@ -1,14 +1,18 @@
 //! Scaled dot-product attention, and the multi-head layer around it.
 
-use super::{KvCache, Linear, require, widened};
+use super::{KvCache, Linear, require};
 use crate::base::shape;
-use crate::{DType, Key, Tensor, TensorGroup};
+use crate::tensor::methods::check::refuse;
+use crate::{DType, Key, Tensor, TensorGroup, keep};
 
 /// `softmax(q kᵀ / sqrt(width)) v`, for `q: [.., queries, width]`, `k: [.., keys, width]` and `v: [.., keys, any]`.
 /// Leading axes broadcast, so that heads can share keys and values.
 ///
-/// The mask broadcasts to `[.., queries, keys]`. A `Bool` mask is true where a query may look, and a query that may
-/// look nowhere gets the mean of the values rather than NaN. A float mask is added to the scores.
+/// The mask broadcasts to `[.., queries, keys]`. A `Bool` mask is true where a query may look, and a float mask is
+/// added to the scores. A query that may look nowhere, because its row of the mask is all false or all negative
+/// infinity, gives zeros and has no part in any gradient.
+///
+/// 16-bit floats are computed in `F32`, and rounded once.
 #[track_caller]
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> Tensor {
     let fit = matches!((q.shape(), k.shape(), v.shape()), ([.., _, a], [.., keys, b], [.., values, _]) if a == b && keys == values);
@@ -19,18 +23,39 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> T
         k.ty(),
         v.ty()
     );
-    let mut scores = widened(&(q / (q.dim(-1) as f64).sqrt()).matmul(&k.swapaxes(-1, -2)));
-    if let Some(mask) = mask {
-        let fits = shape::broadcast(mask.shape(), scores.shape()).is_some_and(|both| both[..] == *scores.shape());
-        require!(fits, "attention: the mask {} must broadcast to the scores, {:?}", mask.ty(), scores.shape());
-        require!(!mask.dtype().is_integer(), "attention: the mask must be Bool or a float, not {}", mask.ty(); "`cast` it");
-        scores = if mask.dtype() == DType::Bool {
-            mask.select(scores, f32::MIN)
-        } else {
-            mask.cast(scores.dtype()) + scores
-        };
-    }
-    scores.softmax(-1).cast(q.dtype()).matmul(v)
+    require!(
+        q.dtype().is_float() && k.dtype() == q.dtype() && v.dtype() == q.dtype(),
+        "attention: q, k and v must have one float dtype, not {}, {} and {}", q.ty(), k.ty(), v.ty(); "`cast` them"
+    );
+    let queries = q.widened() / (q.dim(-1) as f64).sqrt();
+    let (keys, values) = (k.widened().swapaxes(-1, -2), v.widened());
+    let Some(mask) = mask else { return queries.matmul(&keys).softmax(-1).matmul(&values).cast(q.dtype()) };
+
+    check_mask(mask, q, k);
+    let mask = if mask.rank() == 0 { mask.expand_dims(0) } else { mask.clone() };
+    let added = if mask.dtype() == DType::Bool { None } else { Some(mask.cast(queries.dtype())) };
+    let sees = match &added {
+        Some(added) => added.ne(f64::NEG_INFINITY).any(keep(-1)),
+        None => mask.any(keep(-1)),
+    };
+    // A hidden row must stay finite throughout, whatever its query holds: its gradient of 0 times NaN would be NaN.
+    let scores = sees.select(queries, 0).matmul(&keys);
+    let scores = match added {
+        Some(added) => scores + sees.select(added, 0),
+        None => mask.select(&scores, if scores.dtype() == DType::F64 { f64::MIN } else { f32::MIN.into() }),
+    };
+    sees.select(scores.softmax(-1).matmul(&values), 0).cast(q.dtype())
+}
+
+#[track_caller]
+fn check_mask(mask: &Tensor, q: &Tensor, k: &Tensor) {
+    let Some(batch) = shape::broadcast(&q.shape()[..q.rank() - 2], &k.shape()[..k.rank() - 2]) else {
+        refuse!("attention: the leading axes of q and k, {} and {}, do not broadcast", q.ty(), k.ty());
+    };
+    let scores = shape::join(&[&batch, &[q.dim(-2), k.dim(-2)]]);
+    let fits = shape::broadcast(mask.shape(), &scores).is_some_and(|both| both == scores);
+    require!(fits, "attention: the mask {} must broadcast to the scores, {scores:?}", mask.ty());
+    require!(!mask.dtype().is_integer(), "attention: the mask must be Bool or a float, not {}", mask.ty(); "`cast` it");
 }
 
 /// The `[len, len]` mask that lets each position look at itself and at earlier ones.

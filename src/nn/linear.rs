@@ -43,6 +43,13 @@ impl Linear {
             None => product,
         }
     }
+
+    /// [`apply`](Self::apply) with 16-bit floats as `F32`, for a layer that goes on computing before it rounds.
+    #[track_caller]
+    pub(super) fn apply_widened(&self, layer: &str, x: &Tensor) -> Tensor {
+        check_features(layer, x, &self.weight);
+        self.cast_weights(x.dtype().widened()).apply(layer, &x.widened())
+    }
 }
 
 /// A table with one vector for each integer id.

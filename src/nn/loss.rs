@@ -1,6 +1,7 @@
 //! Losses. Each gives one value for each example, to be weighted, summed or averaged by the caller.
 //!
 //! None of them broadcasts: `[n, 1]` against `[n]` would compare every prediction with every target.
+//! 16-bit floats are computed in `F32`, and rounded once.
 
 use super::require;
 use crate::{DType, Tensor};
@@ -8,15 +9,14 @@ use crate::{DType, Tensor};
 /// The cross-entropy, in nats, of `logits: [.., classes]`; the result is `[..]`.
 ///
 /// Integer targets `[..]` are class labels. A negative label marks padding and has a loss of 0; a label past the last
-/// class has a loss of NaN. Float targets `[.., classes]` are probabilities, such as smoothed labels.
+/// class has a loss of NaN. Float targets `[.., classes]` are probabilities, such as smoothed labels,
+/// and a row of zeros is padding. Padding has no gradient, whatever its logits hold.
 #[track_caller]
 pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
     if targets.dtype().is_float() {
         check_pair("cross_entropy", logits, targets);
-        // A class that is ruled out by both a target of 0 and a logit of -inf adds nothing.
-        let log_probabilities = logits.log_softmax(-1);
-        let ruled_out = targets.eq(0.0) & log_probabilities.eq(f64::NEG_INFINITY);
-        return -(ruled_out.select(0.0, log_probabilities) * targets).sum(-1);
+        let log_probabilities = log_probabilities(logits, &!targets.any(-1));
+        return (-weighted(&targets.widened(), &log_probabilities).sum(-1)).cast(logits.dtype());
     }
     let fit = logits.shape().split_last().is_some_and(|(_, examples)| examples == targets.shape());
     require!(
@@ -26,22 +26,40 @@ pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
         targets.ty()
     );
     let labels = targets.cast(DType::I64);
-    let loss = -logits.log_softmax(-1).take_along_axis(&labels.expand_dims(-1), -1).reshape(labels.shape());
+    let log_probabilities = log_probabilities(logits, &labels.lt(0));
+    let loss = -log_probabilities.take_along_axis(&labels.expand_dims(-1), -1).reshape(labels.shape());
+    let loss = loss.cast(logits.dtype());
     labels.lt(0).select(0.0, labels.lt(logits.dim(-1)).select(loss, f64::NAN))
+}
+
+/// The widened `log_softmax` of each row, with no gradient for the rows that are `padding`.
+#[track_caller]
+fn log_probabilities(logits: &Tensor, padding: &Tensor) -> Tensor {
+    // A zero gradient is NaN once it has been through the softmax of a row that is not finite, so it is dropped after
+    // that. The two branches have one value, so a compiled program selects only on the way back.
+    let logits = logits.widened();
+    padding.expand_dims(-1).select(logits.stop_gradient(), &logits).log_softmax(-1)
+}
+
+/// `probability * value`, where an outcome that never happens adds nothing even if its value is not finite.
+#[track_caller]
+fn weighted(probability: &Tensor, value: &Tensor) -> Tensor {
+    (probability.ne(0) | value.isfinite()).select(value, 0) * probability
 }
 
 /// The cross-entropy, in nats, between `sigmoid(logits)` and target probabilities, computed without overflow.
 #[track_caller]
 pub fn binary_cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
     check_pair("binary_cross_entropy", logits, targets);
-    targets * (-logits).softplus() + (1.0 - targets) * logits.softplus()
+    let (x, p) = (logits.widened(), targets.widened());
+    (weighted(&p, &(-&x).softplus()) + weighted(&(1.0 - &p), &x.softplus())).cast(logits.dtype())
 }
 
 /// `(predictions - targets)²`.
 #[track_caller]
 pub fn squared_error(predictions: &Tensor, targets: &Tensor) -> Tensor {
     check_pair("squared_error", predictions, targets);
-    (predictions - targets).square()
+    (predictions.widened() - targets.widened()).square().cast(predictions.dtype())
 }
 
 /// `|predictions - targets|`.
@@ -56,9 +74,14 @@ pub fn absolute_error(predictions: &Tensor, targets: &Tensor) -> Tensor {
 pub fn huber_loss(predictions: &Tensor, targets: &Tensor, delta: f64) -> Tensor {
     check_pair("huber_loss", predictions, targets);
     require!(delta > 0.0, "huber_loss: delta must be positive, not {delta}");
-    let error = predictions - targets;
+    if delta == f64::INFINITY {
+        return squared_error(predictions, targets) * 0.5;
+    }
+    let error = predictions.widened() - targets.widened();
     let size = error.abs();
-    size.le(delta).select(error.square() * 0.5, (size - 0.5 * delta) * delta)
+    let within = size.le(delta);
+    // The branch not taken must stay finite, or its zero gradient would be NaN.
+    within.select(within.select(error, 0).square() * 0.5, (size - 0.5 * delta) * delta).cast(predictions.dtype())
 }
 
 #[track_caller]

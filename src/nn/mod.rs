@@ -1,7 +1,7 @@
 //! Layers, losses and initialisers.
 //!
 //! A layer is a plain struct that derives [`TensorGroup`](crate::TensorGroup), and so is a model made of layers. New
-//! layers are `F32`; [`map_tensors`](crate::TensorGroup::map_tensors) with a `cast` converts one. Activations are
+//! layers are `F32`; [`cast_weights`](crate::TensorGroup::cast_weights) converts one. Activations are
 //! methods of [`Tensor`].
 //!
 //! ```
@@ -37,14 +37,8 @@ pub use loss::{absolute_error, binary_cross_entropy, cross_entropy, huber_loss, 
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use recurrent::{GruCell, LstmCell};
 
+use crate::Tensor;
 use crate::tensor::methods::check::require;
-use crate::{DType, Tensor};
-
-/// `x`, as `F32` if it is a 16-bit float: squares overflow those, and small terms vanish from their sums.
-#[track_caller]
-pub(crate) fn widened(x: &Tensor) -> Tensor {
-    if x.dtype().is_half() { x.cast(DType::F32) } else { x.clone() }
-}
 
 /// Refuses an input whose last axis or dtype is not what a layer with this weight takes.
 #[track_caller]

@@ -1,6 +1,6 @@
-//! Normalisation layers. Statistics of 16-bit floats are computed in `F32`.
+//! Normalisation layers. 16-bit floats are computed in `F32`, and rounded once.
 
-use super::{check_dtype, check_features, per_channel, require, widened};
+use super::{check_dtype, check_features, per_channel, require};
 use crate::{DType, Tensor, TensorGroup, keep};
 
 const EPS: f64 = 1e-5;
@@ -27,7 +27,7 @@ impl LayerNorm {
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
         check_features("LayerNorm", x, &self.weight);
-        x.standardize(-1, self.eps) * &self.weight + &self.bias
+        (x.widened().standardize(-1, self.eps) * self.weight.widened() + self.bias.widened()).cast(x.dtype())
     }
 }
 
@@ -51,9 +51,9 @@ impl RmsNorm {
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
         check_features("RmsNorm", x, &self.weight);
-        let wide = widened(x);
+        let wide = x.widened();
         let scale = (wide.square().mean(keep(-1)) + self.eps).rsqrt();
-        (wide * scale).cast(x.dtype()) * &self.weight
+        (wide * scale * self.weight.widened()).cast(x.dtype())
     }
 }
 
@@ -91,12 +91,13 @@ impl GroupNorm {
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
         let axis = channel_axis("GroupNorm", x, &self.weight, self.channels_last);
-        let channels_first = x.swapaxes(1, axis);
+        let channels_first = x.widened().swapaxes(1, axis);
         let group_size = x.shape()[1..].iter().product::<usize>() / self.groups;
         let grouped = channels_first.reshape([x.dim(0), self.groups, group_size]);
         let normal = grouped.standardize(-1, self.eps).reshape(channels_first.shape()).swapaxes(1, axis);
         let rank = x.rank();
-        normal * per_channel(&self.weight, axis, rank) + per_channel(&self.bias, axis, rank)
+        let scaled = normal * per_channel(&self.weight.widened(), axis, rank);
+        (scaled + per_channel(&self.bias.widened(), axis, rank)).cast(x.dtype())
     }
 }
 
@@ -163,29 +164,31 @@ impl BatchNorm {
             "BatchNorm: training takes more than one value for each channel, but the input is {}",
             x.ty()
         );
-        let wide = widened(x);
+        let wide = x.widened();
         let (mean, variance) = (wide.mean(&pooled[..]), wide.var(&pooled[..]));
         let unbiased = &variance * (count / (count - 1.0));
         for (running, batch) in [(&mut self.running_mean, &mean), (&mut self.running_var, &unbiased)] {
             let moved = running.cast(batch.dtype()) * (1.0 - self.momentum) + batch.stop_gradient() * self.momentum;
             *running = moved.cast(running.dtype());
         }
-        self.normalise(x, axis, &mean, &variance)
+        self.normalise(&wide, axis, &mean, &variance).cast(x.dtype())
     }
 
     /// Normalises by the running statistics, for evaluation.
     #[track_caller]
     pub fn eval(&self, x: &Tensor) -> Tensor {
         let axis = channel_axis("BatchNorm", x, &self.weight, self.channels_last);
-        self.normalise(x, axis, &widened(&self.running_mean), &widened(&self.running_var))
+        let wide = x.widened();
+        let (mean, variance) = (self.running_mean.cast(wide.dtype()), self.running_var.cast(wide.dtype()));
+        self.normalise(&wide, axis, &mean, &variance).cast(x.dtype())
     }
 
     #[track_caller]
     fn normalise(&self, x: &Tensor, axis: usize, mean: &Tensor, variance: &Tensor) -> Tensor {
         let rank = x.rank();
-        let scale = (variance + self.eps).rsqrt() * widened(&self.weight);
-        let scaled = (widened(x) - per_channel(mean, axis, rank)) * per_channel(&scale, axis, rank);
-        scaled.cast(x.dtype()) + per_channel(&self.bias, axis, rank)
+        let scale = (variance + self.eps).rsqrt() * self.weight.widened();
+        let scaled = (x - per_channel(mean, axis, rank)) * per_channel(&scale, axis, rank);
+        scaled + per_channel(&self.bias.widened(), axis, rank)
     }
 }
 

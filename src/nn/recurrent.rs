@@ -1,4 +1,6 @@
 //! Recurrent cells, with PyTorch's equations and order of gates. `scan` runs one over a sequence.
+//!
+//! A step on 16-bit floats is computed in `F32`, and only the new state is rounded.
 
 use super::{Linear, init, require};
 use crate::{Ellipsis, Key, Tensor, TensorGroup};
@@ -36,10 +38,10 @@ impl GruCell {
     /// The state after `h: [.., width]`, given `x: [.., inputs]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, h: &Tensor) -> Tensor {
-        let (from_x, from_h) = (self.input.apply("GruCell", x), self.hidden.apply("GruCell", h));
+        let (from_x, from_h) = (self.input.apply_widened("GruCell", x), self.hidden.apply_widened("GruCell", h));
         let ([x_reset, x_update, x_new], [h_reset, h_update, h_new]) = (gates(&from_x), gates(&from_h));
         let candidate = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh();
-        (x_update + h_update).sigmoid() * (h - &candidate) + candidate
+        ((x_update + h_update).sigmoid() * (h.widened() - &candidate) + candidate).cast(h.dtype())
     }
 }
 
@@ -70,9 +72,9 @@ impl LstmCell {
             c.ty()
         );
         let [input, forget, candidate, output] =
-            gates(&(self.input.apply("LstmCell", x) + self.hidden.apply("LstmCell", h)));
-        let c = forget.sigmoid() * c + input.sigmoid() * candidate.tanh();
-        (output.sigmoid() * c.tanh(), c)
+            gates(&(self.input.apply_widened("LstmCell", x) + self.hidden.apply_widened("LstmCell", h)));
+        let c = forget.sigmoid() * c.widened() + input.sigmoid() * candidate.tanh();
+        ((output.sigmoid() * c.tanh()).cast(h.dtype()), c.cast(h.dtype()))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use smallvec::smallvec;
 
-use super::unary::eval_elementwise;
+use super::unary::{eval_elementwise, jvp_in_f32};
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
 use crate::kernels::{self, Kernel, kernel, math, retried};
@@ -78,12 +78,12 @@ table! {
     /// With the sign of the first operand:
     Rem "fmod", kernel!(|a, b| float: a % b, int: math::int_rem(a, b)), Dividing("stablehlo.remainder", |a| a),
         |a, b, y, t| [t, t * ((y - a) / b).unary(Unary::Round)];
-    // The selects keep `0 * inf` out of the derivatives of `x^0` and `0^x`.
+    // The selects keep `0 * inf` out of the derivatives of `x^0`, `0^x` and `inf^-x`.
     Pow "pow", |dtype| retried!(pow(a, b))(dtype).or(kernel!(|a, b| int: math::int_pow(a, b))(dtype)),
         Op("stablehlo.power"),
-        |a, b, y, t| [t * (b * a.binary(Binary::Pow, b.ne(0.0).select(b - 1.0, 0.0))), t * (y * a.ne(0.0).select(a, 1.0).log())];
+        |a, b, y, t| [t * (b * a.binary(Binary::Pow, b.ne(0.0).select(b - 1.0, 0.0))), t * (y * (a.ne(0.0) & y.ne(0.0)).select(a, 1.0).log())];
     Atan2 "atan2", kernel!(|a, b| float: math::atan2(a, b)), Op("stablehlo.atan2"),
-        |a, b, _, t| [t * (b / (a.square() + b.square())), t * (-a / (a.square() + b.square()))];
+        |a, b, _, t| [t * over_squares(b, a), t * -over_squares(a, b)];
     NextAfter "nextafter", kernels::next_after_kernel, Op("chlo.next_after"), |_, _, _, t| [t, None];
     Max "maximum", kernel!(|a, b| float: math::maximum(a, b), int: a.max(b), bool: a | b), Op("stablehlo.maximum"),
         |a, b, y, t| [t * share(a, b, y), t * share(b, a, y)];
@@ -162,6 +162,9 @@ impl Primitive for Binary {
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        if args[0].dtype().is_half() && matches!(self, Self::Div | Self::Rem | Self::Pow | Self::Atan2) {
+            return jvp_in_f32(self, args, tangents);
+        }
         let shares = self.row().partials.iter().zip(tangents);
         one(Val::total(shares.map(|(partial, t)| t.and_then(|t| partial(args[0], args[1], results[0], t)))))
     }
@@ -189,6 +192,16 @@ impl Primitive for Binary {
 /// How much of the gradient of `result`, the greater or lesser of two, goes to `own`: ties share it.
 fn share<'e>(own: Val<'e>, other: Val<'e>, result: Val<'e>) -> Val<'e> {
     own.eq(result).select(other.eq(result).select(own.full(0.5), 1.0), 0.0)
+}
+
+/// `own / (own² + other²)`, whose squares stay in range. It is 0 at the origin, and its limit of 0 at infinity.
+fn over_squares<'e>(own: Val<'e>, other: Val<'e>) -> Val<'e> {
+    // The result is the same in any unit, so the unit needs no derivative.
+    let largest = own.apply(&StopGradient, &[]).abs().max(other.apply(&StopGradient, &[]).abs());
+    let ordinary = largest.ne(0.0) & largest.ne(f64::INFINITY);
+    let unit = ordinary.select(largest, 1.0);
+    let (own, other) = (ordinary.select(own, 0.0) / unit, ordinary.select(other, 1.0) / unit);
+    own / (own.square() + other.square()) / unit
 }
 
 /// By repeated squaring, since XLA's own integer power reads only the low six bits of the exponent.

@@ -1,5 +1,6 @@
 //! Sums, products and extremes over axes.
 
+use super::unary::jvp_in_f32;
 use super::view::{after_batch, linear_jvp};
 use super::*;
 use crate::base::{Array, DType, Dims, Result, TensorType, ensure, misuse, shape};
@@ -93,6 +94,7 @@ impl Primitive for Reduce {
         let weights = match self.kind {
             _ if x.ty().len() == 0 => return Tangents::new(),
             Reduction::Sum => return linear_jvp(self, args, tangents),
+            _ if x.dtype().is_half() => return jvp_in_f32(self, args, tangents),
             Reduction::Prod => self.product_of_others(x),
             Reduction::Max | Reduction::Min => {
                 let chosen = x.eq(results[0].unreduce(&x.shape(), axes)).convert(x.dtype());

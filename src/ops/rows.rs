@@ -60,6 +60,8 @@ impl Primitive for Softmax {
 
     fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
         let shifted = args[0] - spread(per_row(Reduction::Max, args[0]), args[0]);
+        // Elements of positive infinity are the greatest, and share all the weight.
+        let shifted = args[0].ne(f64::INFINITY).select(shifted, 0.0);
         let weights = shifted.exp();
         if !self.log {
             return one(weights / row_sum(weights));

@@ -93,6 +93,9 @@ table! {
     Gelu "gelu", float!(gelu), Composed(gelu), |x, _, t| t * x.unary(Unary::GeluSlope);
     /// The derivative of `Gelu`:
     GeluSlope "gelu_slope", float!(gelu_slope), Composed(gelu_slope), |x, _, t| t * gelu_curvature(x);
+    Silu "silu", float!(silu), Composed(silu), |x, _, t| t * x.unary(Unary::SiluSlope);
+    /// The derivative of `Silu`:
+    SiluSlope "silu_slope", float!(silu_slope), Composed(silu_slope), |x, _, t| t * silu_curvature(x);
 }
 
 impl Primitive for Unary {
@@ -130,6 +133,11 @@ impl Primitive for Unary {
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+        let is_exact =
+            matches!(self, Self::Neg | Self::Abs | Self::Sign | Self::Relu | Self::Floor | Self::Ceil | Self::Round);
+        if args[0].dtype().is_half() && !is_exact {
+            return jvp_in_f32(self, args, tangents);
+        }
         one(tangents[0].and_then(|t| (self.row().tangent)(args[0], results[0], t)))
     }
 
@@ -152,6 +160,14 @@ pub(super) fn eval_elementwise(op: &impl Primitive, args: &[&Array], out: &mut R
     let dtypes = [args[0].dtype(), args[args.len() - 1].dtype()];
     let kernel = op.kernel(&dtypes).expect("the shape rule checked the dtypes");
     out.write(|out| kernels::map(kernel, args, out))
+}
+
+/// The `jvp` of an op on 16-bit floats whose derivative takes several steps, any of which could overflow or cancel.
+pub(super) fn jvp_in_f32<'e>(op: &dyn Primitive, args: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
+    let wide: Vals = args.iter().map(|arg| arg.convert(DType::F32)).collect();
+    let tangents: Tangents = tangents.iter().map(|t| t.map(|t| t.convert(DType::F32))).collect();
+    let results = wide[0].emit(op, &wide);
+    op.jvp(&wide, &results, &tangents).into_iter().map(|t| t.map(|t| t.convert(args[0].dtype()))).collect()
 }
 
 /// GELU is `x * logistic(x * (LINEAR + CUBIC * x²))`.
@@ -179,6 +195,23 @@ fn gelu_curvature(x: Val) -> Val {
     let x = x.max(-SATURATED).min(SATURATED);
     let (gate, inner) = (gelu_gate(x), x.square() * (3.0 * CUBIC) + LINEAR);
     gate * (1.0 - gate) * (inner * 2.0 + x.square() * (6.0 * CUBIC) + x * inner.square() * (1.0 - gate * 2.0))
+}
+
+fn silu(x: Val) -> Val {
+    let x = x.max(-math::LOGISTIC_SATURATED);
+    x * x.unary(Unary::Logistic)
+}
+
+fn silu_slope(x: Val) -> Val {
+    let x = x.max(-math::LOGISTIC_SATURATED).min(math::LOGISTIC_SATURATED);
+    let gate = x.unary(Unary::Logistic);
+    gate + gate * (1.0 - gate) * x
+}
+
+fn silu_curvature(x: Val) -> Val {
+    let x = x.max(-math::LOGISTIC_SATURATED).min(math::LOGISTIC_SATURATED);
+    let gate = x.unary(Unary::Logistic);
+    gate * (1.0 - gate) * (x * (1.0 - gate * 2.0) + 2.0)
 }
 
 /// Composed, so that it has derivatives of every order: reflection, ten steps of the recurrence, then the asymptotic series.

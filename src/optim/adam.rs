@@ -1,5 +1,6 @@
 //! Adam and AdamW.
 
+use super::residuals::Residuals;
 use super::update::{check_amount, check_fraction, learning_rate, update, zero_state};
 use crate::{DType, Operand, Tensor, TensorGroup};
 
@@ -8,8 +9,12 @@ use crate::{DType, Operand, Tensor, TensorGroup};
 #[derive(Clone, Debug, TensorGroup)]
 pub struct Adam<M> {
     steps: Tensor,
+    #[group(buffer)]
     mean: M,
+    #[group(buffer)]
     mean_square: M,
+    #[group(buffer)]
+    residuals: Residuals<M>,
     betas: (f64, f64),
     eps: f64,
     weight_decay: f64,
@@ -25,6 +30,7 @@ impl<M: TensorGroup> Adam<M> {
             steps: Tensor::zeros([], DType::I64),
             mean: zero_state(params),
             mean_square: zero_state(params),
+            residuals: Residuals::zeros(params),
             betas: (0.9, 0.999),
             eps: 1e-8,
             weight_decay: 0.0,
@@ -81,7 +87,7 @@ impl<M: TensorGroup> Adam<M> {
         let correction = |beta: f64| -(steps.cast(rate.dtype()) * beta.ln()).expm1();
         let (step_size, square_scale) = (&rate / correction(beta1), correction(beta2).rsqrt());
         let states = [&mut self.mean, &mut self.mean_square];
-        update("Adam", params, grads, states, |mut param, mut grad, [mean, mean_square]| {
+        update("Adam", params, grads, &mut self.residuals, states, |mut param, mut grad, [mean, mean_square]| {
             let dtype = param.dtype();
             if weight_decay > 0.0 && !(decay_matrices_only && param.rank() < 2) {
                 if decoupled {

@@ -2,7 +2,8 @@
 //!
 //! An optimizer is a [`TensorGroup`](crate::TensorGroup): it passes through traced functions and into checkpoints as a
 //! model does. Its step count is a tensor and schedules are functions of that count, so a training loop traces once.
-//! Optimizers leave `#[group(buffer)]` fields and non-float tensors alone, and keep the state of 16-bit floats in `F32`.
+//! Optimizers leave `#[group(buffer)]` fields and non-float tensors alone. For 16-bit weights they keep their state in
+//! `F32`, along with what rounding took off each weight, so that small steps add up.
 //!
 //! ```
 //! use tracewright::optim::{self, Adam};
@@ -24,6 +25,7 @@
 
 mod adam;
 mod clip;
+mod residuals;
 mod schedule;
 mod sgd;
 mod update;

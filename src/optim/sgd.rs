@@ -1,5 +1,6 @@
 //! Stochastic gradient descent.
 
+use super::residuals::Residuals;
 use super::update::{check_amount, check_fraction, learning_rate, update, zero_state};
 use crate::{DType, Operand, Tensor, TensorGroup};
 
@@ -7,7 +8,10 @@ use crate::{DType, Operand, Tensor, TensorGroup};
 #[derive(Clone, Debug, TensorGroup)]
 pub struct Sgd<M> {
     steps: Tensor,
+    #[group(buffer)]
     velocity: Option<M>,
+    #[group(buffer)]
+    residuals: Residuals<M>,
     momentum: f64,
     nesterov: bool,
     weight_decay: f64,
@@ -19,7 +23,14 @@ impl<M: TensorGroup> Sgd<M> {
     pub fn new(params: &M, momentum: f64) -> Self {
         check_fraction("Sgd", "the momentum", momentum);
         let velocity = if momentum > 0.0 { Some(zero_state(params)) } else { None };
-        Self { steps: Tensor::zeros([], DType::I64), velocity, momentum, nesterov: false, weight_decay: 0.0 }
+        Self {
+            steps: Tensor::zeros([], DType::I64),
+            velocity,
+            residuals: Residuals::zeros(params),
+            momentum,
+            nesterov: false,
+            weight_decay: 0.0,
+        }
     }
 
     /// Whether to use Nesterov's momentum, which looks one step ahead.
@@ -47,9 +58,12 @@ impl<M: TensorGroup> Sgd<M> {
         let decayed =
             |param: &Tensor, grad: Tensor| if weight_decay > 0.0 { grad + param * weight_decay } else { grad };
         let descend = |param: Tensor, direction: Tensor| &param - direction * rate.cast(param.dtype());
+        let residuals = &mut self.residuals;
         match &mut self.velocity {
-            None => update("Sgd", params, grads, [], |param, grad, []| descend(param.clone(), decayed(&param, grad))),
-            Some(velocity) => update("Sgd", params, grads, [velocity], |param, grad, [velocity]| {
+            None => update("Sgd", params, grads, residuals, [], |param, grad, []| {
+                descend(param.clone(), decayed(&param, grad))
+            }),
+            Some(velocity) => update("Sgd", params, grads, residuals, [velocity], |param, grad, [velocity]| {
                 let grad = decayed(&param, grad);
                 *velocity = &*velocity * momentum + &grad;
                 descend(param, if nesterov { grad + &*velocity * momentum } else { velocity.clone() })

@@ -1,27 +1,17 @@
-//! What all optimizers share: which tensors they train, and the walk over parameters, gradients and state.
+//! What all optimizers share: the walk over parameters, gradients and state.
 
-use crate::nn::widened;
-use crate::tensor::group::buffer_mask;
+use super::residuals::{self, Residuals};
+use crate::tensor::group::weight_mask;
 use crate::tensor::methods::check::require;
 use crate::tensor::methods::operand::Value;
 use crate::{DType, Operand, Tensor, TensorGroup};
-
-/// For each tensor of `group`, whether optimizers change it.
-pub(super) fn trainable(group: &impl TensorGroup) -> Vec<bool> {
-    group
-        .tensors()
-        .iter()
-        .zip(buffer_mask(group))
-        .map(|(tensor, buffer)| !buffer && tensor.dtype().is_float())
-        .collect()
-}
 
 /// A zero for each trainable value. Other tensors get an empty one, which keeps their place and takes no memory.
 #[track_caller]
 pub(super) fn zero_state<M: TensorGroup>(params: &M) -> M {
     let mut zeros = Vec::new();
-    for (param, trained) in params.tensors().iter().zip(trainable(params)) {
-        zeros.push(if trained { widened(&param.zeros_like()) } else { Tensor::zeros([0], param.dtype()) });
+    for (param, trained) in params.tensors().iter().zip(weight_mask(params)) {
+        zeros.push(if trained { param.zeros_like().widened() } else { Tensor::zeros([0], param.dtype()) });
     }
     params.with_tensors(zeros)
 }
@@ -43,6 +33,7 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
     optimizer: &str,
     params: &mut M,
     grads: &M,
+    residuals: &mut Residuals<M>,
     states: [&mut M; N],
     rule: impl Fn(Tensor, Tensor, &mut [Tensor; N]) -> Tensor,
 ) {
@@ -52,8 +43,9 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
     require!(slopes.len() == count, "{optimizer}: there are {count} parameters but {} gradients", slopes.len());
     require!(slots.iter().all(|slot| slot.len() == count), "{optimizer}: it was made for a model with other tensors");
 
-    for (index, _) in trainable(params).into_iter().enumerate().filter(|&(_, trained)| trained) {
-        let (param, grad) = (widened(&values[index]), widened(&slopes[index]));
+    let (old_residuals, mut new_residuals) = (residuals.tensors(), vec![None; count]);
+    for (index, _) in weight_mask(params).into_iter().enumerate().filter(|&(_, trained)| trained) {
+        let (param, grad) = (residuals::restore(&values[index], old_residuals.get(index)), slopes[index].widened());
         let mut state = slots.each_ref().map(|slot| slot[index].clone());
         let named = || format!("`{}` is {}", params.named_tensors()[index].0, values[index].ty());
         require!(grad.ty().matches(param.ty()), "{optimizer}: {}, but its gradient is {}", named(), slopes[index].ty());
@@ -65,12 +57,13 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
                 kept.ty()
             );
         }
-        values[index] = rule(param, grad, &mut state).cast(values[index].dtype());
+        (values[index], new_residuals[index]) = residuals::round(rule(param, grad, &mut state), values[index].dtype());
         for (slot, kept) in slots.iter_mut().zip(state) {
             slot[index] = kept;
         }
     }
 
+    *residuals = Residuals::new(params, new_residuals);
     *params = params.with_tensors(values);
     for (state, slot) in states.into_iter().zip(slots) {
         *state = state.with_tensors(slot);

@@ -16,7 +16,9 @@ impl Key {
     /// Uniform floats from 0 up to but not including 1.
     #[track_caller]
     pub fn uniform(&self, shape: impl Shape, dtype: DType) -> Tensor {
-        self.unit("uniform", shape.sizes(), dtype)
+        let unit = self.unit("uniform", shape.sizes(), dtype);
+        // Rounding to the nearest keeps the mean of a 16-bit float at a half, but may reach 1.
+        if dtype.is_half() { unit.minimum(1.0 - 0.5 / (1 << fraction_bits(dtype)) as f64).cast(dtype) } else { unit }
     }
 
     /// Uniform floats from `low` up to but not including `high`. Bounds that are tensors broadcast to `shape`.
@@ -31,9 +33,9 @@ impl Key {
         }
         let (low, high) = bounds(op, low.value(), high.value(), shape, dtype);
         // Each product of two narrower floats is exact, so fusing it into the sum changes nothing.
-        let drawn = ((1.0 - &unit) * low.cast(DType::F64) + unit * high.cast(DType::F64)).cast(dtype);
+        let drawn = (1.0 - &unit) * low.cast(DType::F64) + unit * high.cast(DType::F64);
         let (low, high) = (low.stop_gradient(), high.stop_gradient());
-        within(&drawn, &low, &high.nextafter(&low))
+        within(&drawn, &low, &below(&high, &low, dtype), dtype)
     }
 
     /// Normal floats with mean 0 and standard deviation 1.
@@ -54,7 +56,7 @@ impl Key {
         let to = (high.cast(DType::F64) * FRAC_1_SQRT_2).erf();
         let inside = 1.0 - f64::EPSILON / 2.0;
         let drawn = (unit * (to - &from) + from).clip(-inside, inside).erfinv() * SQRT_2;
-        within(&drawn.cast(dtype), &low, &high)
+        within(&drawn, &low, &high, dtype)
     }
 
     /// Exponential floats with mean 1.
@@ -74,10 +76,12 @@ impl Key {
         (-(-self.open_unit(op, shape, dtype).log()).log()).cast(dtype)
     }
 
-    /// A random fraction under the exponent of 1, less 1.
+    /// A random fraction under the exponent of 1, less 1. For a 16-bit `dtype` it is an `F32`: the few fractions that
+    /// those have would bias every draw.
     #[track_caller]
-    pub(super) fn unit(&self, op: &str, shape: &[usize], dtype: DType) -> Tensor {
+    fn unit(&self, op: &str, shape: &[usize], dtype: DType) -> Tensor {
         Kind::Float.expect_dtype(op, dtype);
+        let dtype = dtype.widened();
         let (width, fraction) = (8 * dtype.size(), fraction_bits(dtype));
         let one = ((1u64 << (width - fraction - 2)) - 1) << fraction;
         ((self.random_bits(op, shape, dtype.unsigned()) >> (width - fraction)) | one).bitcast(dtype) - 1
@@ -86,8 +90,7 @@ impl Key {
     /// `F64`s strictly between 0 and 1, symmetric about a half, as fine as `dtype` and at least as fine as `F32`.
     #[track_caller]
     fn open_unit(&self, op: &str, shape: &[usize], dtype: DType) -> Tensor {
-        let source = if dtype.is_half() { DType::F32 } else { dtype };
-        self.unit(op, shape, source).cast(DType::F64) + 0.5 / (1u64 << fraction_bits(source)) as f64
+        self.unit(op, shape, dtype).cast(DType::F64) + 0.5 / (1u64 << fraction_bits(dtype.widened())) as f64
     }
 }
 
@@ -100,18 +103,34 @@ fn fraction_bits(dtype: DType) -> usize {
     }
 }
 
-/// The bounds as tensors of `dtype` that broadcast to `shape`, left at their own shapes.
+/// The bounds as tensors of `dtype`, widened, that broadcast to `shape`, left at their own shapes.
 #[track_caller]
 fn bounds(op: &str, low: Value, high: Value, shape: &[usize], dtype: DType) -> (Tensor, Tensor) {
     expect_ordered(op, low, high);
     for bound in [low, high] {
         bound.conform(op, dtype, shape);
     }
-    (low.conform(op, dtype, low.shape()).into_owned(), high.conform(op, dtype, high.shape()).into_owned())
+    (low.conform_widened(op, dtype, low.shape()), high.conform_widened(op, dtype, high.shape()))
 }
 
-/// Undoes rounding past the bounds. Unlike `clip`, it leaves the whole gradient with a draw that equals one.
+/// An inclusive bound for the values of `dtype` that are short of `high`, coming from `low`. Both are widened.
 #[track_caller]
-fn within(drawn: &Tensor, low: &Tensor, high: &Tensor) -> Tensor {
-    drawn.lt(low).select(low, drawn.gt(high).select(high, drawn))
+fn below(high: &Tensor, low: &Tensor, dtype: DType) -> Tensor {
+    // The step is taken in `dtype`: the `F32` next to 0 is subnormal, and a compiled program takes it for 0.
+    let rounded = high.cast(dtype);
+    rounded.widened().lt(high).select(&rounded, rounded.nextafter(low.cast(dtype))).widened()
+}
+
+/// `drawn` rounded to the nearest `dtype` from `low` to `high`, both included. Unlike `clip`, it leaves the whole
+/// gradient with a draw that equals a bound.
+#[track_caller]
+fn within(drawn: &Tensor, low: &Tensor, high: &Tensor, dtype: DType) -> Tensor {
+    let drawn = drawn.cast(dtype.widened()).cast(dtype);
+    let (mut least, mut most) = (low.cast(dtype), high.cast(dtype));
+    if dtype.is_half() {
+        // Where rounding took a bound outwards, its neighbour is inside.
+        least = least.widened().lt(low).select(least.nextafter(f64::INFINITY), &least);
+        most = most.widened().gt(high).select(most.nextafter(f64::NEG_INFINITY), &most);
+    }
+    drawn.lt(&least).select(&least, drawn.gt(&most).select(&most, &drawn))
 }

@@ -9,19 +9,24 @@ use crate::tensor::methods::{Axis, Operand, Shape};
 
 impl Key {
     /// Booleans that are true with probability `p`: a Rust number from 0 to 1, or a float tensor that broadcasts to
-    /// `shape`. `p` is resolved to 2^-23, unless it is an `F64` tensor.
+    /// `shape`. `p` is resolved to 2^-63.
     #[track_caller]
     pub fn bernoulli(&self, p: impl Operand, shape: impl Shape) -> Tensor {
+        // One bit is spare, so that the count of outcomes for a `p` of 1 fits.
+        const OUTCOMES: f64 = (1u64 << 63) as f64;
         let (op, shape) = ("bernoulli", shape.sizes());
+        let words = self.words(op, shape);
+        // The leading bits are those of `uniform` in `F32`, so this is `uniform < p`, continued to more places.
+        let outcome = (&words ^ (&words << 32)) >> 1;
         match p.value() {
             Value::Scalar(value, _) => {
                 require!((0.0..=1.0).contains(&value.to_f64()), "{op}: {value} is not a probability"; "give a number from 0 to 1");
-                self.unit(op, shape, DType::F32).lt(p)
+                outcome.lt((value.to_f64() * OUTCOMES) as u64)
             }
             Value::Tensor(given) => {
                 Kind::Float.expect(op, given);
-                let p = p.value().conform(op, given.dtype(), shape).widened();
-                self.unit(op, shape, p.dtype()).lt(p)
+                p.value().conform(op, given.dtype(), shape);
+                outcome.lt((given.widened() * OUTCOMES).cast(DType::U64))
             }
         }
     }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Stdio;
 
 use tracewright::nn::{BatchNorm, Linear};
-use tracewright::optim::Adam;
+use tracewright::optim::{Adam, Sgd};
 use tracewright::prelude::*;
 use tracewright::{ErrorKind, io};
 
@@ -66,6 +66,55 @@ fn the_stored_checkpoint_still_opens() {
     assert_eq!(run.model.1.running_var.to_vec::<f32>().unwrap(), [1., 1.]);
     assert_eq!(run.adam.steps().item::<i64>().unwrap(), 1);
     assert_eq!(contents(&run.key), contents(&Key::new(7)));
+}
+
+type HalfModel = (Linear, BatchNorm);
+type HalfRun = (HalfModel, Adam<HalfModel>, Sgd<HalfModel>, Sgd<HalfModel>);
+
+fn half_run() -> HalfRun {
+    let linear = Linear { weight: Tensor::ones([2, 2], DType::BF16), bias: Some(Tensor::ones([2], DType::F16)) };
+    let model = (linear, BatchNorm::new(2));
+    (model.clone(), Adam::new(&model), Sgd::new(&model, 0.5), Sgd::new(&model, 0.0))
+}
+
+/// One step of each optimizer, with gradients of 1.
+fn step_each((model, adam, sgd, plain): &mut HalfRun, rate: f64) {
+    let grads = model.map_tensors(Tensor::ones_like);
+    adam.step(model, &grads, rate);
+    sgd.step(model, &grads, rate);
+    plain.step(model, &grads, rate);
+}
+
+/// Version 0.1.0 wrote this file, without residuals, after `step_each` at a rate of 0.125. Never write it again.
+#[test]
+fn stored_optimizers_of_16_bit_weights_still_load_whole() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/suite/stored/half_optimizers.safetensors");
+    let mut like = half_run();
+    step_each(&mut like, 1e-3);
+    let mut run = io::load_like(path, &like).unwrap();
+    let (residuals, others): (BTreeMap<_, _>, _) =
+        run.named_tensors().into_iter().partition(|(name, _)| name.contains(".residuals."));
+    assert_eq!(contents(&others), contents(&io::read_safetensors(path).unwrap()));
+    assert_eq!(residuals.values().flat_map(numbers).collect::<Vec<_>>(), [0.0; 18]);
+
+    let (model, adam, ..) = &mut run;
+    let grads = model.map_tensors(Tensor::ones_like);
+    (0..125).for_each(|_| adam.step(model, &grads, 1e-3));
+    assert_eq!((numbers(&model.0.weight), adam.steps().item::<i64>().unwrap()), (vec![0.5; 4], 126));
+}
+
+#[test]
+fn residuals_are_stored_and_a_file_needs_all_or_none() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut run) = (folder.path().join("half.safetensors"), half_run());
+    step_each(&mut run, 1e-3);
+    io::save(&path, &run).unwrap();
+    assert_eq!(contents(&io::load_like(&path, &half_run()).unwrap()), contents(&run));
+
+    let mut tensors = io::read_safetensors(&path).unwrap();
+    assert!(numbers(&tensors.remove("1.residuals.0.weight").unwrap()).iter().all(|&residual| residual < 0.0));
+    io::save(&path, &tensors).unwrap();
+    assert!(io::load_like(&path, &run).unwrap_err().to_string().contains("`1.residuals.0.weight` is missing"));
 }
 
 #[test]

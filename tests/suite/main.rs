@@ -11,6 +11,7 @@ mod data;
 mod debug;
 mod devices;
 mod disk_cache;
+mod finite;
 mod groups;
 mod house;
 mod in_place;
@@ -19,6 +20,7 @@ mod jit;
 mod layers;
 mod lazy;
 mod modes;
+mod narrow_types;
 #[cfg(feature = "safetensors")]
 mod optimizers;
 mod primitives;

@@ -2,6 +2,8 @@
 
 use tracewright::prelude::*;
 
+use crate::compare::numbers;
+
 pub fn vector<const N: usize>(values: [f32; N]) -> Tensor {
     Tensor::from(values)
 }
@@ -22,6 +24,33 @@ pub fn assert_in_every_mode(f: impl Fn() -> Vec<Tensor> + Clone + Send + Sync + 
             let close = found.len() == expected.len()
                 && found.iter().zip(*expected).all(|(a, b)| (a - b).abs() <= 1e-6 * (1.0 + b.abs()));
             assert!(close, "{mode}, result {index}: {found:?} is not {expected:?}");
+        }
+    }
+}
+
+/// Checks `f` of `inputs` to a relative `tolerance`: eagerly, lazily, traced, and batched until it is large enough for
+/// the native kernels. An expectation of one number stands for every element. Zeros and infinities must be exact.
+#[track_caller]
+pub fn assert_at_every_size(inputs: &[Tensor], f: fn(&[Tensor]) -> Vec<Tensor>, expected: &[&[f64]], tolerance: f64) {
+    let (inputs, whole) = (inputs.to_vec(), move |inputs: Vec<Tensor>| f(&inputs));
+    let lanes = (4096 / inputs[0].size()).max(2);
+    let stacked = inputs.map_tensors(|x| Tensor::stack(vec![x; lanes], 0));
+    let batched = move |stacked: Vec<Tensor>| vmap(|inputs: &Vec<Tensor>| f(inputs), &stacked);
+    let pending = lazy(|| f(&inputs));
+    barrier().unwrap();
+    let modes = [
+        ("eager", f(&inputs)),
+        ("lazy", pending),
+        ("traced", jit(whole).call(inputs)),
+        ("batched", batched(stacked.clone())),
+        ("batched and traced", jit(batched).call(stacked)),
+    ];
+    let close = |(a, b): (&f64, &f64)| a == b || (a / b - 1.0).abs() <= tolerance || (a.is_nan() && b.is_nan());
+    for (mode, results) in modes {
+        assert_eq!(results.len(), expected.len());
+        for (index, (found, expected)) in results.iter().map(numbers).zip(expected).enumerate() {
+            let agree = found.len() % expected.len() == 0 && found.iter().zip(expected.iter().cycle()).all(close);
+            assert!(agree, "{mode}, result {index}: {:?} is not {expected:?}", &found[..found.len().min(12)]);
         }
     }
 }

@@ -113,9 +113,40 @@ fn floats_follow_their_distributions() {
 }
 
 #[test]
+fn draws_of_16_bits_are_unbiased() {
+    let (key, shape) = (Key::new(9), [1 << 20]);
+    for dtype in [DType::BF16, DType::F16] {
+        assert_mean(&key.uniform(shape, dtype), 0.5);
+        assert_mean(&key.uniform_in(-1, 1, shape, dtype), 0.0);
+        assert_mean(&key.uniform_in(-0.3, 0.7, shape, dtype), 0.2);
+    }
+}
+
+#[test]
+fn a_tiny_chance_is_not_rounded_up() {
+    // The first uniform float of this key is 0, as one in 2^23 is.
+    let key = Key::new(780_233);
+    assert_eq!(floats(&key.uniform([], DType::F32)), [0.0]);
+    let draw = |(key, p): (Key, Tensor)| {
+        let chances = [p.clone(), p.cast(DType::BF16), p.cast(DType::F64), &p * 1e6];
+        let mut draws = chances.map(|p| key.bernoulli(p, [])).to_vec();
+        draws.extend([key.bernoulli(1e-12, []), key.bernoulli(1e-6, [])]);
+        Tensor::stack(draws, 0)
+    };
+    let arguments = (key, Tensor::from(1e-12f32));
+    for draws in [draw(arguments.clone()), jit(draw).call(arguments)] {
+        assert_eq!(draws.to_vec::<bool>().unwrap(), [false, false, false, true, false, true]);
+    }
+}
+
+#[test]
 fn rounding_never_leaves_the_bounds() {
     let key = Key::new(6);
-    assert_eq!(range(&key.uniform([SAMPLES], DType::BF16)), (0.0, 127.0 / 128.0));
+    assert_eq!(range(&key.uniform([SAMPLES], DType::BF16)).1, 255.0 / 256.0);
+    // The neighbours of these bounds are 1, 1 + 1/128, 1 + 2/128 and 1 + 3/128.
+    let inside = (129.0 / 128.0, 130.0 / 128.0);
+    assert_eq!(range(&key.uniform_in(1.001, 1.022, [SAMPLES], DType::BF16)), inside);
+    assert_eq!(range(&key.truncated_normal(1.001, 1.022, [SAMPLES], DType::BF16)), inside);
     assert_eq!(range(&key.uniform_in(128, 132, [SAMPLES], DType::BF16)), (128.0, 131.0));
     for (low, high) in [(-0.5, 0.25), (20.0, 21.0)] {
         let (least, most) = range(&key.truncated_normal(low, high, [SAMPLES], DType::F16));

@@ -96,12 +96,33 @@ pub(crate) fn logistic<T: Float>(x: T) -> T {
     (if x < T::ZERO { small } else { T::ONE }) / (T::ONE + small)
 }
 
+/// Beyond this `logistic` is exactly 0 or 1, and clamping keeps an infinity from being multiplied by 0.
+pub(crate) const LOGISTIC_SATURATED: f64 = 1000.0;
+
+/// `x * logistic(x)`. At the infinities it has its limits.
+#[inline(always)]
+pub(crate) fn silu<T: Float>(x: T) -> T {
+    at_least(x, T::from_f64(-LOGISTIC_SATURATED)) * logistic(x)
+}
+
+/// The derivative of `silu`.
+#[inline(always)]
+pub(crate) fn silu_slope<T: Float>(x: T) -> T {
+    let x = at_most(at_least(x, T::from_f64(-LOGISTIC_SATURATED)), T::from_f64(LOGISTIC_SATURATED));
+    gated_slope(x, exp(-x.abs()), x)
+}
+
 /// The derivative of `gelu`, given the exponential of minus the magnitude of its logistic's argument.
 #[inline(always)]
 fn gelu_slope_from<T: Float>(x: T, small: T) -> T {
+    gated_slope(x, small, x * (T::from_f64(GELU_LINEAR) + T::from_f64(3.0 * GELU_CUBIC) * (x * x)))
+}
+
+/// The derivative of `x * logistic(g(x))`, for a `g` of the sign of `x`, from `exp(-|g(x)|)` and `x * g'(x)`.
+#[inline(always)]
+fn gated_slope<T: Float>(x: T, small: T, growth: T) -> T {
     let upper = T::ONE / (T::ONE + small);
     let lower = small * upper;
-    let growth = x * (T::from_f64(GELU_LINEAR) + T::from_f64(3.0 * GELU_CUBIC) * (x * x));
     (if x < T::ZERO { lower } else { upper }) + upper * (lower * growth)
 }
 

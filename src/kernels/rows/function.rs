@@ -128,6 +128,10 @@ unsafe fn exponentiate<V: Vector<Element = T>, T: Float>(x: &[T], len: usize, lo
             *slot = peak::<V>(x);
         }
         for (((out, x), &peak), total) in rows_mut(out, len).zip(rows(x, len)).zip(&peaks).zip(&mut *totals) {
+            if peak == T::HIGHEST {
+                *total = weigh_infinities(x, out);
+                continue;
+            }
             *total = map_and_sum::<V, T>(
                 x,
                 out,
@@ -151,9 +155,26 @@ unsafe fn exponentiate<V: Vector<Element = T>, T: Float>(x: &[T], len: usize, lo
             *total = math::log1p(*total);
         }
         for (((out, x), &peak), &total) in rows_mut(out, len).zip(rows(x, len)).zip(&peaks).zip(&*totals) {
-            map::<V, T>(x, x, out, |x, _| x - peak - total);
+            if peak == T::HIGHEST {
+                map::<V, T>(x, x, out, |x, _| below_infinity(x) - total);
+            } else {
+                map::<V, T>(x, x, out, |x, _| x - peak - total);
+            }
         }
     }
+}
+
+/// `x` less a peak of positive infinity, which counts as equal to itself.
+#[inline(always)]
+fn below_infinity<T: Float>(x: T) -> T {
+    if x == T::HIGHEST { T::ZERO } else { x - T::HIGHEST }
+}
+
+/// Fills `out` with the weights of a row whose peak is positive infinity, and returns their sum.
+#[cold]
+fn weigh_infinities<T: Float>(x: &[T], out: &mut [T]) -> T {
+    out.iter_mut().zip(x).for_each(|(weight, &x)| *weight = math::weight(below_infinity(x)));
+    T::from_f64(out.iter().map(|weight| weight.to_f64()).sum())
 }
 
 #[inline(always)]

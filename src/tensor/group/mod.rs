@@ -14,7 +14,8 @@ pub use part::{Part, Visit, VisitMut};
 pub use path::{Path, Step};
 
 use super::Tensor;
-use crate::base::{OrRaise, Result, misuse, raise};
+use super::methods::check::Kind;
+use crate::base::{DType, OrRaise, Result, misuse, raise};
 
 /// A value made of tensors and static parts: what traced functions, transforms and datasets take and return.
 ///
@@ -25,7 +26,7 @@ use crate::base::{OrRaise, Result, misuse, raise};
 /// | On a field | Meaning |
 /// |---|---|
 /// | `#[group(static)]` | A static part of any `Clone + PartialEq` type |
-/// | `#[group(buffer)]` | Tensors that optimizers leave alone, such as running statistics |
+/// | `#[group(buffer)]` | Tensors that optimizers and `cast_weights` leave alone, such as running statistics |
 /// | `#[group(transparent)]` | The field's name is left out of paths |
 ///
 /// ```
@@ -101,6 +102,26 @@ pub trait TensorGroup: Clone + Send + Sync + 'static {
         group
     }
 
+    /// This group with its weights, the tensors that optimizers train, converted to the float type `dtype`. Integers,
+    /// booleans and `#[group(buffer)]` fields, such as running statistics, stay as they are.
+    ///
+    /// ```
+    /// use tracewright::{nn::BatchNorm, prelude::*};
+    ///
+    /// let norm = BatchNorm::new(3).cast_weights(DType::BF16);
+    /// assert_eq!((norm.weight.dtype(), norm.running_var.dtype()), (DType::BF16, DType::F32));
+    /// ```
+    #[must_use]
+    #[track_caller]
+    fn cast_weights(&self, dtype: DType) -> Self {
+        Kind::Float.expect_dtype("cast_weights", dtype);
+        let mut tensors = self.tensors();
+        for (tensor, _) in tensors.iter_mut().zip(weight_mask(self)).filter(|&(_, is_weight)| is_weight) {
+            *tensor = tensor.cast(dtype);
+        }
+        self.with_tensors(tensors)
+    }
+
     /// This group with `f` applied to each tensor and its counterpart in `other`. Static values come from `self`.
     /// Panics if the two differ in a length, a variant or a map key.
     #[must_use]
@@ -125,7 +146,8 @@ pub(crate) fn for_each_tensor<'a>(group: &'a impl TensorGroup, mut f: impl FnMut
     for_each_located(group, |_, tensor| f(tensor));
 }
 
-fn for_each_located<'a>(group: &'a impl TensorGroup, mut f: impl FnMut(&Path<'_>, &'a Tensor)) {
+/// Calls `f` on each tensor and its path in turn.
+pub(crate) fn for_each_located<'a>(group: &'a impl TensorGroup, mut f: impl FnMut(&Path<'_>, &'a Tensor)) {
     group.__visit(&Path::ROOT, &mut |path, part| {
         if let Part::Tensor(tensor) = part {
             f(path, tensor);
@@ -138,16 +160,16 @@ pub(crate) fn template<G: TensorGroup>(group: &G) -> G {
     group.map_tensors(|_| Tensor::placeholder())
 }
 
-/// For each tensor, whether it is in a `#[group(buffer)]` field.
-pub(crate) fn buffer_mask(group: &impl TensorGroup) -> Vec<bool> {
+/// For each tensor, whether it is a weight: a float that is in no `#[group(buffer)]` field.
+pub(crate) fn weight_mask(group: &impl TensorGroup) -> Vec<bool> {
     let mut mask = Vec::new();
-    for_each_located(group, |path, _| mask.push(path.is_buffer()));
+    for_each_located(group, |path, tensor| mask.push(tensor.dtype().is_float() && !path.is_buffer()));
     mask
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{buffer_mask, same_structure};
+    use super::{same_structure, weight_mask};
     use crate::prelude::*;
 
     #[derive(Clone, TensorGroup)]
@@ -159,12 +181,12 @@ mod tests {
     }
 
     fn norm(eps: f32) -> Norm {
-        Norm { scale: Tensor::placeholder(), running: vec![Tensor::placeholder(); 2], eps }
+        Norm { scale: Tensor::from(1f32), running: vec![Tensor::from(0f32); 2], eps }
     }
 
     #[test]
-    fn every_tensor_under_a_buffer_field_is_a_buffer() {
-        assert_eq!(buffer_mask(&(norm(0.), Tensor::placeholder())), [false, true, true, false]);
+    fn weights_are_the_floats_outside_buffer_fields() {
+        assert_eq!(weight_mask(&(norm(0.), Tensor::from(1f64), Tensor::from(1))), [true, false, false, true, false]);
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub enum Step<'p> {
     Key(Opaque<'p>),
     /// Into a `#[group(buffer)]` field. It is not printed.
     Buffer,
+    /// Into tensors that a checkpoint may lack, and that are then zeros. It is not printed.
+    Optional,
 }
 
 impl<'p> Path<'p> {
@@ -34,6 +36,11 @@ impl<'p> Path<'p> {
         self.steps_backwards().any(|step| matches!(step, Step::Buffer))
     }
 
+    #[cfg(feature = "safetensors")]
+    pub(crate) fn is_optional(&self) -> bool {
+        self.steps_backwards().any(|step| matches!(step, Step::Optional))
+    }
+
     fn steps_backwards(&self) -> impl Iterator<Item = Step<'p>> {
         std::iter::successors(self.0, |(parent, _)| parent.0).map(|(_, step)| step)
     }
@@ -45,7 +52,7 @@ impl fmt::Display for Path<'_> {
             Step::Field(name) => Some(name.to_owned()),
             Step::Index(index) => Some(index.to_string()),
             Step::Key(key) => Some(key.as_str().map_or_else(|| key.to_string(), str::to_owned)),
-            Step::Buffer => None,
+            Step::Buffer | Step::Optional => None,
         };
         let mut names: Vec<String> = self.steps_backwards().filter_map(name).collect();
         names.reverse();

@@ -25,11 +25,10 @@ macro_rules! formulas {
 
 formulas! {
     /// GELU by the error function, as `jax.nn.gelu(approximate=False)` and PyTorch's default.
-    gelu_exact(x) { x * 0.5 * (x * -FRAC_1_SQRT_2).erfc() }
-
-    /// `x * sigmoid(x)`.
-    #[doc(alias = "swish")]
-    silu(x) { x * x.sigmoid() }
+    gelu_exact(x) {
+        let (infinite, finite) = without_infinities(x);
+        infinite.select(x.relu(), &finite * 0.5 * (finite * -FRAC_1_SQRT_2).erfc())
+    }
 
     /// `log(1 + exp(x))`, without overflow.
     softplus(x) {
@@ -42,10 +41,16 @@ formulas! {
     log_sigmoid(x) { -(-x).softplus() }
 
     /// `x * tanh(softplus(x))`.
-    mish(x) { x * x.softplus().tanh() }
+    mish(x) {
+        let (infinite, finite) = without_infinities(x);
+        infinite.select(x.relu(), &finite * finite.softplus().tanh())
+    }
 
     /// `x / (1 + |x|)`.
-    soft_sign(x) { x / (x.abs() + 1) }
+    soft_sign(x) {
+        let (infinite, finite) = without_infinities(x);
+        infinite.select(x.sign(), &finite / (finite.abs() + 1))
+    }
 
     /// `x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
     elu(x, alpha) {
@@ -68,7 +73,18 @@ formulas! {
 
     /// `x * hard_sigmoid(x)`.
     #[doc(alias = "hard_swish")]
-    hard_silu(x) { x * x.hard_sigmoid() }
+    hard_silu(x) {
+        let (infinite, finite) = without_infinities(x);
+        infinite.select(x.relu(), &finite * finite.hard_sigmoid())
+    }
+}
+
+/// Where `x` is infinite, and `x` with 0 there: for a formula whose value or gradient would be NaN, but has a limit.
+#[track_caller]
+fn without_infinities(x: &Tensor) -> (Tensor, Tensor) {
+    let infinite = x.isinf();
+    let finite = infinite.select(0, x);
+    (infinite, finite)
 }
 
 impl Tensor {
@@ -79,7 +95,7 @@ impl Tensor {
         if self.dtype().is_float() { raw::unary(Unary::Relu, self) } else { self.maximum(0) }
     }
 
-    /// `exp(x)` scaled to sum to 1 along `axis`.
+    /// `exp(x)` scaled to sum to 1 along `axis`. Elements of positive infinity share all of it.
     #[track_caller]
     pub fn softmax(&self, axis: impl Axis) -> Tensor {
         let (rows, axis) = self.float_rows("softmax", axis);

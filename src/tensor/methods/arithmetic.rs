@@ -2,7 +2,7 @@
 
 use super::check::{Kind, require};
 use super::operand::sealed::Operand as _;
-use super::operand::{Operand, Value, binary, common_dtype, common_shape, pair, stretch};
+use super::operand::{Operand, Value, binary, common_dtype, common_shape, stretch, widened_pair};
 use crate::base::{DType, Scalar};
 use crate::raw::{self, Binary};
 use crate::tensor::Tensor;
@@ -32,7 +32,7 @@ primitives! {
     ge "greater_equal": Any Ge, "Whether `self >= other`, as a `Bool` tensor.";
     maximum: Any Max, "The greater of each pair. NaN propagates, and a tie shares the gradient equally.";
     minimum: Any Min, "The lesser of each pair. NaN propagates, and a tie shares the gradient equally.";
-    atan2 "arctan2": Float Atan2, "The angle of the point whose y is `self` and whose x is `other`.";
+    atan2 "arctan2": Float Atan2, "The angle of the point whose y is `self` and whose x is `other`. Its gradient at the origin is 0.";
     nextafter: Float NextAfter, "The next float after `self` in the direction of `other`.";
 }
 
@@ -88,8 +88,7 @@ impl Tensor {
     /// The quotient rounded down, as Python's `//`. On integers, `/` rounds toward zero instead.
     #[track_caller]
     pub fn floor_divide(&self, other: impl Operand) -> Tensor {
-        let (a, b) = pair("floor_divide", Kind::Number, self.value(), other.value());
-        let (a, b) = (a.widened(), b.widened());
+        let (a, b) = widened_pair("floor_divide", Kind::Number, self.value(), other.value());
         let (rest, quotient) = (&a % &b, &a / &b);
         // Taking the remainder off first keeps a float quotient that rounds up to an integer from counting as one.
         let truncated = if a.dtype().is_float() { ((&a - &rest) / &b).round() } else { quotient.clone() };
@@ -101,23 +100,22 @@ impl Tensor {
     #[doc(alias = "mod")]
     #[track_caller]
     pub fn remainder(&self, other: impl Operand) -> Tensor {
-        let (a, b) = pair("remainder", Kind::Number, self.value(), other.value());
-        let rest = &*a % &*b;
-        opposes(&rest, &b).select(&rest + &*b, &rest)
+        let (a, b) = widened_pair("remainder", Kind::Number, self.value(), other.value());
+        let rest = &a % &b;
+        opposes(&rest, &b).select(&rest + &b, &rest).cast(self.dtype())
     }
 
     /// The magnitude of `self` with the sign of `other`.
     #[track_caller]
     pub fn copysign(&self, other: impl Operand) -> Tensor {
-        let (a, b) = pair("copysign", Kind::Float, self.value(), other.value());
-        (a.signbit() ^ b.signbit()).select(-&*a, &*a)
+        let (a, b) = widened_pair("copysign", Kind::Float, self.value(), other.value());
+        (a.signbit() ^ b.signbit()).select(-&a, &a).cast(self.dtype())
     }
 
     /// `sqrt(self² + other²)`, without overflow on the way.
     #[track_caller]
     pub fn hypot(&self, other: impl Operand) -> Tensor {
-        let (a, b) = pair("hypot", Kind::Float, self.value(), other.value());
-        let (a, b) = (a.widened(), b.widened());
+        let (a, b) = widened_pair("hypot", Kind::Float, self.value(), other.value());
         let largest = a.abs().maximum(b.abs()).stop_gradient();
         let ordinary = largest.isfinite() & largest.ne(0);
         let scale = ordinary.select(&largest, 1);
@@ -128,8 +126,7 @@ impl Tensor {
     /// `log(exp(self) + exp(other))`, without overflow on the way.
     #[track_caller]
     pub fn logaddexp(&self, other: impl Operand) -> Tensor {
-        let (a, b) = pair("logaddexp", Kind::Float, self.value(), other.value());
-        let (a, b) = (a.widened(), b.widened());
+        let (a, b) = widened_pair("logaddexp", Kind::Float, self.value(), other.value());
         // Unlike `maximum`, a select picks one smooth branch at a tie, so every derivative is right there.
         let first = a.ge(&b);
         let (high, low) = (first.select(&a, &b), first.select(&b, &a));
@@ -141,7 +138,7 @@ impl Tensor {
     #[doc(alias = "allclose")]
     #[track_caller]
     pub fn isclose(&self, other: impl Operand, rtol: f64, atol: f64) -> Tensor {
-        let (a, b) = pair("isclose", Kind::Any, self.value(), other.value());
+        let (a, b) = widened_pair("isclose", Kind::Any, self.value(), other.value());
         let (a, b) = (a.cast(DType::F64), b.cast(DType::F64));
         let within = (&a - &b).abs().le(b.abs() * rtol + atol);
         a.eq(&b) | (within & a.isfinite() & b.isfinite())
@@ -167,7 +164,7 @@ impl Tensor {
 
     #[track_caller]
     fn logical(&self, op: &str, primitive: Binary, other: Value) -> Tensor {
-        let (a, b) = pair(op, Kind::Any, self.value(), other);
+        let (a, b) = widened_pair(op, Kind::Any, self.value(), other);
         raw::binary(primitive, &a.cast(DType::Bool), &b.cast(DType::Bool))
     }
 

@@ -69,7 +69,7 @@ impl Tensor {
     pub fn avg_pool(&self, options: &PoolOptions) -> Tensor {
         Kind::Float.expect("avg_pool", self);
         let (x, sliding, pad_high) = self.pooling("avg_pool", options);
-        let wide = if x.dtype().is_half() { DType::F32 } else { x.dtype() };
+        let wide = x.dtype().widened();
         let sums = bind(&SumPool { sliding: sliding.clone(), transposed: false }, &[&x.cast(wide)]);
         let mut divisor = Tensor::ones([1], wide);
         for axis in (0..sliding.rank()).rev() {

@@ -30,11 +30,12 @@ impl Tensor {
                 "write one letter for each axis, as in \"bij,bjk->bik\""
             ),
         };
-        let mut terms = Vec::new();
+        let (mut terms, in_steps) = (Vec::new(), parsed.takes_several_steps());
         for (x, labels) in operands.iter().zip(&parsed.inputs) {
             check::same_dtype("einsum", operands[0], x);
             Kind::Number.expect("einsum", x);
-            terms.push(Term::new(x, labels, &parsed.sizes));
+            let term = Term::new(x, labels, &parsed.sizes);
+            terms.push(if in_steps { Term { tensor: term.tensor.widened(), ..term } } else { term });
         }
         while let Some((first, second)) = parsed.cheapest_pair(&terms) {
             let needed = parsed.needed_beyond(&terms, first, second);
@@ -42,7 +43,7 @@ impl Tensor {
             terms[first] = terms[first].times(&second, &needed);
         }
         let result = terms[0].keeping(&parsed.output);
-        result.tensor.permuted(&result.axes(&parsed.output))
+        result.tensor.permuted(&result.axes(&parsed.output)).cast(operands[0].dtype())
     }
 }
 
@@ -51,6 +52,8 @@ struct Equation {
     output: Dims,
     /// By label, after broadcasting.
     sizes: Vec<usize>,
+    /// Whether an axis of size 1 stands for a longer one that is summed over.
+    broadcasts: bool,
 }
 
 impl Equation {
@@ -90,7 +93,17 @@ impl Equation {
                 return Err(format!("{} of the result is repeated, or is in no operand", name(label)));
             }
         }
-        Ok(Self { inputs, output, sizes })
+        let mut axes = inputs.iter().zip(operands).flat_map(|(labels, x)| labels.iter().zip(x.shape()));
+        let broadcasts = axes.any(|(label, &size)| size != sizes[*label] && !output.contains(label));
+        Ok(Self { inputs, output, sizes, broadcasts })
+    }
+
+    /// Whether a sum or a product may feed another, so that 16-bit floats would be rounded between them.
+    fn takes_several_steps(&self) -> bool {
+        let [a, b] = &self.inputs[..] else { return self.inputs.len() > 2 };
+        // An axis that only broadcasts is dropped, which leaves its label to the other operand alone.
+        self.broadcasts
+            || a.iter().chain(b).any(|label| a.contains(label) != b.contains(label) && !self.output.contains(label))
     }
 
     /// The labels that the result, or a term other than these two, has.
@@ -155,7 +168,8 @@ impl Term {
     fn keeping(&self, needed: &[usize]) -> Self {
         let (labels, summed): (Dims, Dims) = self.labels.iter().copied().partition(|label| needed.contains(label));
         let tensor = if summed.is_empty() { self.tensor.clone() } else { self.tensor.sum(&self.axes(&summed)[..]) };
-        Self { tensor, labels }
+        // A sum widens narrow integers, but all terms must have one dtype.
+        Self { tensor: tensor.cast(self.tensor.dtype()), labels }
     }
 
     #[track_caller]

@@ -53,6 +53,8 @@ primitives! {
     digamma: Float Digamma, "The derivative of [`lgamma`](Tensor::lgamma).";
     #[doc(alias = "logistic", alias = "expit")]
     sigmoid: Float Logistic, "`1 / (1 + exp(-x))`.";
+    #[doc(alias = "swish")]
+    silu: Float Silu, "`x * sigmoid(x)`.";
     gelu: Float Gelu, "GELU in its tanh form, which is the default of `jax.nn.gelu` and what GPT-2 uses.";
 }
 
@@ -193,7 +195,7 @@ impl Tensor {
     /// As `F32` if this is a 16-bit float, so that a composed op rounds once and a sum does not stall.
     #[track_caller]
     pub(crate) fn widened(&self) -> Tensor {
-        if self.dtype().is_half() { self.cast(DType::F32) } else { self.clone() }
+        self.cast(self.dtype().widened())
     }
 
     #[track_caller]

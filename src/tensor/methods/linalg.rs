@@ -14,7 +14,8 @@ impl Tensor {
     #[track_caller]
     pub fn cholesky(&self) -> Tensor {
         side("cholesky", self.ty()).or_raise();
-        raw::cholesky(&(self * 0.5 + self.matrix_transpose() * 0.5))
+        let halved = self.widened() * 0.5;
+        raw::cholesky(&(&halved + halved.matrix_transpose())).cast(self.dtype())
     }
 
     /// Like [`solve`](Self::solve), but reads only the `lower` triangle of each matrix, or else the upper one.
@@ -37,15 +38,11 @@ impl Tensor {
     #[track_caller]
     pub fn solve(&self, b: &Tensor) -> Tensor {
         let system = System::new("solve", self, b);
-        let (factors, rows) = raw::lu(self);
+        let (factors, rows) = raw::lu(&self.widened());
         let (factors, rows) = (system.batched(&factors), system.batched(&rows.expand_dims(-1)));
-        let permuted = raw::gather(&system.columns, &rows, rows.rank() - 2);
-        system.answer(raw::triangular_solve(
-            &factors,
-            &raw::triangular_solve(&factors, &permuted, true, true),
-            false,
-            false,
-        ))
+        let permuted = raw::gather(&system.columns.widened(), &rows, rows.rank() - 2);
+        let halfway = raw::triangular_solve(&factors, &permuted, true, true);
+        system.answer(raw::triangular_solve(&factors, &halfway, false, false).cast(self.dtype()))
     }
 }
 

@@ -22,6 +22,7 @@ mod operators;
 mod pad;
 mod product;
 mod reduce;
+mod scaling;
 mod sort;
 mod unique;
 mod window_options;

@@ -10,7 +10,8 @@ use crate::base::{DType, Dims, Scalar, TensorType, shape};
 use crate::raw::{self, Binary};
 use crate::tensor::Tensor;
 
-/// A tensor, a reference to one, or a Rust number or `bool`. A Rust scalar takes the dtype of the tensor that it meets.
+/// A tensor, a reference to one, or a Rust number or `bool`. A Rust scalar takes the dtype of the tensor that it meets,
+/// but is computed with as an `f32` where that is a 16-bit float.
 pub trait Operand: sealed::Operand {}
 impl<T: sealed::Operand> Operand for T {}
 
@@ -100,6 +101,15 @@ impl<'a> Value<'a> {
             }
         }
     }
+
+    /// As [`conform`](Self::conform), but as `F32` if `dtype` is a 16-bit float, to which a scalar is then never rounded.
+    #[track_caller]
+    pub(crate) fn conform_widened(self, op: &str, dtype: DType, shape: &[usize]) -> Tensor {
+        match self {
+            Self::Tensor(x) => stretch(op, &self.conform(op, dtype, x.shape()).widened(), shape).into_owned(),
+            Self::Scalar(..) => self.conform(op, dtype.widened(), shape).into_owned(),
+        }
+    }
 }
 
 /// `x` broadcast to `shape` by NumPy's rule.
@@ -160,9 +170,16 @@ pub(super) fn common_dtype(op: &str, kind: Kind, a: Value, b: Value) -> DType {
 
 /// Two operands as tensors of one dtype and shape.
 #[track_caller]
-pub(super) fn pair<'a>(op: &str, kind: Kind, a: Value<'a>, b: Value<'a>) -> (Cow<'a, Tensor>, Cow<'a, Tensor>) {
+fn pair<'a>(op: &str, kind: Kind, a: Value<'a>, b: Value<'a>) -> (Cow<'a, Tensor>, Cow<'a, Tensor>) {
     let (dtype, shape) = (common_dtype(op, kind, a, b), common_shape(op, &[a, b]));
     (a.conform(op, dtype, &shape), b.conform(op, dtype, &shape))
+}
+
+/// As [`pair`], but with 16-bit floats as `F32`.
+#[track_caller]
+pub(super) fn widened_pair(op: &str, kind: Kind, a: Value, b: Value) -> (Tensor, Tensor) {
+    let (dtype, shape) = (common_dtype(op, kind, a, b), common_shape(op, &[a, b]));
+    (a.conform_widened(op, dtype, &shape), b.conform_widened(op, dtype, &shape))
 }
 
 /// A binary primitive with broadcasting and scalars.
@@ -179,6 +196,15 @@ pub(super) fn binary(op: &str, kind: Kind, primitive: Binary, a: Value, b: Value
 
 #[track_caller]
 fn broadcast_binary(op: &str, kind: Kind, primitive: Binary, a: Value, b: Value) -> Tensor {
+    // The ops are the same for every value of the scalar, so that a changing one does not change the program.
+    if let (Value::Tensor(x), Value::Scalar(..)) | (Value::Scalar(..), Value::Tensor(x)) = (a, b)
+        && x.dtype().is_half()
+        && primitive != Binary::NextAfter
+    {
+        let (a, b) = widened_pair(op, kind, a, b);
+        let result = raw::binary(primitive, &a, &b);
+        return if result.dtype().is_float() { result.cast(x.dtype()) } else { result };
+    }
     let (a, b) = pair(op, kind, a, b);
     raw::binary(primitive, &a, &b)
 }

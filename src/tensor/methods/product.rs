@@ -3,7 +3,7 @@
 use super::arguments::{Axes, Axis};
 use super::check::{self, Kind, refuse, require};
 use super::operand::sealed::Operand as _;
-use super::operand::{pair, stretch};
+use super::operand::{stretch, widened_pair};
 use crate::base::{Dims, shape};
 use crate::raw;
 use crate::tensor::Tensor;
@@ -72,8 +72,8 @@ impl Tensor {
             a.dim(-1) == b.dim(-1), "vecdot: the vectors of {} and {} differ in length", self.ty(), other.ty();
             "choose an axis on which the sizes are equal"
         );
-        let (a, b) = pair("vecdot", Kind::Number, a.value(), b.value());
-        (a.widened() * b.widened()).sum(-1).cast(self.dtype())
+        let (a, b) = widened_pair("vecdot", Kind::Number, a.value(), b.value());
+        (a * b).sum(-1).cast(self.dtype())
     }
 
     /// The matrix of the products of each element of `self` with each element of `other`.

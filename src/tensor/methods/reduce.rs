@@ -7,13 +7,14 @@ use crate::raw::{self, Reduction};
 use crate::tensor::Tensor;
 
 impl Tensor {
-    /// The sum over `axes`. Integers keep their dtype and wrap; booleans are counted as `I64`.
+    /// The sum over `axes`. Booleans are counted as `I64`, and integers of 8 or 16 bits widen to `I64`, or to `U64` if
+    /// unsigned. Wider integers keep their dtype and wrap.
     #[track_caller]
     pub fn sum(&self, axes: impl Axes) -> Tensor {
         Over::new("sum", self, &axes).accumulate(Reduction::Sum, self)
     }
 
-    /// The product over `axes`.
+    /// The product over `axes`, in the dtype of [`sum`](Tensor::sum).
     #[track_caller]
     pub fn prod(&self, axes: impl Axes) -> Tensor {
         Over::new("prod", self, &axes).accumulate(Reduction::Prod, self)
@@ -64,10 +65,10 @@ impl Tensor {
         Over::floats("var", self, &axes).variance(self, 0).cast(self.dtype())
     }
 
-    /// The standard deviation over `axes`, dividing by the number of elements.
+    /// The standard deviation over `axes`, dividing by the number of elements. Of equal values, its gradient is 0.
     #[track_caller]
     pub fn std(&self, axes: impl Axes) -> Tensor {
-        Over::floats("std", self, &axes).variance(self, 0).sqrt().cast(self.dtype())
+        Over::floats("std", self, &axes).deviation(self, 0).cast(self.dtype())
     }
 
     /// The variance over `axes`, dividing by the number of elements less `ddof`: 1 gives the sample variance.
@@ -79,16 +80,16 @@ impl Tensor {
     /// The square root of [`var_ddof`](Tensor::var_ddof).
     #[track_caller]
     pub fn std_ddof(&self, axes: impl Axes, ddof: usize) -> Tensor {
-        Over::floats("std_ddof", self, &axes).variance(self, ddof).sqrt().cast(self.dtype())
+        Over::floats("std_ddof", self, &axes).deviation(self, ddof).cast(self.dtype())
     }
 
-    /// The Euclidean norm over `axes`. Its gradient at 0 is 0.
+    /// The Euclidean norm over `axes`, without overflow or underflow on the way. Its gradient at 0 is 0.
     #[doc(alias = "vector_norm")]
     #[track_caller]
     pub fn norm(&self, axes: impl Axes) -> Tensor {
-        let squares = Over::floats("norm", self, &axes).reduce(Reduction::Sum, &self.widened().square());
-        let zero = squares.eq(0);
-        zero.select(0, zero.select(1, squares).sqrt()).cast(self.dtype())
+        let over = Over::floats("norm", self, &axes);
+        let (measured, unit) = over.measure(self);
+        (over.reduce(Reduction::Sum, &measured.square()).root_of_squares() * unit).cast(self.dtype())
     }
 
     /// `log(sum(exp(x)))` over `axes`, without overflow. Where the result is infinite, its gradient is that of `max`.
@@ -114,14 +115,14 @@ impl Tensor {
         Over::nonempty("argmin", self, &axes).position(Reduction::Min, self)
     }
 
-    /// The running sum along `axis`. Booleans are counted as `I64`.
+    /// The running sum along `axis`, in the dtype of [`sum`](Tensor::sum).
     #[doc(alias = "cumulative_sum")]
     #[track_caller]
     pub fn cumsum(&self, axis: impl Axis) -> Tensor {
         self.running_total(Reduction::Sum, check::axis("cumsum", self, axis))
     }
 
-    /// The running product along `axis`.
+    /// The running product along `axis`, in the dtype of [`sum`](Tensor::sum).
     #[doc(alias = "cumulative_prod")]
     #[track_caller]
     pub fn cumprod(&self, axis: impl Axis) -> Tensor {
@@ -144,12 +145,12 @@ impl Tensor {
     #[track_caller]
     pub fn diff(&self, n: usize, axis: impl Axis) -> Tensor {
         let axis = check::axis("diff", self, axis);
-        let mut x = self.clone();
+        let mut x = if n > 1 { self.widened() } else { self.clone() };
         for len in (0..self.shape()[axis]).rev().take(n) {
             let (later, earlier) = (x.narrowed(axis, 1, len), x.narrowed(axis, 0, len));
             x = if x.dtype() == DType::Bool { later ^ earlier } else { later - earlier };
         }
-        x
+        x.cast(self.dtype())
     }
 
     #[track_caller]
@@ -160,7 +161,11 @@ impl Tensor {
 }
 
 fn total_dtype(dtype: DType) -> DType {
-    if dtype == DType::Bool { DType::I64 } else { dtype }
+    match dtype {
+        DType::Bool | DType::I8 | DType::I16 => DType::I64,
+        DType::U8 | DType::U16 => DType::U64,
+        _ => dtype,
+    }
 }
 
 /// The checked axes of one reduction.
@@ -217,6 +222,20 @@ impl Over {
         let x = x.widened();
         let mean = self.reduce(Reduction::Sum, &x) / self.count;
         self.reduce(Reduction::Sum, &(x - self.restore(&mean)).square()) / self.count.saturating_sub(ddof)
+    }
+
+    #[track_caller]
+    fn deviation(&self, x: &Tensor, ddof: usize) -> Tensor {
+        let (measured, unit) = self.measure(x);
+        self.variance(&measured, ddof).root_of_squares() * unit
+    }
+
+    /// `x`, widened, in units that keep its squares in range, and the unit of each result.
+    #[track_caller]
+    fn measure(&self, x: &Tensor) -> (Tensor, Tensor) {
+        let x = x.widened();
+        let unit = self.reduce(Reduction::Sum, &x.stop_gradient().abs()).unit_of_measure();
+        (x * self.restore(&unit.reciprocal()), unit)
     }
 
     #[track_caller]

@@ -62,7 +62,7 @@ pub fn elementwise() -> Vec<Case> {
             -3.0,
             3.0,
         ),
-        (&[Floor, Ceil, Round, IsFinite, Relu, Gelu, GeluSlope], -3.0, 3.0),
+        (&[Floor, Ceil, Round, IsFinite, Relu, Gelu, GeluSlope, Silu, SiluSlope], -3.0, 3.0),
         (&[Log1p, Tan, Asin, Acos, Atanh, ErfInv], -0.9, 0.9),
         (&[Log, Sqrt, Rsqrt, Acosh, Lgamma, Digamma], 1.1, 4.0),
     ];
