@@ -17,6 +17,7 @@ mod windows;
 pub use windows::{conv, conv_transpose, max_pool, sum_pool};
 
 use crate::base::DType;
+use crate::kernels::Centre;
 pub use crate::kernels::Reduction;
 use crate::ops;
 pub use crate::ops::{Binary, Unary};
@@ -188,7 +189,13 @@ pub fn log_softmax(x: &Tensor) -> Tensor {
 /// `(x - mean) / sqrt(variance + epsilon)` over the last axis.
 #[track_caller]
 pub fn normalize(x: &Tensor, epsilon: f64) -> Tensor {
-    by_rows(&ops::Normalize::new(epsilon), x)
+    by_rows(&ops::Normalize::new(Centre::Mean, epsilon), x)
+}
+
+/// `x / sqrt(mean(x²) + epsilon)` over the last axis.
+#[track_caller]
+pub(crate) fn normalize_about_zero(x: &Tensor, epsilon: f64) -> Tensor {
+    by_rows(&ops::Normalize::new(Centre::Zero, epsilon), x)
 }
 
 /// 16-bit floats are computed in `f32`.

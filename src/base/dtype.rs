@@ -61,6 +61,13 @@ impl DType {
         if self.is_half() { Self::F32 } else { self }
     }
 
+    /// For `F32` or `F64`: the greatest power of two that values are measured in to keep their squares in range, and the
+    /// bits that are left of a positive number when it is rounded down to a power of two. Any finite value over that
+    /// limit has a square that can be summed, and a gradient can be multiplied by it.
+    pub(crate) fn units_of_measure(self) -> (f64, u64) {
+        if self == Self::F64 { (2f64.powi(600), 0x7ff << 52) } else { (2f64.powi(90), 0xff << 23) }
+    }
+
     /// The unsigned integer type of the same size.
     pub(crate) const fn unsigned(self) -> Self {
         match self.size() {

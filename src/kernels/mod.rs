@@ -46,5 +46,5 @@ pub(crate) use order::{arg_reduce, argsort};
 pub(crate) use pooling::{max_pool, window_gather, window_scatter};
 pub(crate) use product::{matmul, matmul_permuted};
 pub(crate) use reduce::{cumulative, reduce};
-pub(crate) use rows::{log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
+pub(crate) use rows::{Centre, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
 pub(crate) use window::Window;

@@ -1,7 +1,7 @@
 //! Normalisation layers. 16-bit floats are computed in `F32`, and rounded once.
 
 use super::{check_dtype, check_features, per_channel, require};
-use crate::{DType, Tensor, TensorGroup, keep};
+use crate::{DType, Tensor, TensorGroup, raw};
 
 const EPS: f64 = 1e-5;
 
@@ -51,9 +51,7 @@ impl RmsNorm {
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
         check_features("RmsNorm", x, &self.weight);
-        let wide = x.widened();
-        let scale = (wide.square().mean(keep(-1)) + self.eps).rsqrt();
-        (wide * scale * self.weight.widened()).cast(x.dtype())
+        (raw::normalize_about_zero(&x.widened(), self.eps) * self.weight.widened()).cast(x.dtype())
     }
 }
 

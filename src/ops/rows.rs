@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
-use crate::kernels::{self, Reduction};
+use crate::kernels::{self, Centre, Reduction};
 
 fn check(name: &str, x: &TensorType) -> Result<Types> {
     ensure!(x.rank() > 0, "{name}: {x} has no axis");
@@ -34,6 +34,17 @@ fn mean_per_row(x: Val) -> Val {
 
 fn row_mean(x: Val) -> Val {
     spread(mean_per_row(x), x)
+}
+
+fn centred(centre: Centre, x: Val) -> Val {
+    if centre == Centre::Mean { x - row_mean(x) } else { x }
+}
+
+/// For each row, the power of two, at most 1, that keeps its squares from overflowing. Multiplying by it is exact.
+fn shrinkage(x: Val) -> Val {
+    let (dtype, (limit, exponent_bits)) = (x.dtype(), x.dtype().units_of_measure());
+    let bits = per_row(Reduction::Sum, x.abs()).max(1.0).min(limit).apply(&Bitcast(dtype.unsigned()), &[]);
+    1.0 / (bits & exponent_bits as f64).apply(&Bitcast(dtype), &[])
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -124,15 +135,17 @@ impl Primitive for SoftmaxTangent {
     }
 }
 
-/// Gives each row mean 0 and variance 1. The second result is each row's scale, `rsqrt(variance + epsilon)`.
+/// Takes each row's centre off it, and gives it a mean square of 1. The second result is each row's scale,
+/// `rsqrt(mean square + epsilon)`.
 #[derive(Clone, PartialEq, Hash)]
 pub(crate) struct Normalize {
+    pub centre: Centre,
     epsilon_bits: u64,
 }
 
 impl Normalize {
-    pub fn new(epsilon: f64) -> Self {
-        Self { epsilon_bits: epsilon.to_bits() }
+    pub fn new(centre: Centre, epsilon: f64) -> Self {
+        Self { centre, epsilon_bits: epsilon.to_bits() }
     }
 
     pub fn epsilon(&self) -> f64 {
@@ -142,7 +155,7 @@ impl Normalize {
 
 impl std::fmt::Debug for Normalize {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Normalize").field("epsilon", &self.epsilon()).finish()
+        f.debug_struct("Normalize").field("centre", &self.centre).field("epsilon", &self.epsilon()).finish()
     }
 }
 
@@ -162,19 +175,21 @@ impl Primitive for Normalize {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
-        out.write_several(|[y, scale]| kernels::normalize(args[0], self.epsilon(), y, scale))
+        out.write_several(|[y, scale]| kernels::normalize(args[0], self.centre, self.epsilon(), y, scale))
     }
 
     fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        let centred = args[0] - row_mean(args[0]);
-        let scale = (mean_per_row(centred.square()) + self.epsilon()).rsqrt();
-        smallvec![centred * spread(scale, centred), scale]
+        let centred = centred(self.centre, args[0]);
+        let shrinkage = shrinkage(centred);
+        let shrunk = centred * spread(shrinkage, centred);
+        let scale = (mean_per_row(shrunk.square()) + shrinkage.square() * self.epsilon()).rsqrt();
+        smallvec![shrunk * spread(scale, shrunk), scale * shrinkage]
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
         let (y, scale) = (results[0], results[1]);
         let of_scale = tangents[0].map(|t| mean_per_row(y * t) * -scale.square());
-        smallvec![tangents[0].map(|t| y.apply(&NormalizeTangent, &[scale, t])), of_scale]
+        smallvec![tangents[0].map(|t| y.apply(&NormalizeTangent(self.centre), &[scale, t])), of_scale]
     }
 
     fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
@@ -182,13 +197,13 @@ impl Primitive for Normalize {
     }
 }
 
-/// From `Normalize`'s results and a tangent `t`: `scale * (t - mean(t) - y * mean(y * t))`, which is its own transpose.
+/// From `Normalize`'s results and a tangent `t`: `scale * (t - centre(t) - y * mean(y * t))`, which is its own transpose.
 #[derive(Clone, Debug, PartialEq, Hash)]
-pub(crate) struct NormalizeTangent;
+pub(crate) struct NormalizeTangent(pub Centre);
 
 impl NormalizeTangent {
-    fn unscaled<'e>(y: Val<'e>, t: Val<'e>) -> Val<'e> {
-        t - row_mean(t) - y * row_mean(y * t)
+    fn unscaled<'e>(&self, y: Val<'e>, t: Val<'e>) -> Val<'e> {
+        centred(self.0, t) - y * row_mean(y * t)
     }
 }
 
@@ -206,18 +221,18 @@ impl Primitive for NormalizeTangent {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
-        out.write(|out| kernels::normalize_tangent(args[0], args[1], args[2], out))
+        out.write(|out| kernels::normalize_tangent(args[0], args[1], args[2], self.0, out))
     }
 
     fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        one(spread(args[1], args[0]) * Self::unscaled(args[0], args[2]))
+        one(spread(args[1], args[0]) * self.unscaled(args[0], args[2]))
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
         let (y, scale, t) = (args[0], args[1], args[2]);
         one(Val::total([
             tangents[0].map(|dy| spread(-scale, y) * (dy * row_mean(y * t) + y * row_mean(dy * t))),
-            tangents[1].map(|ds| spread(ds, y) * Self::unscaled(y, t)),
+            tangents[1].map(|ds| spread(ds, y) * self.unscaled(y, t)),
             tangents[2].map(|dt| y.apply(self, &[scale, dt])),
         ]))
     }

@@ -97,7 +97,8 @@ impl<M: TensorGroup> Adam<M> {
                 }
             }
             *mean = &*mean * beta1 + &grad * (1.0 - beta1);
-            *mean_square = &*mean_square * beta2 + grad.square() * (1.0 - beta2);
+            // Weighing before squaring keeps the term finite wherever the state can hold it.
+            *mean_square = &*mean_square * beta2 + &grad * (1.0 - beta2) * &grad;
             param - &*mean * step_size.cast(dtype) / (mean_square.sqrt() * square_scale.cast(dtype) + eps)
         });
         self.steps = steps;

@@ -78,6 +78,21 @@ fn norms_neither_overflow_nor_underflow() {
 }
 
 #[test]
+fn norm_layers_take_rows_whose_squares_overflow() {
+    plain_and_optimised(|| {
+        let normalised = |x: &[Tensor]| {
+            let (layer, rms) = (nn::LayerNorm::new(2), nn::RmsNorm { eps: 0.0, ..nn::RmsNorm::new(2) });
+            let (layer, rms) = (layer, rms).cast_weights(x[0].dtype());
+            let first = |x: &Tensor| rms.forward(x).i((.., 0)).sum(..);
+            vec![layer.forward(&x[0]), rms.forward(&x[0]), grad(first, &x[0]) * &x[0]]
+        };
+        let expected = [&[-1., 1.][..], &[0.2, 1.4], &[0.196, -0.196]];
+        assert_at_every_size(&[matrix([[1e20, 7e20], [1e30, 7e30], [1., 7.]])], normalised, &expected, 1e-5);
+        assert_at_every_size(&[Tensor::from([[1e300, 7e300]])], normalised, &expected, 1e-12);
+    });
+}
+
+#[test]
 fn clipping_keeps_the_direction_of_huge_and_tiny_gradients() {
     plain_and_optimised(|| {
         let clipped = |x: &[Tensor]| {

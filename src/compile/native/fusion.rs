@@ -168,14 +168,14 @@ impl Writer<'_> {
                 (Some(Softmax { log: true }), _) => builder.log_softmax(args[0]),
                 (Some(_), _) => builder.softmax(args[0]),
                 (_, Some(normalize)) => {
-                    let (rows, scale) = builder.normalize(args[0], normalize.epsilon());
+                    let (rows, scale) = builder.normalize(args[0], normalize.centre, normalize.epsilon());
                     self.values[result.index() + 1] = Some(Value::Computed(scale));
                     rows
                 }
-                _ if op.downcast::<NormalizeTangent>().is_some() => {
-                    builder.normalize_tangent(args[0], args[1], args[2])
-                }
-                _ => builder.softmax_tangent(args[0], args[1]),
+                _ => match op.downcast() {
+                    Some(&NormalizeTangent(centre)) => builder.normalize_tangent(args[0], args[1], args[2], centre),
+                    None => builder.softmax_tangent(args[0], args[1]),
+                },
             },
             Folding::PerColumn(_) | Folding::Total => {
                 let output = self

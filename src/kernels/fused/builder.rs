@@ -5,7 +5,7 @@ use super::instruction::{Instruction, Op, Total};
 use super::source::{Origin, Source};
 use super::{Arithmetic, Extent, RowProgram, Value};
 use crate::base::{Array, DType};
-use crate::kernels::rows::RowFunction;
+use crate::kernels::rows::{Centre, RowFunction};
 use crate::kernels::{Kernel, Reduction};
 
 const SHORT_ROW: usize = 64;
@@ -91,15 +91,15 @@ impl RowBuilder {
     }
 
     /// The normalised rows, and the scale of each.
-    pub fn normalize(&mut self, x: Value, eps: f64) -> (Value, Value) {
+    pub fn normalize(&mut self, x: Value, centre: Centre, eps: f64) -> (Value, Value) {
         let scale = self.push(Op::Second, &[], self.dtype(x), Extent::PER_ROW);
-        (self.rows(RowFunction::Normalize(eps), &[x], Some(scale)), scale)
+        (self.rows(RowFunction::Normalize(centre, eps), &[x], Some(scale)), scale)
     }
 
-    pub fn normalize_tangent(&mut self, y: Value, scale: Value, tangent: Value) -> Value {
+    pub fn normalize_tangent(&mut self, y: Value, scale: Value, tangent: Value, centre: Centre) -> Value {
         assert_eq!(self.dtype(y), self.dtype(scale));
         let scale = self.expand(scale, Extent::PER_ROW);
-        self.rows(RowFunction::NormalizeTangent, &[y, tangent], Some(scale))
+        self.rows(RowFunction::NormalizeTangent(centre), &[y, tangent], Some(scale))
     }
 
     /// Makes output number `output` the sum of each column of `x`.

@@ -169,7 +169,7 @@ impl<'a> Machine<'a> {
                     let (mut blocks, mut scales): ([&[u8]; 3], &mut [u8]) = ([&[]; 3], &mut []);
                     for (position, (block, &arg)) in blocks.iter_mut().zip(args).enumerate() {
                         match function {
-                            RowFunction::Normalize(_) if position == 1 => scales = &mut *bytes(arg),
+                            RowFunction::Normalize(..) if position == 1 => scales = &mut *bytes(arg),
                             _ => *block = &*bytes(arg),
                         }
                     }

@@ -104,7 +104,7 @@ impl Schedule {
 fn needed(instructions: &[Instruction]) -> Vec<bool> {
     let mut is_needed = vec![false; instructions.len()];
     for (index, Instruction { op, args, .. }) in instructions.iter().enumerate().rev() {
-        let has_used_second = matches!(op, Op::Rows(RowFunction::Normalize(_))) && is_needed[args[1].0];
+        let has_used_second = matches!(op, Op::Rows(RowFunction::Normalize(..))) && is_needed[args[1].0];
         is_needed[index] |= op.is_effect() || has_used_second;
         if is_needed[index] {
             args.iter().for_each(|arg| is_needed[arg.0] = true);

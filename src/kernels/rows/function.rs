@@ -14,6 +14,13 @@ use crate::kernels::{Reduction, lanes, math};
 const BLOCK_ROWS: usize = 32;
 const BLOCK: usize = 2048;
 
+/// What normalising takes off a row before it scales it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Centre {
+    Mean,
+    Zero,
+}
+
 #[derive(Clone, Copy)]
 pub(in crate::kernels) enum RowFunction {
     Softmax,
@@ -21,9 +28,9 @@ pub(in crate::kernels) enum RowFunction {
     /// Of the softmax and a tangent.
     SoftmaxTangent,
     /// Also gives each row's scale.
-    Normalize(f64),
+    Normalize(Centre, f64),
     /// Of the normalised rows, a tangent and the scales.
-    NormalizeTangent,
+    NormalizeTangent(Centre),
     /// Gives one value for each row.
     Reduce(Reduction),
 }
@@ -73,18 +80,19 @@ impl RowFunction {
                         map::<V, T>(y, t, out, |y, t| y * (t - along));
                     })
                 }
-                Self::Normalize(eps) => {
+                Self::Normalize(centre, eps) => {
                     let scales = cast_slice_mut(scales).chunks_mut(block);
                     for ((out, x), scales) in out.chunks_mut(block * len).zip(x.chunks(block * len)).zip(scales) {
-                        enabled!(normalize::<V, T>(x, len, T::from_f64(eps), out, scales));
+                        enabled!(normalize::<V, T>(x, len, centre, T::from_f64(eps), out, scales));
                     }
                 }
-                Self::NormalizeTangent => enabled!({
+                Self::NormalizeTangent(centre) => enabled!({
                     let share = T::from_f64(1.0 / len as f64);
                     for (((out, y), t), &scale) in
                         rows_mut(out, len).zip(rows(x, len)).zip(rows(t, len)).zip(given_scales)
                     {
-                        let (mean, along) = (sum::<V, T>(t, t, |t, _| t) * share, sum::<V, T>(y, t, T::times) * share);
+                        let mean = if centre == Centre::Mean { sum::<V, T>(t, t, |t, _| t) * share } else { T::ZERO };
+                        let along = sum::<V, T>(y, t, T::times) * share;
                         map::<V, T>(y, t, out, |y, t| scale * (t - mean - y * along));
                     }
                 }),
@@ -178,12 +186,21 @@ fn weigh_infinities<T: Float>(x: &[T], out: &mut [T]) -> T {
 }
 
 #[inline(always)]
-unsafe fn normalize<V: Vector<Element = T>, T: Float>(x: &[T], len: usize, eps: T, out: &mut [T], scales: &mut [T]) {
+unsafe fn normalize<V: Vector<Element = T>, T: Float>(
+    x: &[T],
+    len: usize,
+    centre: Centre,
+    eps: T,
+    out: &mut [T],
+    scales: &mut [T],
+) {
     let (mut means, count) = ([T::ZERO; BLOCK_ROWS], T::from_f64(len as f64));
     // SAFETY: the caller has checked the CPU, and all rows are `len` long.
     unsafe {
-        for (mean, x) in means[..scales.len()].iter_mut().zip(rows(x, len)) {
-            *mean = sum::<V, T>(x, x, |x, _| x) / count;
+        if centre == Centre::Mean {
+            for (mean, x) in means[..scales.len()].iter_mut().zip(rows(x, len)) {
+                *mean = sum::<V, T>(x, x, |x, _| x) / count;
+            }
         }
         for ((squares, x), &mean) in scales.iter_mut().zip(rows(x, len)).zip(&means) {
             *squares = sum::<V, T>(x, x, |x, _| (x - mean) * (x - mean));
@@ -191,8 +208,20 @@ unsafe fn normalize<V: Vector<Element = T>, T: Float>(x: &[T], len: usize, eps: 
         for scale in &mut *scales {
             *scale = math::rsqrt(*scale / count + eps);
         }
-        for (((out, x), &mean), &scale) in rows_mut(out, len).zip(rows(x, len)).zip(&means).zip(&*scales) {
+        for (((out, x), &mean), scale) in rows_mut(out, len).zip(rows(x, len)).zip(&means).zip(scales) {
+            if *scale == T::ZERO {
+                *scale = scale_of_huge(x, mean);
+            }
+            let scale = *scale;
             map::<V, T>(x, x, out, |x, _| (x - mean) * scale);
         }
     }
+}
+
+/// The scale of a row whose squares overflow, beside which `eps` is nothing.
+#[cold]
+fn scale_of_huge<T: Float>(x: &[T], mean: T) -> T {
+    let (unit, _) = T::DTYPE.units_of_measure();
+    let squares: f64 = x.iter().map(|&x| ((x - mean).to_f64() / unit).powi(2)).sum();
+    T::from_f64((x.len() as f64 / squares).sqrt() / unit)
 }

@@ -5,6 +5,7 @@ mod loops;
 
 use std::borrow::Cow;
 
+pub(crate) use function::Centre;
 pub(super) use function::RowFunction;
 use smallvec::SmallVec;
 
@@ -29,17 +30,17 @@ pub(crate) fn softmax_tangent(y: &Array, t: &Array, out: &mut Output) {
     run(RowFunction::SoftmaxTangent, &[y, t], out, &mut []);
 }
 
-/// `(x - mean(x)) * scale`, where `scale`, which lacks the last axis, is `rsqrt(variance + eps)`.
-pub(crate) fn normalize(x: &Array, eps: f64, out: &mut Output, scale: &mut Output) {
+/// `(x - centre(x)) * scale`, where `scale`, which lacks the last axis, is `rsqrt(mean((x - centre(x))²) + eps)`.
+pub(crate) fn normalize(x: &Array, centre: Centre, eps: f64, out: &mut Output, scale: &mut Output) {
     if x.len() == 0 {
         with_float!(x.dtype(), T => scale.data_mut().fill(T::NAN));
     }
-    run(RowFunction::Normalize(eps), &[x], out, scale.bytes_mut());
+    run(RowFunction::Normalize(centre, eps), &[x], out, scale.bytes_mut());
 }
 
-/// `scale * (t - mean(t) - y * mean(y * t))`
-pub(crate) fn normalize_tangent(y: &Array, scale: &Array, t: &Array, out: &mut Output) {
-    run(RowFunction::NormalizeTangent, &[y, t, scale], out, &mut []);
+/// `scale * (t - centre(t) - y * mean(y * t))`
+pub(crate) fn normalize_tangent(y: &Array, scale: &Array, t: &Array, centre: Centre, out: &mut Output) {
+    run(RowFunction::NormalizeTangent(centre), &[y, t, scale], out, &mut []);
 }
 
 /// Shares runs of rows among the threads.

@@ -106,11 +106,15 @@ impl Case {
                 (self.builder.reduce(kind, a), self.per_row(|out| eager::reduce(kind, &x, &[1], out)))
             }
             _ => {
-                let ((unit, scale), mut scales) = (self.builder.normalize(a, 0.1), dirty(DType::F32, &self.size[..1]));
-                let (units, scales) = (self.full(|out| eager::normalize(&x, 0.1, out, &mut scales)), scales.finish());
+                let ((unit, scale), mut scales) =
+                    (self.builder.normalize(a, eager::Centre::Mean, 0.1), dirty(DType::F32, &self.size[..1]));
+                let (units, scales) = (
+                    self.full(|out| eager::normalize(&x, eager::Centre::Mean, 0.1, out, &mut scales)),
+                    scales.finish(),
+                );
                 self.known.extend([(unit, units.clone()), (scale, scales.broadcast(&self.size, &[0]))]);
-                let tangents = self.full(|out| eager::normalize_tangent(&units, &scales, &y, out));
-                (self.builder.normalize_tangent(unit, scale, b), tangents)
+                let tangents = self.full(|out| eager::normalize_tangent(&units, &scales, &y, eager::Centre::Mean, out));
+                (self.builder.normalize_tangent(unit, scale, b, eager::Centre::Mean), tangents)
             }
         };
         self.known.push(known);

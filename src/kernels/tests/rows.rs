@@ -1,7 +1,7 @@
 //! Softmax and normalisation.
 
 use super::*;
-use crate::kernels::{log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
+use crate::kernels::{Centre, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
 
 #[test]
 fn row_kernels_match_their_formulas_on_short_and_long_rows() {
@@ -27,14 +27,14 @@ fn row_kernels_match_their_formulas_on_short_and_long_rows() {
                 }
             }
             let mut scale = dirty(dtype, &shape[..1]);
-            let normalized = run(dtype, &shape, |out| normalize(&x, 0.1, out, &mut scale));
+            let normalized = run(dtype, &shape, |out| normalize(&x, Centre::Mean, 0.1, out, &mut scale));
             let scale = scale.finish();
             let actual = [
                 run(dtype, &shape, |out| softmax(&x, out)),
                 run(dtype, &shape, |out| log_softmax(&x, out)),
                 run(dtype, &shape, |out| softmax_tangent(&x, &t, out)),
                 normalized,
-                run(dtype, &shape, |out| normalize_tangent(&x, &scale, &t, out)),
+                run(dtype, &shape, |out| normalize_tangent(&x, &scale, &t, Centre::Mean, out)),
                 scale,
             ];
             actual.iter().zip(&expected).for_each(|(actual, expected)| assert_close(actual, expected, tolerance));

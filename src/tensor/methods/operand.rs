@@ -92,10 +92,7 @@ impl<'a> Value<'a> {
                 stretch(op, x, shape)
             }
             Self::Scalar(value, _) => {
-                require!(
-                    value.fits(dtype), "{op}: the scalar {value} does not fit {}", TensorType::new(dtype, shape);
-                    "a scalar takes the tensor's dtype; `cast` the tensor to one that holds it"
-                );
+                expect_fit(op, value, dtype, shape);
                 let scalar = Tensor::literal(value, dtype);
                 Cow::Owned(if shape.is_empty() { scalar } else { stretch(op, &scalar, shape).into_owned() })
             }
@@ -110,6 +107,14 @@ impl<'a> Value<'a> {
             Self::Scalar(..) => self.conform(op, dtype.widened(), shape).into_owned(),
         }
     }
+}
+
+#[track_caller]
+fn expect_fit(op: &str, value: Scalar, dtype: DType, shape: &[usize]) {
+    require!(
+        value.fits(dtype), "{op}: the scalar {value} does not fit {}", TensorType::new(dtype, shape);
+        "a scalar takes the tensor's dtype; `cast` the tensor to one that holds it"
+    );
 }
 
 /// `x` broadcast to `shape` by NumPy's rule.
@@ -201,6 +206,12 @@ fn broadcast_binary(op: &str, kind: Kind, primitive: Binary, a: Value, b: Value)
         && x.dtype().is_half()
         && primitive != Binary::NextAfter
     {
+        // A bound that every result would reach must fit, as a scalar that is stored must.
+        if let Value::Scalar(bound, _) = b
+            && primitive == if bound.to_f64() > 0.0 { Binary::Max } else { Binary::Min }
+        {
+            expect_fit(op, bound, x.dtype(), x.shape());
+        }
         let (a, b) = widened_pair(op, kind, a, b);
         let result = raw::binary(primitive, &a, &b);
         return if result.dtype().is_float() { result.cast(x.dtype()) } else { result };

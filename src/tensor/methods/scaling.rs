@@ -1,6 +1,5 @@
 //! Roots of sums of squares that neither overflow nor underflow on the way, and have a gradient at 0.
 
-use crate::base::DType;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -8,9 +7,7 @@ impl Tensor {
     /// exact, and brings their squares well into range, even if the sum has overflowed. It has no gradient.
     #[track_caller]
     pub(crate) fn unit_of_measure(&self) -> Tensor {
-        // The limit leaves room for a gradient to be multiplied by the unit.
-        let (limit, exponent_bits) =
-            if self.dtype() == DType::F64 { (2f64.powi(600), 0x7ff_u64 << 52) } else { (2f64.powi(90), 0xff << 23) };
+        let (limit, exponent_bits) = self.dtype().units_of_measure();
         let bounded = self.stop_gradient().clip(limit.recip(), limit);
         (bounded.bitcast(self.dtype().unsigned()) & exponent_bits).bitcast(self.dtype())
     }
