@@ -66,7 +66,7 @@ fn running(n: &Node, identity: i32, total: fn(&Tensor, usize) -> Tensor) -> Tens
         let widths: Vec<_> = (0..x.rank()).map(|other| (usize::from(other == axis), 0)).collect();
         x = x.pad(widths, identity).take(..x.dim(axis), axis);
     }
-    oriented(&total(&x, axis))
+    oriented(&total(&x, axis)).cast(x.dtype())
 }
 
 fn top_k(n: &Node) -> Vec<Tensor> {
