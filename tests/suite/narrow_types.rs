@@ -4,7 +4,7 @@ use tracewright::nn::{self, BatchNorm, GruCell, LayerNorm, Linear, LstmCell};
 use tracewright::optim::{Adam, Sgd};
 use tracewright::prelude::*;
 
-use crate::compare::{numbers, plain_and_optimised};
+use crate::compare::{assert_all_close, numbers, plain_and_optimised};
 use crate::modes::{assert_at_every_size, vector};
 use crate::support::message;
 
@@ -128,6 +128,17 @@ fn layers_and_losses_round_once() {
 }
 
 #[test]
+fn solves_and_differences_round_once() {
+    let [a, b] = Key::new(1).split();
+    for dtype in HALVES {
+        let narrow = (a.normal([6, 6], dtype), b.normal([6], dtype));
+        let run = |(matrix, vector): &(Tensor, Tensor)| [matrix.solve(vector), vector.diff(3, 0)];
+        let wide = run(&narrow.cast_weights(DType::F32)).cast_weights(dtype);
+        assert_all_close("rounded once", &run(&narrow), &wide, 0.0);
+    }
+}
+
+#[test]
 fn casting_weights_spares_integers_statistics_and_optimizer_state() {
     let norm = BatchNorm::new(2);
     let group = (Adam::new(&norm), norm, Tensor::from([1001]), Key::new(7));
@@ -156,7 +167,7 @@ fn assert_steps_add_up<O: TensorGroup>(new: fn(&Tensor) -> O, step: fn(&mut O, &
             barrier().unwrap();
             run
         };
-        let modes: [&dyn Fn((O, Tensor)) -> (O, Tensor); 3] = [&step, &lazily, &|run| compiled.call(run)];
+        let modes: [&dyn Fn(_) -> _; 3] = [&step, &lazily, &|run| compiled.call(run)];
         for mode in modes {
             let (_, trained) = (0..125).fold((new(&weights), weights.clone()), |run, _| mode(run));
             assert_eq!((trained.dtype(), numbers(&trained)), (dtype, vec![0.875; size]));
