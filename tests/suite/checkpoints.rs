@@ -200,7 +200,8 @@ fn a_failed_save_leaves_the_old_checkpoint_and_nothing_else() {
     assert!(io::save(&path, &ambiguous).unwrap_err().to_string().contains("two tensors have the path `a.b.c`"));
     assert!(io::save(&path, &named([("__metadata__", x.clone())])).is_err());
     let inner = path.clone();
-    jit(move |x: Tensor| assert_eq!(io::save(&inner, &x).unwrap_err().kind(), ErrorKind::Trace)).lower(&x).unwrap();
+    let saving = jit(move |x: Tensor| assert_eq!(io::save(&inner, &x).unwrap_err().kind(), ErrorKind::Trace));
+    assert_eq!(saving.try_call(x.clone()).unwrap_err().kind(), ErrorKind::Trace);
     assert_eq!(io::save(folder.path(), &x).unwrap_err().kind(), ErrorKind::Io);
     assert_eq!(io::save(folder.path().join("absent/model.safetensors"), &x).unwrap_err().kind(), ErrorKind::Io);
     assert_eq!(contents(&io::load_like(&path, &x).unwrap()), contents(&x));
