@@ -1,12 +1,14 @@
-//! Seeing inside compiled functions.
+//! Seeing inside compiled functions, and checking their values.
 
+use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::api::like::{check_like, types_of};
 use crate::base::{Array, Error, ErrorKind, Result, catch, panic_text};
 use crate::ir::refs;
-use crate::ops::HostCall;
+use crate::ops::{Complaint, HostCall};
 use crate::tensor::group::template;
+use crate::tensor::methods::check::Kind;
 use crate::tensor::{Mode, Tensor, TensorGroup, bind_all, isolated};
 
 /// Prints `label` and the tensors of `value` to standard output each time this point is reached, also in compiled code.
@@ -41,6 +43,27 @@ pub fn host_call<X: TensorGroup, Y: TensorGroup>(f: impl Fn(X) -> Y + Send + Syn
         y.tensors().iter().map(Tensor::to_array).collect()
     });
     like.with_tensors(bind_all(&call, &refs(&x.tensors())))
+}
+
+/// Fails with `message` unless every element of `predicate`, a `Bool` tensor, is true.
+///
+/// Eagerly it fails at once, and in a traced function the call fails, leaving `&mut` arguments as they were. In
+/// [`lazy`](crate::lazy), the next read or barrier fails. It is silent in a branch that is not taken, also under `vmap`.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let root = jit(|x: Tensor| {
+///     tracewright::debug::assert(&x.ge(0.0), "x has a negative entry");
+///     x.sqrt()
+/// });
+/// let error = root.try_call(Tensor::from([4f32, -1.0])).unwrap_err();
+/// assert!(error.to_string().starts_with("assertion failed: x has a negative entry"));
+/// ```
+#[track_caller]
+pub fn assert(predicate: &Tensor, message: impl Display) {
+    Kind::Bool.expect("assert", predicate);
+    predicate.checked(1..=1, || Complaint::Assertion(message.to_string()));
 }
 
 /// Runs `f`, with traced functions run op by op, and fails at the first op that makes a NaN from operands that have none.

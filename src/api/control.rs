@@ -5,8 +5,8 @@ use std::panic::Location;
 use super::like::{check_like, entries, types_of};
 use crate::base::{DType, OrRaise, TensorType, misuse, raise, shape};
 use crate::ir::{Form, Nested, Scan, Stage, refs};
-use crate::raw;
 use crate::tensor::{Level, Mode, Recording, Tensor, TensorGroup, record};
+use crate::{raw, transforms};
 
 /// `if_true()` if `predicate`, a `bool` scalar, is true, and otherwise `if_false()`. In a trace both are traced, and
 /// must give the same types, but only one runs.
@@ -94,6 +94,15 @@ pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
     check_like(CHANGED, &results.0, &like, &types).or_raise();
     let scan = Scan { carries: types.len(), sequences: entry_types.len(), length, reverse: false };
     results.with_tensors(apply(&Form::Scan(scan).with([graph]), [init.tensors(), xs.tensors()].concat(), captures))
+}
+
+/// `f()`, in a trace. Its checks are silent where `counts`, one bool, is false.
+#[track_caller]
+pub(crate) fn checked_only_if<Y: TensorGroup>(counts: &Tensor, f: impl FnOnce() -> Y) -> Y {
+    let mut y = None;
+    let Recording { graph, captures } = record(&[], |_| y.insert(f()).tensors());
+    let call = Form::Call.with([transforms::checked_only_if(&graph).or_raise()]);
+    y.expect("the body ran").with_tensors(apply(&call, captures, vec![counts.clone()]))
 }
 
 /// Whether a loop can be a Rust loop. Under autodiff it is recorded, to be differentiated as a whole.

@@ -1,7 +1,7 @@
 //! What takes a user's closure: jit, lazy mode, transforms and control flow.
 
 mod backward;
-mod control;
+pub(crate) mod control;
 pub(crate) mod devices;
 mod grad;
 pub(crate) mod jit;

@@ -16,6 +16,8 @@ pub(crate) enum Donation {
     /// It is passed by value, but the first caller kept a clone.
     Possible,
     Likely,
+    /// It is passed as `&mut`: likely to be given up, but it must be as it was if the call fails.
+    UnlessFailed,
 }
 
 /// For each input, the output that may overwrite it; and the graph with its native nodes told so.
@@ -33,7 +35,7 @@ pub(super) fn choose(graph: &Graph, donations: &[Donation]) -> Result<(Graph, Ve
         let native = graph.producer(output).filter(|node| node.op.nested().is_some_and(|op| op.is_native()));
         let suits = |input: &Id| {
             free[input.index()].is_some_and(|at| {
-                native.is_none_or(|node| donations[at] == Donation::Likely && node.args.contains(input))
+                native.is_none_or(|node| donations[at] != Donation::Possible && node.args.contains(input))
             })
         };
         match updated(graph, output).into_iter().find(suits) {

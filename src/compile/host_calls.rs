@@ -6,24 +6,32 @@ use crate::ir::{Op, refs};
 use crate::ops::Results;
 use crate::runtime::{HostCall, HostCalls};
 
-pub(super) fn table(ops: &[Op]) -> Result<HostCalls> {
-    HostCalls::new(ops.iter().map(entry).collect::<Result<_>>()?)
+pub(super) struct Table {
+    pub calls: HostCalls,
+    /// The working memory that the most demanding `Native` node needs.
+    pub working_bytes: usize,
+    /// At least as much as any kernel allocates besides.
+    pub scratch_bytes: usize,
 }
 
-fn entry(op: &Op) -> Result<HostCall> {
-    Ok(match op.clone() {
-        Op::Nested(op) => {
-            let plan = Plan::new(&op)?;
-            Box::new(move |args: &[Array], outputs: &mut [Output]| plan.run(args, outputs))
+impl Table {
+    pub fn new(ops: &[Op]) -> Result<Self> {
+        let (mut entries, mut working_bytes, mut scratch_bytes) = (Vec::<HostCall>::new(), 0, 0);
+        for op in ops {
+            entries.push(match op.clone() {
+                Op::Nested(op) => {
+                    let plan = Plan::new(&op)?;
+                    working_bytes = plan.bytes.max(working_bytes);
+                    scratch_bytes = plan.scratch_bytes().max(scratch_bytes);
+                    Box::new(move |args: &[Array], outputs: &mut [Output]| plan.run(args, outputs))
+                }
+                Op::Primitive(op) => Box::new(move |args: &[Array], outputs: &mut [Output]| {
+                    let types: Vec<TensorType> =
+                        outputs.iter().map(|out| TensorType::new(out.dtype(), out.shape())).collect();
+                    op.eval(&refs(args), &mut Results::over(&types, outputs))
+                }),
+            });
         }
-        Op::Primitive(op) => Box::new(move |args: &[Array], outputs: &mut [Output]| {
-            let types: Vec<TensorType> = outputs.iter().map(|out| TensorType::new(out.dtype(), out.shape())).collect();
-            op.eval(&refs(args), &mut Results::over(&types, outputs))
-        }),
-    })
-}
-
-/// The working memory that the most demanding `Native` node needs.
-pub(super) fn working_bytes(ops: &[Op]) -> Result<usize> {
-    ops.iter().filter_map(Op::nested).try_fold(0, |most, op| Ok(Plan::new(op)?.bytes.max(most)))
+        Ok(Self { calls: HostCalls::new(entries)?, working_bytes, scratch_bytes })
+    }
 }

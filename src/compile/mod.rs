@@ -4,6 +4,7 @@ mod aliases;
 mod disk;
 mod executables;
 pub(crate) mod guard;
+mod headroom;
 mod host_calls;
 pub(crate) mod log;
 mod native;

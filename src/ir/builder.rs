@@ -65,6 +65,7 @@ impl Builder {
 /// Adds `op` to the graph's totals, which have limits.
 fn count(parts: &mut Parts, op: &Op) -> Result<()> {
     parts.has_effects |= op.class() == Class::Effect;
+    parts.has_checks |= op.has_checks();
     parts.op_count += 1;
     for body in op.nested().iter().flat_map(|op| &op.bodies) {
         parts.op_count += body.op_count();

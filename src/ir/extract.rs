@@ -9,17 +9,17 @@ impl Graph {
         self.copy(inputs, outputs, false)
     }
 
-    /// As `extract`, but every op with an effect is kept too.
+    /// As `extract`, but every op with an effect or a check is kept too.
     pub fn extract_with_effects(&self, inputs: &[Id], outputs: &[Id]) -> Self {
         self.copy(inputs, outputs, true)
     }
 
-    /// Without the ops that no output or effect needs.
+    /// Without the ops that no output, effect or check needs.
     pub fn pruned(&self) -> Self {
         self.extract_with_effects(self.inputs(), self.outputs())
     }
 
-    /// For each value, whether `outputs`, or effects if those count, need it. The search stops at `given` values.
+    /// For each value, whether `outputs`, or effects and checks if those count, need it. The search stops at `given` values.
     pub fn needed(&self, given: &[Id], outputs: &[Id], effects: bool) -> Vec<bool> {
         let (given, mut needed) = (self.marks(given), self.marks(outputs));
         for node in self.nodes().rev() {
@@ -80,5 +80,5 @@ impl Graph {
 
 fn runs(node: &Node, given: &[bool], needed: &[bool], effects: bool) -> bool {
     node.results().any(|result| needed[result.index()] && !given[result.index()])
-        || (effects && node.op.class() == Class::Effect)
+        || (effects && (node.op.class() == Class::Effect || node.op.has_checks()))
 }

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Form, Nested};
 use crate::base::{Location, Result, TensorType};
-use crate::ops::{Class, Id, Ids, Primitive};
+use crate::ops::{Check, Class, Id, Ids, Primitive};
 
 /// A cheaply cloned graph whose nodes are in an order that they can run in. Graphs are equal when they differ at most
 /// in source locations.
@@ -36,6 +36,7 @@ pub(super) struct Parts {
     pub values: Vec<(TensorType, Option<NodeIndex>)>,
     pub inputs: Vec<Id>,
     pub has_effects: bool,
+    pub has_checks: bool,
     /// The ops, with those of subgraphs.
     pub op_count: usize,
     /// How many levels of subgraphs there are.
@@ -81,6 +82,11 @@ impl Op {
             Self::Nested(op) if op.bodies.iter().any(Graph::has_effects) => Class::Effect,
             Self::Nested(_) => Class::Opaque,
         }
+    }
+
+    /// Whether it is a `Check`, or holds one.
+    pub fn has_checks(&self) -> bool {
+        self.nested().map_or(self.downcast::<Check>().is_some(), |op| op.bodies.iter().any(Graph::has_checks))
     }
 
     pub fn downcast<T: Primitive>(&self) -> Option<&T> {
@@ -188,6 +194,10 @@ impl Graph {
 
     pub fn has_effects(&self) -> bool {
         self.parts().has_effects
+    }
+
+    pub fn has_checks(&self) -> bool {
+        self.parts().has_checks
     }
 
     /// Whether it has a loop of unknown length.

@@ -7,6 +7,7 @@
 mod affinity;
 mod convolution;
 pub(crate) mod elementwise;
+mod extremes;
 mod fold;
 mod fused;
 mod indexing;
@@ -35,6 +36,7 @@ pub(crate) use convolution::{conv, conv_input_grad, conv_kernel_grad};
 pub(crate) use elementwise::{
     Kernel, convert_kernel, kernel, map, next_after_kernel, retried, select_kernel, threefry_kernel,
 };
+pub(crate) use extremes::extremes;
 pub use fold::Reduction;
 pub(crate) use fused::{Arithmetic, Extent, RowBuilder, RowProgram, Value as RowValue};
 pub(crate) use indexing::{gather, scatter};

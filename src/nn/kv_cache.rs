@@ -1,7 +1,8 @@
 //! The key-value cache of a decoder.
 
 use super::{attention, require};
-use crate::{DType, Shape, Tensor, TensorGroup};
+use crate::ops::Complaint;
+use crate::{DType, Shape, Tensor, TensorGroup, raw};
 
 /// The keys and values of the positions decoded so far.
 ///
@@ -33,7 +34,7 @@ impl KvCache {
     /// Appends `k` and `v`, `[.., time, width]`, and gives the causal [`attention`] of those positions' queries to all
     /// that the cache holds. A mask restricts that further; its last axis is the capacity.
     ///
-    /// A traced program cannot fail on a value, so once the capacity is exceeded every result is NaN.
+    /// Exceeding the capacity is an error, which leaves the cache as it was.
     #[track_caller]
     pub fn attend(&mut self, q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> Tensor {
         let (time, capacity) = (q.dim(-2), self.keys.dim(-2));
@@ -46,8 +47,13 @@ impl KvCache {
             k.ty(),
             v.ty()
         );
-        let keys = self.keys.dynamic_update_slice(k, &self.length, -2);
-        let values = self.values.dynamic_update_slice(v, &self.length, -2);
+        let start = self.length.checked(0..=(capacity - time) as i128, || Complaint::Value {
+            before: "KvCache: it holds ".into(),
+            after: format!(" positions, so {time} more would exceed its capacity of {capacity}"),
+            help: "make the cache larger, or stop sooner".into(),
+        });
+        let keys = raw::dynamic_update_slice(&self.keys, k, &start, k.rank() - 2);
+        let values = raw::dynamic_update_slice(&self.values, v, &start, v.rank() - 2);
         let positions = Tensor::arange(time, DType::I32) + &self.length;
         let causal = Tensor::arange(capacity, DType::I32).le(positions.expand_dims(1));
         let mask = match mask {
@@ -56,7 +62,8 @@ impl KvCache {
             Some(mask) => causal.select(mask, mask.zeros_like()),
         };
         let attended = attention(q, &keys, &values, Some(&mask));
-        *self = Self { keys, values, length: &self.length + time };
+        *self = Self { keys, values, length: start + time };
+        // For an exported program, which has no checks.
         self.length.le(capacity).select(attended, f64::NAN)
     }
 }

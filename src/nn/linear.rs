@@ -1,6 +1,7 @@
 //! The layers that are one matrix: affine maps and lookup tables.
 
 use super::{check_features, init, require};
+use crate::ops::Complaint;
 use crate::{DType, Key, Tensor, TensorGroup};
 
 /// An affine map of the last axis: `x.matmul(weight) + bias`.
@@ -66,11 +67,17 @@ impl Embedding {
         Self { weight: key.normal([ids, width], DType::F32) / (width as f64).sqrt() }
     }
 
-    /// Maps ids `[..]` to their vectors `[.., width]`. An id out of range is clamped, as in all indexing.
+    /// Maps ids `[..]` to their vectors `[.., width]`. An id that is negative, or past the last, is an error.
     #[track_caller]
     pub fn forward(&self, ids: &Tensor) -> Tensor {
         require!(ids.dtype().is_integer(), "Embedding: ids must be integers, not {}", ids.ty(); "`cast` them");
-        self.weight.i(ids)
+        let count = self.weight.dim(0);
+        let ids = ids.checked(0..=count as i128 - 1, || Complaint::Value {
+            before: "Embedding: id ".into(),
+            after: format!(" is out of range for a table of {count} ids"),
+            help: format!("use ids in 0..{count}; a tokenizer must match its model"),
+        });
+        self.weight.at(ids).clamped().get()
     }
 
     /// Scores `[.., width]` against every vector, giving `[.., ids]`: an output layer tied to this table.

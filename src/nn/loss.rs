@@ -9,7 +9,7 @@ use crate::{DType, Tensor};
 /// The cross-entropy, in nats, of `logits: [.., classes]`; the result is `[..]`.
 ///
 /// Integer targets `[..]` are class labels. A negative label marks padding and has a loss of 0; a label past the last
-/// class has a loss of NaN. Float targets `[.., classes]` are probabilities, such as smoothed labels,
+/// class is an error. Float targets `[.., classes]` are probabilities, such as smoothed labels,
 /// and a row of zeros is padding. Padding has no gradient, whatever its logits hold.
 #[track_caller]
 pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
@@ -25,10 +25,11 @@ pub fn cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
         logits.ty(),
         targets.ty()
     );
-    let labels = targets.cast(DType::I64);
+    let labels = targets.checked_labels("cross_entropy", logits.dim(-1)).cast(DType::I64);
     let log_probabilities = log_probabilities(logits, &labels.lt(0));
-    let loss = -log_probabilities.take_along_axis(&labels.expand_dims(-1), -1).reshape(labels.shape());
+    let loss = -log_probabilities.take_clamped(&labels.expand_dims(-1), -1).reshape(labels.shape());
     let loss = loss.cast(logits.dtype());
+    // The NaN is for an exported program, which has no checks.
     labels.lt(0).select(0.0, labels.lt(logits.dim(-1)).select(loss, f64::NAN))
 }
 

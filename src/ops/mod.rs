@@ -2,6 +2,7 @@
 
 mod barrier;
 mod binary;
+mod check;
 mod convert;
 mod convolution;
 mod creation;
@@ -30,6 +31,7 @@ mod view;
 
 pub(crate) use barrier::{Barrier, StopGradient, Underivable};
 pub use binary::Binary;
+pub(crate) use check::{Check, Complaint};
 pub(crate) use convert::{Bitcast, Convert};
 pub(crate) use convolution::{Conv, Role};
 pub(crate) use creation::{Constant, Iota};

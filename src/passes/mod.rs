@@ -3,6 +3,7 @@
 //! No pass changes what a program does with NaN, infinities or signed zeros, and none lowers precision.
 
 mod algebra;
+pub(crate) mod checks;
 mod fences;
 mod fuse;
 mod layout;

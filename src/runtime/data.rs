@@ -6,6 +6,7 @@ use once_cell::race::OnceBox;
 use once_cell::sync::OnceCell;
 use xla_shim::{Buffer, Shape};
 
+use super::Verdicts;
 use super::backend::{client, element_of, failure};
 use super::shards::Shards;
 use crate::base::{Array, Error, ErrorKind, Placement, Result, Storage, TensorType};
@@ -30,6 +31,7 @@ struct OnDevices {
     shards: Shards,
     /// Such a result that belongs on the host, after its first read.
     fetched: OnceCell<Array>,
+    verdicts: Verdicts,
 }
 
 /// A list that only grows, so that it can lend out buffers without a lock.
@@ -63,8 +65,22 @@ impl Data {
     }
 
     pub(super) fn on_devices(shards: Shards, ty: TensorType) -> Self {
-        let home = Home::Devices(Box::new(OnDevices { ty, shards, fetched: OnceCell::new() }));
+        let home =
+            Home::Devices(Box::new(OnDevices { ty, shards, fetched: OnceCell::new(), verdicts: Verdicts::default() }));
         Self { home, copies: OnceBox::new() }
+    }
+
+    /// This result of a program on devices, which can be read only once the `verdicts` have passed.
+    pub fn subject_to(mut self, verdicts: &Verdicts) -> Self {
+        if let Home::Devices(value) = &mut self.home {
+            value.verdicts = verdicts.clone();
+        }
+        self
+    }
+
+    #[inline]
+    pub(super) fn verdicts(&self) -> Option<&Verdicts> {
+        if let Home::Devices(value) = &self.home { Some(&value.verdicts) } else { None }
     }
 
     /// The array, if it is on the host already.
@@ -79,6 +95,7 @@ impl Data {
 
     /// The array, waiting for it and copying it from its devices if need be.
     pub fn to_host(&self) -> Result<Array> {
+        self.verdicts().map_or(Ok(()), Verdicts::wait)?;
         match &self.home {
             Home::Host(array) => Ok(array.clone()),
             Home::Devices(value) if value.ty.placement == Placement::Host => {
@@ -97,14 +114,15 @@ impl Data {
             Home::Devices(value) => value.ty.clone(),
             Home::Donated => return Err(donated()),
         };
-        Ok(Self::on_devices(self.transfer(placement)?, TensorType { placement: placement.clone(), ..ty }))
+        let moved = Self::on_devices(self.transfer(placement)?, TensorType { placement: placement.clone(), ..ty });
+        Ok(moved.subject_to(&Verdicts::inherited([self].into_iter())))
     }
 
     /// Blocks until the value is computed, and fails if computing it failed.
     pub fn wait(&self) -> Result<()> {
         match &self.home {
             Home::Host(_) => Ok(()),
-            Home::Devices(value) => value.shards.wait(),
+            Home::Devices(value) => value.shards.wait().and_then(|()| value.verdicts.wait()),
             Home::Donated => Err(donated()),
         }
     }

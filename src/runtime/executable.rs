@@ -27,6 +27,16 @@ pub(crate) enum Input<'a> {
     Offered(&'a mut Data),
 }
 
+impl Input<'_> {
+    #[inline]
+    pub fn data(&self) -> &Data {
+        match self {
+            Self::Kept(data) => data,
+            Self::Offered(data) => data,
+        }
+    }
+}
+
 impl Executable {
     pub fn compile(module: &Arc<Module>) -> Result<Self> {
         let inner = client()?.compile(&module.program()).map_err(failure(ErrorKind::Compile))?;
@@ -56,6 +66,12 @@ impl Executable {
             output_placements: module.placements(&module.outputs),
             runs_on_host: module.site == Placement::Host && host_is_device()?,
         })
+    }
+
+    /// Whether `run` returns only when the results are on the host.
+    #[inline]
+    pub fn runs_on_host(&self) -> bool {
+        self.runs_on_host
     }
 
     /// Runs the program and hands over its results in order. Unless all is on the host, it may return before they are

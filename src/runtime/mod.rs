@@ -8,10 +8,12 @@ mod module;
 mod shards;
 #[cfg(test)]
 mod tests;
+mod verdict;
 
 pub(crate) use backend::{device_kinds, host_is_device, identity, is_cpu};
 pub(crate) use data::Data;
 pub(crate) use executable::{Executable, Input};
 pub(crate) use host_calls::{HostCall, HostCalls, inside_host_call};
 pub(crate) use module::Module;
+pub(crate) use verdict::Verdicts;
 pub(crate) use xla_shim::{Value as Flag, cache_home, outlast_plugin_loads};

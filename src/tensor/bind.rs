@@ -6,7 +6,7 @@ use super::frames::Kind;
 use super::{Mode, Tensor, execute, mode, pending};
 use crate::base::{Array, Location, OrRaise, Placement, Result, TensorType};
 use crate::ir::{Form, Interpreter, Nested, Op, Stage, Values, refs};
-use crate::ops::{Class, Place, Primitive, Results, Slice, one};
+use crate::ops::{Check, Class, Place, Primitive, Results, Slice, one};
 use crate::runtime::Data;
 use crate::transforms::{Forward, Reverse};
 
@@ -151,6 +151,10 @@ fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
         let ty = place.infer(&[args[0].ty()])?.swap_remove(0);
         let data = args[0].data()?.to_placement(&ty.placement)?;
         return Ok(one(Tensor::from_data(ty, data)));
+    }
+    if let Some(check) = op.downcast::<Check>() {
+        Interpreter::default().primitive(check, &[&args[0].to_array()?], at)?;
+        return Ok(one(args[0].clone()));
     }
     let on_host = args.iter().all(|arg| arg.ty().placement == Placement::Host);
     let compiled = op.nested().is_some_and(|op| op.form == Form::Call)

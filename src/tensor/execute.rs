@@ -37,6 +37,9 @@ pub(super) fn program(
     captures: &[Tensor],
     counters: &Counters,
 ) -> Result<Tensors> {
+    let operand =
+        |position: usize| args.get(position).map_or_else(|| &captures[position - args.len()], Argument::tensor);
+    program.check_inputs(|position| operand(position).to_array())?;
     let mut inputs = SmallVec::<[Input; 16]>::new();
     let (reads, reads_captures) = program.reads().split_at(args.len());
     for (arg, _) in args.iter_mut().zip(reads).filter(|(_, read)| **read) {

@@ -3,6 +3,7 @@
 mod backlog;
 mod bind;
 mod callable;
+mod checked;
 mod execute;
 mod frames;
 pub(crate) mod group;

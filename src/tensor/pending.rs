@@ -1,5 +1,6 @@
 //! Lazy tensors: a reference-counted DAG of ops that have not run. It becomes a graph when a value is needed.
 
+use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
@@ -25,6 +26,11 @@ struct Step {
     args: SmallVec<[Tensor; 2]>,
     results: SmallVec<[Weak<Inner>; 1]>,
     at: Location,
+}
+
+thread_local! {
+    /// The steps with checks that have not run. They join this thread's next program, even if nothing needs their results.
+    static UNCHECKED: RefCell<Vec<Arc<Step>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Pending {
@@ -87,13 +93,17 @@ pub(super) fn defer(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Ten
         let State::Pending(pending, _) = &tensor.0.state else { unreachable!("made above") };
         *pending.step() = Some(step.clone());
     }
+    if step.op.has_checks() {
+        UNCHECKED.with_borrow_mut(|steps| steps.push(step.clone()));
+    }
     backlog::add(&step.results, weight);
     Ok(tensors)
 }
 
 /// Computes those of `tensors` that are pending, in one program.
 pub(super) fn compute(tensors: &[&Tensor]) -> Result<()> {
-    flush(tensors.iter().filter(|tensor| tensor.is_pending()).map(|&tensor| tensor.clone()).collect())
+    let roots = Vec::from_iter(tensors.iter().filter(|tensor| tensor.is_pending()).map(|&tensor| tensor.clone()));
+    if roots.is_empty() { Ok(()) } else { flush(roots) }
 }
 
 /// Computes every pending tensor that this thread made and that something still holds.
@@ -106,7 +116,7 @@ fn flush(roots: Vec<Tensor>) -> Result<()> {
     static PROMOTIONS: LazyLock<Mutex<Promotions>> = LazyLock::new(Mutex::default);
     static COUNTERS: LazyLock<Arc<Counters>> = LazyLock::new(|| Counters::named("lazy"));
     let (recording, live) = gather(roots)?;
-    if live.is_empty() {
+    if live.is_empty() && !recording.graph.has_checks() {
         return Ok(());
     }
     let Recording { graph, captures } = PROMOTIONS.lock().unwrap_or_else(PoisonError::into_inner).close(&recording);
@@ -122,13 +132,16 @@ fn flush(roots: Vec<Tensor>) -> Result<()> {
 }
 
 /// The graph of the steps behind `roots`, and the tensors that are its outputs.
-fn gather(mut unvisited: Vec<Tensor>) -> Result<(Recording, Vec<Tensor>)> {
+fn gather(roots: Vec<Tensor>) -> Result<(Recording, Vec<Tensor>)> {
     let mut steps: IndexMap<u64, Arc<Step>, FxBuildHasher> = IndexMap::default();
     let mut uses: FxHashMap<usize, usize> = FxHashMap::default();
-    while let Some(tensor) = unvisited.pop() {
-        if let Some(step) = tensor.step().filter(|step| !steps.contains_key(&step.serial)) {
+    // A thread that is being torn down has no list left.
+    let mut unvisited = UNCHECKED.try_with(RefCell::take).unwrap_or_default();
+    unvisited.extend(roots.into_iter().filter_map(|root| root.step()));
+    while let Some(step) = unvisited.pop() {
+        if !steps.contains_key(&step.serial) {
             step.args.iter().for_each(|arg| *uses.entry(arg.address()).or_default() += 1);
-            unvisited.extend(step.args.iter().cloned());
+            unvisited.extend(step.args.iter().filter_map(Tensor::step));
             steps.insert(step.serial, step);
         }
     }

@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::checked_only_if;
 use super::reach::Mark;
 use crate::base::{Location, Result, TensorType, shape};
 use crate::ir::{Form, Graph, Nested, Scope, Stage, Values, refs, replay};
@@ -166,11 +167,12 @@ impl<S: Stage> Batch<'_, S> {
             outputs.fill(true);
         }
         let mut test = self.graph(&op.bodies[0], &inputs, &[uneven], at)?;
-        let mut step = self.graph(&op.bodies[1], &inputs, &outputs, at)?;
-        if uneven {
-            step = Graph::build(step.input_types(), |builder, state| {
+        let step = if uneven {
+            // An element that has stopped still takes the step, perhaps with an index that has run off the end.
+            let step = self.graph(&checked_only_if(&op.bodies[1])?, &[&inputs[..], &[true]].concat(), &outputs, at)?;
+            let step = Graph::build(test.input_types(), |builder, state| {
                 let going = replay(&test.extract(test.inputs(), test.outputs()), builder, state.to_vec())?[0];
-                let pairs = replay(&step, builder, state.to_vec())?.into_iter().zip(state);
+                let pairs = replay(&step, builder, [state, &[going]].concat())?.into_iter().zip(state);
                 Ok(pairs
                     .map(|(new, old)| builder.compute(&[&going, &new, old], at, |_, x| x[0].choose(x[1], x[2])))
                     .collect())
@@ -179,7 +181,10 @@ impl<S: Stage> Batch<'_, S> {
                 let going = replay(&test, builder, state.to_vec())?[0];
                 Ok(vec![builder.compute(&[&going], at, |_, x| x[0].reduce(Reduction::Max, &[0]))])
             })?;
-        }
+            step
+        } else {
+            self.graph(&op.bodies[1], &inputs, &outputs, at)?
+        };
         Ok((op.form.with([test, step]), inputs, outputs))
     }
 }

@@ -8,6 +8,7 @@ mod linearize;
 mod linearize_scan;
 mod reach;
 mod reverse;
+mod silence;
 mod sums;
 mod transpose;
 mod transpose_nested;
@@ -18,6 +19,7 @@ pub(crate) use derivative::Derivative;
 pub(crate) use forward::{Dual, Forward};
 pub(crate) use linearize::differentiable_inputs;
 pub(crate) use reverse::{Reverse, Tape};
+pub(crate) use silence::checked_only_if;
 pub(crate) use transpose::transpose;
 
 /// The items whose flag is set.

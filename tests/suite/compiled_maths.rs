@@ -132,6 +132,13 @@ fn scattered_halves_add_up_in_f32() {
 }
 
 #[test]
+fn an_indexed_update_keeps_a_scalars_precision() {
+    let scaled = |x: &Tensor| x.at(..1).mul(1e-8).at([1]).mul(1e-8).at(x.lt(0)).mul(1e-8);
+    let results = traced(scaled, &Tensor::from([1e4f32, 1e4, -1e4]).cast(DType::F16), 0.);
+    assert!(results.iter().all(|result| (result.abs() - 1e-4).abs() < 1e-7), "{results:?}");
+}
+
+#[test]
 fn an_unrolled_stencil_is_cut_into_short_loops() {
     fn diffused(y: &Tensor) -> Tensor {
         (0..100).fold(y.clone(), |y, _| &y + (y.roll(1, 0) + y.roll(-1, 0) - &y * 2.0) * 0.1)

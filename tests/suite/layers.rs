@@ -123,11 +123,12 @@ fn decoding_steps_share_one_program_until_the_cache_overflows() {
     let layer = MultiHeadAttention::new(&Key::new(0), 4, 2);
     let mut cache = layer.cache(1, 3);
     let step = jit(move |(mut cache, x): (KvCache, Tensor)| (layer.decode(&x, &mut cache, None), cache));
-    for position in 0..4 {
+    for position in 0..3 {
         let y;
         (y, cache) = step.call((cache, Tensor::ones([1, 1, 4], DType::F32)));
-        assert!(y.to_vec::<f32>().unwrap().iter().all(|value| value.is_nan() == (position == 3)), "{position}: {y}");
+        assert!(y.to_vec::<f32>().unwrap().iter().all(|value| value.is_finite()), "{position}: {y}");
     }
+    assert!(step.try_call((cache, Tensor::ones([1, 1, 4], DType::F32))).is_err());
     assert_eq!(step.stats().traces, 1);
 }
 
@@ -187,7 +188,7 @@ fn cross_entropy_copes_with_padding_and_impossible_classes() {
     assert_eq!(slope(Tensor::from([0f32, 1.0, 0.0])), [0.5, -0.5, 0.0]);
     assert_eq!(slope(Tensor::from(-1)), [0.0; 3]);
     assert_eq!(cross_entropy(&logits, &Tensor::from([0f32, 1.0, 0.0])).item::<f32>().unwrap(), 2f32.ln());
-    assert!(cross_entropy(&logits, &Tensor::from(3)).item::<f32>().unwrap().is_nan());
+    assert!(catch(|| cross_entropy(&logits, &Tensor::from(3))).is_err());
 }
 
 #[test]

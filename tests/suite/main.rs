@@ -4,6 +4,7 @@ mod array;
 mod autodiff;
 #[cfg(feature = "safetensors")]
 mod checkpoints;
+mod checks;
 mod compare;
 mod compiled_maths;
 mod control;

@@ -106,7 +106,8 @@ impl Function {
             donations.push(match access {
                 Access::Shared(_) => Donation::Never,
                 Access::Owned(tensor) if tensor.has_clones() => Donation::Possible,
-                _ => Donation::Likely,
+                Access::Owned(_) => Donation::Likely,
+                Access::WrittenBack(_) => Donation::UnlessFailed,
             })
         });
         let entry = self.admit(claim, arguments, recording, Box::new(templates), donations);

@@ -20,6 +20,27 @@ pub(super) struct Plan {
     pub bytes: usize,
 }
 
+impl Plan {
+    /// At least as much as any step allocates besides the working memory. A kernel may copy its operands and results, to
+    /// make them dense or wider.
+    pub fn scratch_bytes(&self) -> usize {
+        let copies = |step: &Step| {
+            let lengths = step.args.iter().map(|arg| arg.layout.len()).chain(step.types.iter().map(TensorType::len));
+            lengths.fold(0, usize::saturating_add).saturating_mul(size_of::<f64>())
+        };
+        let of_step = |step: &Step| match (&step.kernel, &step.args[..]) {
+            (Kernel::Copy | Kernel::Rows(_), _) => 0,
+            (Kernel::Scan(_, body), _) => body.scratch_bytes(),
+            (Kernel::ProductRows(_), [.., a, b]) => {
+                let [depth, columns] = [&a.layout, &b.layout].map(|factor| factor.shape()[factor.rank() - 1]);
+                copies(step).saturating_add(a.layout.len() / depth.max(1) * columns * size_of::<f32>())
+            }
+            _ => copies(step),
+        };
+        self.steps.iter().map(of_step).max().unwrap_or(0)
+    }
+}
+
 struct Step {
     kernel: Kernel,
     args: Vec<Operand>,

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::loose::Loose;
+use crate::api::control::checked_only_if;
 use crate::api::jit::{Jit, jit};
 use crate::api::like::entries;
 use crate::api::vmap;
@@ -80,16 +81,16 @@ fn run(steps: &[Step], request: Request) -> Response {
     let (mut kept, mut alive) = (vec![None; steps.len()], None::<Tensor>);
     for number in range {
         match &steps[number] {
-            Step::Map(f) => values = each(stacked, alive.is_some(), &values, |x| f.call(x.clone())),
+            Step::Map(f) => values = each(stacked, alive.as_ref(), &values, |x| f.call(x.clone())),
             Step::Random(_, f) => {
                 let Randomness { keys, indices, .. } = randomness.as_ref().expect("a random step is given keys");
                 let key = keys[number].as_ref().expect("a random step is given keys");
-                values = each(stacked, alive.is_some(), &(values, indices.clone()), |(x, index)| {
+                values = each(stacked, alive.as_ref(), &(values, indices.clone()), |(x, index)| {
                     f.call((x.clone(), key.fold_in(index)))
                 });
             }
             Step::Filter(keep) => {
-                let mask = each(stacked, alive.is_some(), &values, |x| keep.call(x.clone()));
+                let mask = each(stacked, alive.as_ref(), &values, |x| keep.call(x.clone()));
                 let before = alive.take().unwrap_or_else(|| Tensor::ones(mask.shape(), DType::Bool));
                 if let Some(Randomness { indices, dropped, .. }) = randomness.as_mut().filter(|_| stacked) {
                     // Later steps number only what reaches them, as they would if they were not fused with this one.
@@ -106,13 +107,16 @@ fn run(steps: &[Step], request: Request) -> Response {
 
 /// A stack holds padding and, after a filter, dropped elements. If running `f` on those could be noticed, this fails, and
 /// the elements are then run one at a time.
-fn each<X: TensorGroup, Y: TensorGroup>(stacked: bool, filtered: bool, x: &X, f: impl Fn(&X) -> Y) -> Y {
+fn each<X: TensorGroup, Y: TensorGroup>(stacked: bool, alive: Option<&Tensor>, x: &X, f: impl Fn(&X) -> Y) -> Y {
     if !stacked {
         return f(x);
     }
     let graph = record(&entries("map", x).or_raise().1, |entry| f(&x.with_tensors(entry)).tensors()).graph;
-    if graph.has_effects() || (filtered && graph.may_never_end()) {
+    if graph.has_effects() || (alive.is_some() && graph.may_never_end()) {
         raise(Error::new(ErrorKind::Trace, "this stage must see each element alone"));
     }
-    vmap(f, x)
+    match alive.filter(|_| graph.has_checks()) {
+        Some(alive) => vmap(|(x, alive)| checked_only_if(alive, || f(x)), &(x.clone(), alive.clone())),
+        None => vmap(f, x),
+    }
 }

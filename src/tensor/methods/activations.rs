@@ -120,14 +120,15 @@ impl Tensor {
         raw::normalize(&rows, eps).reshaped(&shape::pick(self.shape(), &order)).permuted(&shape::invert(&order))
     }
 
-    /// Adds a last axis of size `classes` that holds 1 at each integer's position. An integer outside `0..classes`
-    /// gives all zeros.
+    /// Adds a last axis of size `classes` that holds 1 at each integer's position. A negative integer marks padding,
+    /// and gives all zeros; one past the last class is an error.
     #[track_caller]
     pub fn one_hot(&self, classes: usize, dtype: DType) -> Tensor {
         Kind::Integer.expect("one_hot", self);
         let shape = shape::join(&[self.shape(), &[classes]]);
         check::limits("one_hot", dtype, &shape);
-        let labels = if Scalar::Int(classes as i128).fits(self.dtype()) { self.clone() } else { self.cast(DType::I64) };
+        let labels = self.checked_labels("one_hot", classes);
+        let labels = if Scalar::Int(classes as i128).fits(self.dtype()) { labels } else { labels.cast(DType::I64) };
         let repeated = raw::broadcast(&labels, &shape, &(0..self.rank()).collect::<Dims>());
         repeated.eq(raw::iota(&[classes], 0, labels.dtype())).cast(dtype)
     }

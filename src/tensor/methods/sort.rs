@@ -10,13 +10,13 @@ impl Tensor {
     /// Sorts along `axis`, ascending, with NaN last.
     #[track_caller]
     pub fn sort(&self, axis: impl Axis) -> Tensor {
-        self.take_along_axis(&self.order("sort", axis, false, None), axis)
+        self.take_clamped(&self.order("sort", axis, false, None), axis)
     }
 
     /// Sorts along `axis`, descending, with NaN first.
     #[track_caller]
     pub fn sort_descending(&self, axis: impl Axis) -> Tensor {
-        self.take_along_axis(&self.order("sort_descending", axis, true, None), axis)
+        self.take_clamped(&self.order("sort_descending", axis, true, None), axis)
     }
 
     /// The `I64` indices that sort along `axis`, ascending. Equal elements keep their order.
@@ -36,7 +36,7 @@ impl Tensor {
     #[track_caller]
     pub fn top_k(&self, k: usize, axis: impl Axis) -> (Tensor, Tensor) {
         let indices = self.order("top_k", axis, true, Some(k));
-        (self.take_along_axis(&indices, axis), indices)
+        (self.take_clamped(&indices, axis), indices)
     }
 
     /// For each of `values`, how many entries of this sorted vector are less than it, as `I64`: the first place where
@@ -62,7 +62,7 @@ impl Tensor {
             return Tensor::zeros(self.shape(), DType::Bool);
         }
         let sorted = candidates.flatten().sort(0);
-        sorted.i(sorted.searchsorted(self)).eq(self)
+        sorted.at(sorted.searchsorted(self)).clamped().get().eq(self)
     }
 
     /// The first `k`, or all, of the indices that sort along `axis`.
@@ -85,7 +85,7 @@ impl Tensor {
         let (mut low, mut candidates) = (Tensor::zeros(values.shape(), DType::I64), self.size() + 1);
         while candidates > 1 {
             let half = candidates / 2;
-            let entry = entries.i(&low + (half - 1));
+            let entry = entries.at(&low + (half - 1)).clamped().get();
             let passed = if past_equal { !precedes(&values, &entry) } else { precedes(&entry, &values) };
             low += passed.cast(DType::I64) * half;
             candidates -= half;

@@ -62,7 +62,7 @@ fn edges_of_values_and_shapes() {
         n >> 40 => I32 [6] [0, -1, 0, -1, 0, 0];
         (n * 2.0).i(0) => I32 [] [14];
         Tensor::from([8f32, 1024., 0.125]).log2().eq(Tensor::from([3f32, 10., -3.])) => Bool [3] [1, 1, 1];
-        y.i(Tensor::from([u64::MAX, 0])) => F32 [2] [2.2, 1.5];
+        y.at(Tensor::from([u64::MAX, 0])).clamped().get() => F32 [2] [2.2, 1.5];
         y.i(Tensor::from([i64::MIN, i64::MAX])) => F32 [2] [1.5, 2.2];
     });
 }
@@ -102,7 +102,7 @@ fn gradients_at_awkward_points() {
         slope(|x| x.hypot(0), f32s([0., -3.])) => F32 [2] [0, -1];
         slope(|x| x.clip(0, 1), f32s([-1., 0., 0.5, 2.])) => F32 [4] [0, 0.5, 1, 0];
         slope(Tensor::nan_to_num, f32s([NAN, INF, 1.])) => F32 [3] [0, 0, 1];
-        grad(|y| y.i(i * 9).sum(..), y) => F32 [3] [3, 0, 1];
+        grad(|y| y.at(i * 9).clamped().get().sum(..), y) => F32 [3] [3, 0, 1];
         grad(|x| (x * y.i(..1)).sum(..), &y.i(..0)) => F32 [0] [];
         grad(|one| (y.i(..0) * one).sum(..), &y.i(..1)) => F32 [1] [0];
     });

@@ -124,6 +124,7 @@ pub fn indexing() -> Vec<Case> {
     let unsigned = |shape: &[usize]| Whole(shape.to_vec(), -1, 4, DType::U64);
     let mut cases = vec![
         case!(|x = data(&[4]), i = unsigned(&[1])| raw::gather(x, i, 0)),
+        case!(|x = data(&[64]), i = index(&[2, 3])| x.i(i)),
         case!(|x = data(&[3, 4]), i = index(&[2, 3, 2])| raw::gather(x, i, 0)),
         case!(|x = data(&[2, 4]), i = unsigned(&[])| raw::dynamic_slice(x, i, 2, 1)),
         case!(|x = data(&[4]), i = index(&[1]), u = data(&[])| raw::scatter(x, i, u, 0, None)),

@@ -1,5 +1,6 @@
 //! NumPy's indexing: reading with `i` and `take`, and updating with `at`.
 
+mod bounds;
 mod plan;
 mod subscript;
 mod update;
@@ -7,6 +8,7 @@ mod update;
 pub use subscript::{Ellipsis, NewAxis, Step, Subscript, Subscripts};
 pub use update::At;
 
+use self::bounds::OutOfRange;
 use self::plan::Plan;
 use self::subscript::{Item, Items};
 use super::arguments::Axis;
@@ -19,8 +21,8 @@ use crate::tensor::Tensor;
 impl Tensor {
     /// Indexes as NumPy does, with one [`Subscript`] or a tuple of them.
     ///
-    /// A Rust index or range that is out of range is an error. An index tensor is clamped, after negative entries are
-    /// counted from the end. A `Bool` mask decides the result's shape, so it cannot be a traced value.
+    /// Negative indices count from the end. An index or range that is out of range is an error, also in a tensor and in
+    /// compiled code; [`at`](Tensor::at) can clamp or fill instead. A `Bool` mask decides the result's shape, so it cannot be a traced value.
     ///
     /// ```
     /// use tracewright::prelude::*;
@@ -35,7 +37,7 @@ impl Tensor {
     #[doc(alias = "index", alias = "gather", alias = "slice")]
     #[track_caller]
     pub fn i(&self, subscripts: impl Subscripts) -> Tensor {
-        Plan::new("i", self, subscripts.items()).read(self)
+        Plan::new("i", self, subscripts.items(), OutOfRange::Fail).read(self)
     }
 
     /// Indexes one axis, and leaves the others whole.
@@ -44,12 +46,19 @@ impl Tensor {
     pub fn take(&self, subscript: impl Subscript, axis: impl Axis) -> Tensor {
         let mut items = Items::from_elem(Item::ALL, check::axis("take", self, axis));
         items.push(subscript.item());
-        Plan::new("take", self, items).read(self)
+        Plan::new("take", self, items, OutOfRange::Fail).read(self)
     }
 
     /// Picks along `axis` at `indices`, which has this tensor's rank. The other axes of the two broadcast.
     #[track_caller]
     pub fn take_along_axis(&self, indices: &Tensor, axis: impl Axis) -> Tensor {
+        let (axis, _) = self.shape_along("take_along_axis", indices, axis);
+        self.take_clamped(&bounds::checked_indices("take_along_axis", self, axis, indices), axis)
+    }
+
+    /// [`take_along_axis`](Tensor::take_along_axis), for indices that need no check.
+    #[track_caller]
+    pub(crate) fn take_clamped(&self, indices: &Tensor, axis: impl Axis) -> Tensor {
         let op = "take_along_axis";
         let (axis, shape) = self.shape_along(op, indices, axis);
         let last = self.rank() - 1;
@@ -60,14 +69,14 @@ impl Tensor {
         raw::gather(&rows, &stretch(op, indices, &shape).moved(axis, last).expand_dims(-1), last).moved(last, axis)
     }
 
-    /// The `len` entries of `axis` from `start`, a Rust integer or a rank-0 integer tensor. A tensor may be traced, and
-    /// is clamped so that the slice fits. A negative start counts from the end.
+    /// The `len` entries of `axis` from `start`, a Rust integer or a rank-0 integer tensor. A tensor may be traced. A
+    /// negative start counts from the end. A slice that does not fit is an error; [`raw::dynamic_slice`] moves it to fit.
     #[track_caller]
     pub fn dynamic_slice(&self, start: impl Operand, len: usize, axis: impl Axis) -> Tensor {
         let axis = check::axis("dynamic_slice", self, axis);
         match self.window_start("dynamic_slice", start.value(), len, axis) {
             Start::Fixed(start) => self.narrowed(axis, start, len),
-            Start::Computed(start) => raw::dynamic_slice(self, start, len, axis),
+            Start::Computed(start) => raw::dynamic_slice(self, &start, len, axis),
         }
     }
 
@@ -85,7 +94,7 @@ impl Tensor {
         );
         match self.window_start(op, start.value(), update.shape()[axis], axis) {
             Start::Fixed(start) => self.overwritten(update, start, axis),
-            Start::Computed(start) => raw::dynamic_update_slice(self, update, start, axis),
+            Start::Computed(start) => raw::dynamic_update_slice(self, update, &start, axis),
         }
     }
 
@@ -95,20 +104,20 @@ impl Tensor {
     }
 
     #[track_caller]
-    fn window_start<'a>(&self, op: &str, start: Value<'a>, len: usize, axis: usize) -> Start<'a> {
+    fn window_start(&self, op: &str, start: Value, len: usize, axis: usize) -> Start {
         let size = self.shape()[axis];
         require!(len <= size, "{op}: {len} entries do not fit in axis {axis} of {}", self.ty(); "use at most {size}");
         match start {
             Value::Tensor(start) => {
                 Kind::Integer.expect(op, start);
                 require!(start.rank() == 0, "{op}: the start must have rank 0, not {}", start.ty(); "use `vmap` for many starts");
-                Start::Computed(start)
+                Start::Computed(bounds::checked_start(op, self, axis, start, len))
             }
             Value::Scalar(Scalar::Int(start), _) => match subscript::boundary(start, size) {
                 Some(first) if first + len <= size => Start::Fixed(first),
                 _ => refuse!(
                     "{op}: {len} entries from {start} are out of range for axis {axis} of {}", self.ty();
-                    "start at {} or before, or pass a tensor, which is clamped", size - len
+                    "start at {} or before", size - len
                 ),
             },
             Value::Scalar(start, _) => refuse!("{op}: the start {start} is not an integer"; "pass an integer"),
@@ -132,7 +141,7 @@ impl Tensor {
     }
 }
 
-enum Start<'a> {
+enum Start {
     Fixed(usize),
-    Computed(&'a Tensor),
+    Computed(Tensor),
 }

@@ -4,6 +4,7 @@ use std::ops::Bound;
 
 use smallvec::SmallVec;
 
+use super::bounds::{self, OutOfRange};
 use super::subscript::{Item, Items, Span, boundary};
 use crate::base::{DType, Dims, shape};
 use crate::raw;
@@ -43,7 +44,7 @@ pub(super) struct Picks {
 
 impl Plan {
     #[track_caller]
-    pub fn new(op: &str, x: &Tensor, items: Items) -> Self {
+    pub fn new(op: &str, x: &Tensor, items: Items, out_of_range: OutOfRange) -> Self {
         let mut plan = Self { windows: SmallVec::new(), view: Dims::new(), picks: None };
         let together = picks_are_adjacent(&items);
         // Each index tensor, with its axis in the view and in `x`.
@@ -61,6 +62,11 @@ impl Plan {
                     continue;
                 }
                 Item::Span(span) => Window::checked(op, x, axis, span),
+                Item::List(list) if out_of_range != OutOfRange::Fail => {
+                    let narrowed = |index: i128| index.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+                    picked.push((Tensor::from(Vec::from_iter(list.into_iter().map(narrowed))), plan.view.len(), axis));
+                    Window::whole(size)
+                }
                 Item::List(list) => {
                     let mut positions = Vec::with_capacity(list.len());
                     for index in list {
@@ -69,8 +75,11 @@ impl Plan {
                     picked.push((Tensor::from(positions), plan.view.len(), axis));
                     Window::whole(size)
                 }
-                Item::Tensor(indices) => {
+                Item::Tensor(mut indices) => {
                     Kind::Integer.expect(op, &indices);
+                    if out_of_range == OutOfRange::Fail {
+                        indices = bounds::checked_indices(op, x, axis, &indices);
+                    }
                     picked.push((indices, plan.view.len(), axis));
                     Window::whole(size)
                 }
@@ -163,9 +172,7 @@ impl Picks {
         let mut columns = broadcast_all(op, &picked.iter().map(|(indices, ..)| indices).collect::<Vec<_>>());
         if columns.iter().any(|column| column.dtype() != columns[0].dtype()) {
             for column in &mut columns {
-                // The greatest `U64`s would turn negative.
-                *column = if column.dtype() == DType::U64 { column.minimum(i64::MAX) } else { column.clone() }
-                    .cast(DType::I64);
+                *column = bounds::as_i64(column);
             }
         }
         let axes: Dims = picked.iter().map(|&(_, axis, _)| axis).collect();
@@ -179,6 +186,22 @@ impl Picks {
         let arrangement: Dims = (added..added + before).chain(0..added).chain(added + before..gathered.len()).collect();
         let shape = shape::pick(&gathered, &arrangement);
         Self { indices: Tensor::stack(columns, -1), order: shape::join(&[&axes, &rest]), arrangement, shape }
+    }
+
+    /// For each pick from `view`, whether all its coordinates are in range.
+    #[track_caller]
+    pub fn in_range(&self, view: &[usize]) -> Tensor {
+        let count = self.indices.dim(-1);
+        let sizes = Tensor::from(Vec::from_iter(self.order[..count].iter().map(|&axis| view[axis] as i64)));
+        let indices = bounds::as_i64(&self.indices);
+        (indices.ge(-&sizes) & indices.lt(&sizes)).all(-1)
+    }
+
+    /// `mask`, which has an entry for each pick, repeated along the axes that are gathered whole.
+    #[track_caller]
+    pub fn spread(&self, mask: &Tensor) -> Tensor {
+        let gathered = shape::pick(&self.shape, &shape::invert(&self.arrangement));
+        raw::broadcast(mask, &gathered, &(0..mask.rank()).collect::<Dims>())
     }
 }
 
@@ -240,7 +263,7 @@ pub(super) fn expect_mask(op: &str, x: &Tensor, axis: usize, mask: &Tensor) {
     );
 }
 
-/// Refuses to clamp indices into an empty axis, unless the `result` is empty too.
+/// Refuses indices into an empty axis, unless the `result` is empty too.
 #[track_caller]
 pub(super) fn expect_entries(op: &str, x: &Tensor, axis: usize, result: &[usize]) {
     require!(

@@ -1,8 +1,9 @@
-//! Indexed updates, which return a changed copy.
+//! Indexed updates, which return a changed copy, and reads that allow indices out of range.
 
-use super::plan::{Plan, Window, cut, expect_mask};
+use super::bounds::OutOfRange;
+use super::plan::{Picks, Plan, Window, cut, expect_mask};
 use super::subscript::{Item, Items, Subscripts};
-use crate::base::{DType, Dims, shape};
+use crate::base::{DType, Dims, Scalar, shape};
 use crate::raw::{self, Reduction};
 use crate::tensor::Tensor;
 use crate::tensor::methods::arguments::Axis;
@@ -11,13 +12,29 @@ use crate::tensor::methods::operand::{Operand, Value};
 
 /// The elements of a tensor that an index selects, from [`Tensor::at`].
 ///
-/// Each method returns the whole tensor with those elements changed. The values broadcast to the shape that
+/// Each update returns the whole tensor with those elements changed. The values broadcast to the shape that
 /// [`Tensor::i`] would give. Where indices repeat, every value is applied; with `set`, which one stays is unspecified.
-#[must_use = "call `set`, `add`, `mul`, `max` or `min`, and use the tensor that it returns"]
+///
+/// An index out of range is an error, unless the selection is [`clamped`](At::clamped) or [`dropping`](At::dropping).
+/// Those apply to index tensors and lists: a single Rust integer or a range must always fit.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// let (x, indices) = (Tensor::from([10, 20, 30]), Tensor::from([0, 3, 99]));
+/// assert!(catch(|| x.at(&indices).add(1)).is_err());
+/// assert_eq!(x.at(&indices).clamped().add(1).to_vec::<i32>()?, [11, 20, 32]);
+/// assert_eq!(x.at(&indices).dropping().add(1).to_vec::<i32>()?, [11, 20, 30]);
+/// assert_eq!(x.at(&indices).clamped().get().to_vec::<i32>()?, [10, 30, 30]);
+/// assert_eq!(x.at(&indices).get_or(-1).to_vec::<i32>()?, [10, -1, -1]);
+/// # tracewright::Result::<()>::Ok(())
+/// ```
+#[must_use = "call `set`, `add`, `mul`, `max`, `min` or `get`, and use the tensor that it returns"]
 pub struct At<'a> {
     op: &'static str,
     target: &'a Tensor,
     items: Items,
+    out_of_range: OutOfRange,
 }
 
 impl Tensor {
@@ -32,7 +49,7 @@ impl Tensor {
     /// ```
     #[doc(alias = "scatter")]
     pub fn at(&self, subscripts: impl Subscripts) -> At<'_> {
-        At { op: "at", target: self, items: subscripts.items() }
+        At { op: "at", target: self, items: subscripts.items(), out_of_range: OutOfRange::Fail }
     }
 
     /// Selects for update the elements that [`take_along_axis`](Tensor::take_along_axis) would read.
@@ -45,11 +62,43 @@ impl Tensor {
             let line = shape::resized(&Dims::from_elem(1, self.rank()), other, size);
             items.push(Item::Tensor(if other == axis { indices.clone() } else { raw::iota(&line, other, DType::I64) }));
         }
-        At { op: "at_along_axis", target: self, items }
+        At { op: "at_along_axis", target: self, items, out_of_range: OutOfRange::Fail }
     }
 }
 
 impl At<'_> {
+    /// Moves each index that is out of range to the nearest end, after counting negative ones from the end.
+    #[doc(alias = "clip")]
+    pub fn clamped(self) -> Self {
+        Self { out_of_range: OutOfRange::Clamp, ..self }
+    }
+
+    /// Leaves out each index that is out of range: it updates nothing, and reads as zero.
+    #[doc(alias = "drop")]
+    pub fn dropping(self) -> Self {
+        Self { out_of_range: OutOfRange::Drop, ..self }
+    }
+
+    /// The elements.
+    #[track_caller]
+    pub fn get(&self) -> Tensor {
+        match self.out_of_range {
+            OutOfRange::Drop => self.get_or(Tensor::zeros([], self.target.dtype())),
+            out_of_range => Plan::new(self.op, self.target, self.items.clone(), out_of_range).read(self.target),
+        }
+    }
+
+    /// The elements, with `fill` where an index is out of range.
+    #[doc(alias = "fill")]
+    #[track_caller]
+    pub fn get_or(&self, fill: impl Operand) -> Tensor {
+        let plan = Plan::new(self.op, self.target, self.items.clone(), OutOfRange::Drop);
+        let (elements, fill) =
+            (plan.read(self.target), fill.value().conform(self.op, self.target.dtype(), plan.shape()));
+        let Some(picks) = &plan.picks else { return elements };
+        raw::select(&picks.spread(&picks.in_range(&plan.view)).permuted(&picks.arrangement), &elements, &fill)
+    }
+
     /// Replaces the elements with `values`.
     #[track_caller]
     pub fn set(&self, values: impl Operand) -> Tensor {
@@ -84,31 +133,69 @@ impl At<'_> {
     fn update(&self, kind: Kind, reduction: Option<Reduction>, values: Value) -> Tensor {
         let (op, x) = (self.op, self.target);
         kind.expect(op, x);
+        // As in other arithmetic, a scalar keeps its precision until a 16-bit result is rounded.
+        let widens = matches!((reduction, values), (Some(Reduction::Sum | Reduction::Prod), Value::Scalar(..)));
+        let working_dtype = if widens { x.dtype().widened() } else { x.dtype() };
         // One value under a mask needs no count of the mask, so it traces.
         if let ([Item::Tensor(mask)], []) = (&self.items[..], values.shape())
             && mask.dtype() == DType::Bool
         {
             expect_mask(op, x, 0, mask);
             let mask = raw::broadcast(mask, x.shape(), &(0..mask.rank()).collect::<Dims>());
-            return mask.select(combine(reduction, x, &values.conform(op, x.dtype(), x.shape())), x);
+            return mask.select(
+                combine(reduction, &x.cast(working_dtype), &values.conform(op, working_dtype, x.shape()))
+                    .cast(x.dtype()),
+                x,
+            );
         }
-        let plan = Plan::new(op, x, self.items.clone());
-        let values = values.conform(op, x.dtype(), plan.shape());
+        let plan = Plan::new(op, x, self.items.clone(), self.out_of_range);
+        let values = values.conform(op, working_dtype, plan.shape());
         if values.size() == 0 {
             return x.clone();
         }
         let window = cut(x, &plan.windows);
-        let view = window.reshaped(&plan.view);
+        let view = window.reshaped(&plan.view).cast(working_dtype);
         let changed = match &plan.picks {
             None => combine(reduction, &view, &values),
             Some(picks) => {
                 let values = values.permuted(&shape::invert(&picks.arrangement));
-                let scattered = raw::scatter(&view.permuted(&picks.order), &picks.indices, &values, 0, reduction);
+                let target = view.permuted(&picks.order);
+                let (indices, values) = match self.out_of_range {
+                    OutOfRange::Drop => harmless(picks, &picks.in_range(&plan.view), &target, &values, reduction),
+                    _ => (picks.indices.clone(), values),
+                };
+                let scattered = raw::scatter(&target, &indices, &values, 0, reduction);
                 scattered.permuted(&shape::invert(&picks.order))
             }
         };
-        paste(x, &plan.windows, 0, changed.reshaped(window.shape()))
+        paste(x, &plan.windows, 0, changed.cast(x.dtype()).reshaped(window.shape()))
     }
+}
+
+/// The indices and values of a scatter into `target`, changed so that those not `in_range` make no difference.
+#[track_caller]
+fn harmless(
+    picks: &Picks,
+    in_range: &Tensor,
+    target: &Tensor,
+    values: &Tensor,
+    reduction: Option<Reduction>,
+) -> (Tensor, Tensor) {
+    let (dtype, mask) = (values.dtype(), picks.spread(in_range));
+    if let Some(kind) = reduction {
+        // Adding +0 would change -0.
+        let neutral = if kind == Reduction::Sum { Scalar::Float(-0.0) } else { kind.identity(dtype) };
+        return (picks.indices.clone(), mask.select(values, Tensor::literal(neutral, dtype)));
+    }
+    // They repeat the last write that is in range. If there is none, they write back what is there.
+    let last = -1 - in_range.flatten().flip(0).argmax(0);
+    let entry = |x: &Tensor| {
+        let entries = x.reshaped(&shape::join(&[&[in_range.size()], &x.shape()[in_range.rank()..]]));
+        raw::gather(&entries, &last.expand_dims(0), 0)
+    };
+    let index = entry(&picks.indices);
+    let value = entry(in_range).select(entry(values), raw::gather(target, &index, 0));
+    (in_range.expand_dims(-1).select(&picks.indices, index), mask.select(values, value))
 }
 
 #[track_caller]

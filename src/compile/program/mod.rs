@@ -1,17 +1,20 @@
 //! The pipeline from a graph to something that runs: passes, lowering, and the table of host calls.
 
+mod run;
+
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use indexmap::{IndexMap, IndexSet};
 use once_cell::sync::OnceCell;
-use smallvec::SmallVec;
 
-use super::{Compiled, Counters, Donation, Event, aliases, host_calls, options, site};
+use super::headroom::Headroom;
+use super::{Compiled, Counters, Donation, aliases, host_calls, options, site};
 use crate::base::{Placement, Result, TensorType, config};
 use crate::ir::{Builder, Graph, Op, replay};
 use crate::ops::{HostCall, Id};
+use crate::passes::checks::{self, Early, EarlyChecks, Numbered, Separated};
 use crate::passes::{self, Target};
-use crate::runtime::{self, Data, Executable, Flag, HostCalls, Input, Module};
+use crate::runtime::{self, Executable, Flag, Module};
 use crate::{hlo, lower};
 
 /// How many programs are kept for graphs that may come again, and how many ops in all.
@@ -33,7 +36,14 @@ pub(crate) struct Program {
     /// The types of the results that are written into memory from our allocator, which follows the inputs.
     spares: Vec<TensorType>,
     host_ops: Vec<Op>,
-    host_calls: OnceCell<HostCalls>,
+    host_calls: OnceCell<host_calls::Table>,
+    early_checks: Option<EarlyChecks>,
+    /// If there are any, the last result is their status.
+    late_checks: Arc<Numbered>,
+    /// Whether the caller has `&mut` arguments, and so must know of a failure before it replaces them.
+    writes_back: bool,
+    /// Present if the program overwrites those.
+    headroom: Option<Headroom>,
 }
 
 /// Where an output of the traced graph comes from.
@@ -47,8 +57,7 @@ impl Program {
     pub fn cached(graph: &Graph, donations: &[Donation]) -> Result<Arc<Self>> {
         if graph.has_effects() {
             // A program that holds the user's closures is kept by its graph alone, so that they are dropped with that.
-            let key: Vec<bool> =
-                donations.iter().flat_map(|&given| [given == Donation::Possible, given == Donation::Likely]).collect();
+            let key: Vec<bool> = donations.iter().flat_map(|&given| [1, 2].map(|bit| given as u8 & bit != 0)).collect();
             let own = || calls_closures(graph).then(|| Self::new(graph, donations).map(Arc::new)).transpose();
             if let Some(program) = graph.derived(&key, own)? {
                 return Ok(program);
@@ -79,6 +88,27 @@ impl Program {
     }
 
     fn new(traced: &Graph, donations: &[Donation]) -> Result<Self> {
+        let writes_back = donations.contains(&Donation::UnlessFailed);
+        let early = match writes_back {
+            true => Early::WherePossible,
+            false if site::of(traced) == Placement::Host && runtime::host_is_device()? => Early::WhereFaster,
+            false => Early::None,
+        };
+        let Separated { graph, early, late } = checks::separate(traced, early)?;
+        // What a failure must leave as it was cannot be overwritten by a program that may fail half-way.
+        let may_fail_late = !late.is_empty() || graph.has_effects();
+        let allowed =
+            |&donation| if may_fail_late && donation == Donation::UnlessFailed { Donation::Never } else { donation };
+        Ok(Self {
+            early_checks: early,
+            late_checks: late.into(),
+            writes_back,
+            headroom: (writes_back && !may_fail_late).then(Headroom::default),
+            ..Self::unchecked(&graph, &Vec::from_iter(donations.iter().map(allowed)))?
+        })
+    }
+
+    fn unchecked(traced: &Graph, donations: &[Donation]) -> Result<Self> {
         let site = site::of(traced);
         let native = config()?.native && site == Placement::Host && runtime::host_is_device()?;
         let whole = passes::optimize(traced, if native { Target::Native } else { Target::Portable })?;
@@ -100,15 +130,7 @@ impl Program {
 
         let sources = (sources.len() != results.len()).then_some(sources);
         if graph.nodes().len() == 0 {
-            return Ok(Self {
-                graph,
-                reads,
-                sources,
-                compiled: None,
-                spares: Vec::new(),
-                host_ops: Vec::new(),
-                host_calls: OnceCell::new(),
-            });
+            return Ok(Self { reads, sources, ..Self::uncompiled(graph) });
         }
         let (graph, mut aliases) = aliases::choose(&graph, &spare)?;
         let wants_spare = |&output: &usize| {
@@ -128,8 +150,9 @@ impl Program {
         Ok(Self { graph, reads, sources, spares, ..Self::lowered(widened, &aliases, site, options)? })
     }
 
-    /// The program for any StableHLO consumer, with all of `graph`'s inputs and outputs.
+    /// The program for any StableHLO consumer, with all of `graph`'s inputs and outputs, and none of its checks.
     pub fn portable(graph: &Graph) -> Result<Self> {
+        let graph = &checks::without_checks(graph)?;
         let optimized = site::restore_outputs(passes::optimize(graph, Target::Portable)?, graph)?;
         Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph), options::none)
     }
@@ -145,8 +168,23 @@ impl Program {
         let lower::Module { text, inputs, outputs, host_ops } = lower::module(&fenced, aliases, &site)?;
         let aliased = (0..inputs.len()).map(|input| aliases.get(input).is_some_and(Option::is_some)).collect();
         let module = Module { digest: hlo::digest(&text), text, inputs, outputs, site, aliased, overrides };
-        let (reads, compiled) = (vec![true; graph.inputs().len()], Some(Compiled::new(module)));
-        Ok(Self { graph, reads, sources: None, compiled, spares: Vec::new(), host_ops, host_calls: OnceCell::new() })
+        Ok(Self { compiled: Some(Compiled::new(module)), host_ops, ..Self::uncompiled(graph) })
+    }
+
+    fn uncompiled(graph: Graph) -> Self {
+        Self {
+            reads: vec![true; graph.inputs().len()],
+            graph,
+            sources: None,
+            compiled: None,
+            spares: Vec::new(),
+            host_ops: Vec::new(),
+            host_calls: OnceCell::new(),
+            early_checks: None,
+            late_checks: Arc::default(),
+            writes_back: false,
+            headroom: None,
+        }
     }
 
     pub fn graph(&self) -> &Graph {
@@ -166,7 +204,8 @@ impl Program {
     /// Where each output of the traced graph comes from, unless they are just `run`'s results.
     #[inline]
     pub fn sources(&self) -> Option<&[Source]> {
-        self.sources.as_deref()
+        let status = usize::from(!self.late_checks.is_empty());
+        self.sources.as_deref().map(|sources| &sources[..sources.len() - status])
     }
 
     #[inline]
@@ -180,45 +219,15 @@ impl Program {
     }
 
     #[inline]
-    fn host_calls(&self) -> Result<Option<&HostCalls>> {
+    fn host_calls(&self) -> Result<Option<&host_calls::Table>> {
         (!self.host_ops.is_empty())
-            .then(|| self.host_calls.get_or_try_init(|| host_calls::table(&self.host_ops)))
+            .then(|| self.host_calls.get_or_try_init(|| host_calls::Table::new(&self.host_ops)))
             .transpose()
     }
 
     pub fn temporary_bytes(&self, counters: &Counters) -> Result<u64> {
-        let native = host_calls::working_bytes(&self.host_ops)? as u64;
+        let native = self.host_calls()?.map_or(0, |table| table.working_bytes) as u64;
         self.executable(counters)?.map_or(Ok(0), |executable| Ok(executable.memory()?.temporary + native))
-    }
-
-    #[inline]
-    pub fn run<'a>(
-        &'a self,
-        inputs: &mut SmallVec<[Input<'a>; 16]>,
-        counters: &Counters,
-        each_result: &mut dyn FnMut(&TensorType, Data),
-    ) -> Result<()> {
-        let executable = self.executable(counters)?;
-        counters.count(Event::Execution);
-        let Some(executable) = executable else { return Ok(()) };
-        let mut spares = self.spares.iter().map(Data::spare).collect::<Result<Vec<Data>>>()?;
-        // A new list, since the spares do not live as long as the caller's borrows.
-        let (given, mut inputs) = (inputs, SmallVec::<[Input; 16]>::new());
-        for input in given.drain(..) {
-            inputs.push(input);
-        }
-        inputs.extend(spares.iter_mut().map(Input::Offered));
-        if self.host_ops.iter().any(|op| op.nested().is_some()) {
-            counters.count(Event::NativeExecution);
-        }
-        inputs.extend(self.host_calls()?.map(|calls| Input::Kept(calls.handle())));
-        let (mut outputs, mut last_effect) = (self.graph.outputs().iter(), None);
-        executable.run(&mut inputs, &mut |data| match outputs.next() {
-            Some(&output) => each_result(self.graph.ty(output), data),
-            None => last_effect = Some(data),
-        })?;
-        // A program with effects has one more result, which only orders them. They happen before the call returns.
-        last_effect.map_or(Ok(()), |data| data.wait())
     }
 }
 
