@@ -104,7 +104,7 @@ fn indexing_matches_numpy() {
         x.take_along_axis(&i.reshape([2, 2]), 1) => F32 [2, 2] [2.75, 0.5, 0.2, -3.4];
         m.take_along_axis(&i.i((..2, NewAxis)), 0) => F32 [2, 3] [1.1, -0.9, 3, 2, -1, 0.3];
         x.dynamic_slice(1, 2, 1) => F32 [2, 2] [-1.25, 2.75, 1.6, 0.2];
-        x.dynamic_slice(i.i(0), 2, -1) => F32 [2, 2] [-1.25, 2.75, 1.6, 0.2];
+        x.dynamic_slice(i.i(0) - 1, 2, -1) => F32 [2, 2] [-1.25, 2.75, 1.6, 0.2];
         m.dynamic_update_slice(x, 1, 0) => F32 [3, 3] [2, -1, 0.3, 0.5, -1.25, 2.75, -3.4, 1.6, 0.2];
         m.dynamic_update_slice(x, i.i(1), 0) => F32 [3, 3] [0.5, -1.25, 2.75, -3.4, 1.6, 0.2, 1.1, -0.9, 3];
     });

@@ -63,7 +63,7 @@ fn edges_of_values_and_shapes() {
         (n * 2.0).i(0) => I32 [] [14];
         Tensor::from([8f32, 1024., 0.125]).log2().eq(Tensor::from([3f32, 10., -3.])) => Bool [3] [1, 1, 1];
         y.at(Tensor::from([u64::MAX, 0])).clamped().get() => F32 [2] [2.2, 1.5];
-        y.i(Tensor::from([i64::MIN, i64::MAX])) => F32 [2] [1.5, 2.2];
+        y.at(Tensor::from([i64::MIN, i64::MAX])).clamped().get() => F32 [2] [1.5, 2.2];
     });
 }
 
