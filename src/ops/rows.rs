@@ -52,6 +52,24 @@ pub(crate) struct Softmax {
     pub log: bool,
 }
 
+impl Softmax {
+    /// The same function, from simpler ops.
+    pub fn in_parts<'e>(&self, x: Val<'e>) -> Val<'e> {
+        let shifted = x - spread(per_row(Reduction::Max, x), x);
+        // Elements of positive infinity are the greatest, and share all the weight.
+        let shifted = x.ne(f64::INFINITY).select(shifted, 0.0);
+        let weights = shifted.exp();
+        if !self.log {
+            return weights / row_sum(weights);
+        }
+        // The greatest weight is 1, and adding it before the logarithm would round the small ones away.
+        let greatest = shifted.eq(0.0);
+        let others = per_row(Reduction::Sum, greatest.select(weights.full(0.0), weights));
+        let ties = per_row(Reduction::Sum, greatest.convert(weights.dtype())) - 1.0;
+        shifted - spread((others + ties).unary(Unary::Log1p), shifted)
+    }
+}
+
 impl Primitive for Softmax {
     fn name(&self) -> &'static str {
         if self.log { "log_softmax" } else { "softmax" }
@@ -70,18 +88,7 @@ impl Primitive for Softmax {
     }
 
     fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        let shifted = args[0] - spread(per_row(Reduction::Max, args[0]), args[0]);
-        // Elements of positive infinity are the greatest, and share all the weight.
-        let shifted = args[0].ne(f64::INFINITY).select(shifted, 0.0);
-        let weights = shifted.exp();
-        if !self.log {
-            return one(weights / row_sum(weights));
-        }
-        // The greatest weight is 1, and adding it before the logarithm would round the small ones away.
-        let greatest = shifted.eq(0.0);
-        let others = per_row(Reduction::Sum, greatest.select(weights.full(0.0), weights));
-        let ties = per_row(Reduction::Sum, greatest.convert(weights.dtype())) - 1.0;
-        one(shifted - spread((others + ties).unary(Unary::Log1p), shifted))
+        one(self.in_parts(args[0]))
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

@@ -9,6 +9,7 @@ mod fuse;
 mod layout;
 mod loops;
 mod offload;
+mod plain;
 mod regroup;
 mod simplify;
 #[cfg(test)]
@@ -55,6 +56,8 @@ pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
         run("fuse", &fuse::run)?;
         run("offload", &offload::run)?;
     } else if config()?.rewrites {
+        run("plain", &plain::run)?;
+        run("simplify", &simplify::run)?;
         run("fuse", &fuse::run)?;
     }
     Ok(graph)
