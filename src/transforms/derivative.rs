@@ -9,8 +9,8 @@ use crate::ops::{Binary, Val};
 pub(crate) struct Derivative<V> {
     /// In the value's dtype, or in its [`accumulator`].
     pub value: V,
-    /// Where that dependence holds, if only a run can tell, as around a branch: one bool, or for a cotangent perhaps one
-    /// for each element. Elsewhere `value` is zero, and must stay so even if it is multiplied by an infinite slope.
+    /// Where that dependence holds, if only a run can tell, as around a branch: one bool, or one for each
+    /// element. Elsewhere `value` is zero, and must stay so even if it is multiplied by an infinite slope.
     pub live: Option<V>,
 }
 
@@ -41,6 +41,12 @@ impl<V: Clone> Derivative<V> {
             })
         });
         Self { value, live }
+    }
+
+    /// From what a scan has stacked of each step's, where `live` may have one bool for each step.
+    pub(super) fn stacked(self, stage: &impl Stage<Value = V>, at: Location) -> Self {
+        let spread = |live| stage.compute(&[&live, &self.value], at, |_, x| x[0].spread(&x[1].shape()));
+        Self { live: self.live.map(spread), ..self }
     }
 
     /// In `dtype`, which is that of the value that it belongs to.

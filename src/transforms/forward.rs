@@ -4,10 +4,11 @@ use smallvec::SmallVec;
 
 use super::derivative::Derivative;
 use super::forward_nested;
-use super::transpose_op::ignores_known_floats;
-use crate::base::{Location, Result, TensorType};
+use super::linear_ops::{axes_kept_apart, only_moves};
+use crate::base::{Location, Result, TensorType, shape};
 use crate::ir::{Nested, Scope, Stage, Values};
-use crate::ops::{Class, Primitive, Tangents, Vals};
+use crate::kernels::Reduction;
+use crate::ops::{Choose, Class, Primitive, Reduce, Tangents, Val, Vals};
 
 /// A value, and its tangent unless that is zero.
 #[derive(Clone)]
@@ -61,7 +62,7 @@ pub(super) fn tangents<S: Stage>(
 /// Computes tangents beside values, in the same stage.
 pub(crate) struct Forward<'s, S>(pub &'s S);
 
-/// A value with a tangent of its own dtype, which is live as a whole or not at all.
+/// A value with a tangent of its own dtype.
 pub(super) type Pair<V> = Dual<V, Derivative<V>>;
 
 impl<S: Stage> Stage for Forward<'_, S> {
@@ -73,7 +74,7 @@ impl<S: Stage> Stage for Forward<'_, S> {
 
     fn primitive(&self, op: &dyn Primitive, args: &[&Self::Value], at: Location) -> Result<Values<Self::Value>> {
         let results = self.0.primitive(op, &Dual::primals(args), at)?;
-        let tangents = self.tangents(op, args, &results, at);
+        let tangents = Applied { stage: self.0, op, args, results: &results, at }.tangents();
         Ok(Dual::zip(results, tangents))
     }
 
@@ -85,44 +86,92 @@ impl<S: Stage> Stage for Forward<'_, S> {
     }
 }
 
-impl<S: Stage> Forward<'_, S> {
-    fn tangents(
+/// The tangents of an op's results.
+type Derivatives<V> = Values<Option<Derivative<V>>>;
+
+/// An op that has been applied, and is to be followed by its tangents.
+struct Applied<'a, S: Stage> {
+    stage: &'a S,
+    op: &'a dyn Primitive,
+    args: &'a [&'a Pair<S::Value>],
+    results: &'a [S::Value],
+    at: Location,
+}
+
+impl<S: Stage> Applied<'_, S> {
+    fn tangents(&self) -> Derivatives<S::Value> {
+        if only_moves(self.op) { self.moved() } else { self.scaled() }
+    }
+
+    /// The op's rule, given what `replace` makes of each operand's position and tangent.
+    fn rule(
         &self,
-        op: &dyn Primitive,
-        args: &[&Pair<S::Value>],
-        results: &[S::Value],
-        at: Location,
-    ) -> Values<Option<Derivative<S::Value>>> {
-        // The part of the results' tangents that is due to those of some operands.
-        let due_to = |included: &dyn Fn(usize) -> bool| {
-            let args = args.iter().enumerate().map(|(position, arg)| Dual {
-                primal: arg.primal.clone(),
-                tangent: arg.tangent.as_ref().filter(|_| included(position)).map(|tangent| tangent.value.clone()),
-            });
-            tangents(self.0, op, args, results.iter().cloned(), at).into_iter()
+        replace: impl Fn(usize, &Derivative<S::Value>) -> Option<S::Value>,
+    ) -> impl Iterator<Item = Option<S::Value>> {
+        let args = self.args.iter().enumerate().map(|(position, arg)| Dual {
+            primal: arg.primal.clone(),
+            tangent: arg.tangent.as_ref().and_then(|tangent| replace(position, tangent)),
+        });
+        tangents(self.stage, self.op, args, self.results.iter().cloned(), self.at).into_iter()
+    }
+
+    /// For an op that [`only_moves`].
+    fn moved(&self) -> Derivatives<S::Value> {
+        let Self { stage, at, .. } = *self;
+        let given = || self.args.iter().filter_map(|arg| arg.tangent.as_ref());
+        let chooses_constants =
+            self.op.downcast::<Choose>().is_some() && given().filter(|tangent| tangent.live.is_none()).count() < 2;
+        let by_element = given().filter_map(|tangent| tangent.live.as_ref()).any(|live| stage.ty(live).rank() > 0);
+        let live = if chooses_constants || by_element {
+            // The rule also moves ones to where the live elements go.
+            let ones = |_, Derivative { value, live }: &Derivative<S::Value>| {
+                Some(stage.compute(&Vec::from_iter([value].into_iter().chain(live)), at, |_, x| match x.get(1) {
+                    Some(live) => live.spread(&x[0].shape()).convert(x[0].dtype()),
+                    None => x[0].full(1.0),
+                }))
+            };
+            self.rule(ones).next().flatten().map(|counts| stage.compute(&[&counts], at, |_, x| x[0].gt(0.0)))
+        } else {
+            let lives: Option<Values<_>> = given().map(|tangent| tangent.live.clone()).collect();
+            lives.and_then(|lives| lives.into_iter().reduce(|a, b| stage.compute(&[&a, &b], at, |_, x| x[0] | x[1])))
         };
-        let live_of = |position: usize| args[position].tangent.as_ref()?.live.as_ref();
-        if op.class() == Class::View || ignores_known_floats(op) {
-            // Moving a zero leaves it a zero.
-            let lives = args.iter().filter_map(|arg| arg.tangent.as_ref()).map(|tangent| tangent.live.clone());
-            let any = |a: S::Value, b: S::Value| self.0.compute(&[&a, &b], at, |_, x| x[0] | x[1]);
-            let live = lives.collect::<Option<Values<_>>>().and_then(|lives| lives.into_iter().reduce(any));
-            return due_to(&|_| true).map(|value| Some(Derivative { value: value?, live: live.clone() })).collect();
-        }
-        let mut sums: Values<_> =
-            due_to(&|position| live_of(position).is_none()).map(|value| value.map(Derivative::certain)).collect();
-        for (operand, live) in (0..args.len()).filter_map(|position| Some((position, live_of(position)?))) {
-            sums.resize(results.len(), None);
-            for (sum, term) in sums.iter_mut().zip(due_to(&|position| position == operand)) {
+        let values = self.rule(|_, tangent| Some(tangent.value.clone()));
+        values.map(|value| Some(Derivative { value: value?, live: live.clone() })).collect()
+    }
+
+    /// For any other op. The term of each operand that may not be live is made apart, and zeroed where it is not.
+    fn scaled(&self) -> Derivatives<S::Value> {
+        let Self { stage, at, .. } = *self;
+        let certain = self.rule(|_, tangent| tangent.live.is_none().then(|| tangent.value.clone()));
+        let mut sums: Derivatives<_> = certain.map(|value| value.map(Derivative::certain)).collect();
+        for (operand, arg) in self.args.iter().enumerate() {
+            let Some(Derivative { value, live: Some(live) }) = &arg.tangent else { continue };
+            sums.resize(self.results.len(), None);
+            let terms = self.rule(|position, _| (position == operand).then(|| value.clone()));
+            for (sum, term) in sums.iter_mut().zip(terms) {
                 let Some(term) = term else { continue };
-                let value = self.0.compute(&[live, &term], at, |_, x| x[0].choose(x[1], 0.0));
-                let (dtype, term) = (self.0.ty(&value).dtype, Derivative { value, live: Some(live.clone()) });
+                let live = stage.compute(&[live, &term], at, |_, x| live_result(self.op, operand, x[0], &x[1].shape()));
+                let value = stage.compute(&[&live, &term], at, |_, x| x[0].choose(x[1], 0.0));
+                let (dtype, term) = (stage.ty(&value).dtype, Derivative { value, live: Some(live) });
                 *sum = Some(match sum.take() {
-                    Some(earlier) => earlier.plus(term, self.0, at).rounded(dtype, self.0, at),
+                    Some(earlier) => earlier.plus(term, stage, at).rounded(dtype, stage, at),
                     None => term,
                 });
             }
         }
         sums
     }
+}
+
+/// The elements of a result of `op`, which has this `shape`, in which a `live` element of `operand` may take part.
+fn live_result<'e>(op: &dyn Primitive, operand: usize, live: Val<'e>, shape: &[usize]) -> Val<'e> {
+    if live.rank() == 0 || op.class() == Class::Elementwise {
+        return live;
+    }
+    if let Some(reduce) = op.downcast::<Reduce>() {
+        return live.reduce(Reduction::Max, &reduce.axes);
+    }
+    let apart = axes_kept_apart(op, operand, live.rank());
+    let live = live.reduce(Reduction::Max, &shape::others(live.rank(), &apart));
+    if apart.is_empty() { live } else { live.broadcast(shape, &apart) }
 }

@@ -7,7 +7,6 @@ use super::linearize::Linearized;
 use super::transpose::propagate;
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Scan, Stage, refs, replay};
-use crate::kernels::Reduction;
 
 /// Applies `op` to operands of which some have tangents.
 pub(super) fn apply<S: Stage>(
@@ -63,6 +62,7 @@ fn apply_scan<S: Stage>(
         sequences: width(&inputs[scan.carries..scan.constants()]),
         ..scan
     };
+    inputs[scan.carries..scan.constants()].iter_mut().for_each(|entry| entry.primal = scan.stacked(&entry.primal));
     let mut values = interleave(stage, args, &inputs, at);
     // The one bool that says whether a sequence's tangent is live is repeated for each step.
     for position in doubled.carries..doubled.constants() {
@@ -72,7 +72,7 @@ fn apply_scan<S: Stage>(
     let mut results = pair_up(stage.nested(&Form::Scan(doubled).with([graph]), &refs(&values), at)?, &outputs);
     for (position, (result, ty)) in results.iter_mut().zip(&step.outputs).enumerate() {
         result.tangent = match result.tangent.take() {
-            tangent if position >= scan.carries => tangent.map(|tangent| live_as_a_whole(tangent, stage, at)),
+            tangent if position >= scan.carries => tangent.map(|tangent| tangent.stacked(stage, at)),
             tangent if scan.length == 0 => tangent,
             // The last carries are what a step gives, of which more may be known than of what is carried.
             tangent => ty.restore(tangent),
@@ -145,12 +145,6 @@ fn pair_up<V>(values: impl IntoIterator<Item = V>, types: &[DerivativeType]) -> 
     types.chunks(1).filter_map(pair).collect()
 }
 
-/// `tangent`, which is live if any of its elements is.
-fn live_as_a_whole<S: Stage>(tangent: Derivative<S::Value>, stage: &S, at: Location) -> Derivative<S::Value> {
-    let any = |live| stage.compute(&[&live], at, |_, x| x[0].reduce(Reduction::Max, &Vec::from_iter(0..x[0].rank())));
-    Derivative { live: tangent.live.map(any), ..tangent }
-}
-
 /// Forward mode for a rule given only backwards: the transpose of that rule, taken where its cotangents are zero.
 fn custom_tangents<S: Stage>(
     rule: &Graph,
@@ -176,7 +170,7 @@ fn custom_tangents<S: Stage>(
     let mut tangents = propagate(&split.linear, stage, inputs, chosen(&given, &split.active_outputs), at)?.into_iter();
     let tangent = |ty: &TensorType| {
         let tangent = if ty.dtype.is_float() { tangents.next()? } else { None };
-        Some(live_as_a_whole(tangent?.rounded(ty.dtype, stage, at), stage, at))
+        Some(tangent?.rounded(ty.dtype, stage, at))
     };
     Ok(results.iter().map(tangent).collect())
 }

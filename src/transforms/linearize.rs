@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 
-use super::transpose_op::ignores_known_floats;
+use super::linear_ops::ignores_known_floats;
 use super::{Dual, Reverse, Tape, chosen, count, linearize_scan};
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Op, Stage, refs, replay};

@@ -4,6 +4,7 @@ mod batch;
 mod derivative;
 mod forward;
 mod forward_nested;
+mod linear_ops;
 mod linearize;
 mod linearize_scan;
 mod reach;

@@ -172,11 +172,8 @@ impl ReverseScan {
         let firsts = unpack(&mut results, &self.carried).into_iter().zip(&self.step.shares);
         let mut shares: Cotangents<_> = firsts.map(|(share, ty)| ty.restore(share)).collect();
         let totals = unpack(&mut results, &self.totals);
-        for (share, ty) in unpack(&mut results, &self.leaving_entries).into_iter().zip(&self.leaving_entries) {
-            shares.push(
-                share.map(|share| Derivative { live: share.live.map(|live| spread(&live, &ty.primal)), ..share }),
-            );
-        }
+        let sequences = unpack(&mut results, &self.leaving_entries);
+        shares.extend(sequences.into_iter().map(|share| Some(share?.stacked(stage, at))));
         shares.extend(totals);
         Ok(shares)
     }

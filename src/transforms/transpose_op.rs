@@ -4,12 +4,10 @@
 use smallvec::SmallVec;
 
 use super::derivative::Derivative;
-use crate::base::{DType, Dims, TensorType, shape};
+use super::linear_ops::{axes_kept_apart, ignores_known_floats, only_moves};
+use crate::base::{DType, TensorType, shape};
 use crate::kernels::Reduction;
-use crate::ops::{
-    Choose, Class, Concat, Conv, Linear, MatMul, NormalizeTangent, Pad, Primitive, Role, Scatter, Select,
-    SoftmaxTangent, Tangents, TriangularSolve, Unary, UpdateSlice, Val,
-};
+use crate::ops::{Choose, Class, Conv, Linear, MatMul, Primitive, Tangents, Unary, Val};
 
 type Operands<'e> = SmallVec<[Linear<'e>; 3]>;
 type Shares<'e> = SmallVec<[Option<Derivative<Val<'e>>>; 3]>;
@@ -35,13 +33,13 @@ pub(super) fn shares<'e>(
         return each(op.transpose(&args, value), |operand, value| Derivative { value, live: Some(live_of(operand)) });
     }
     let Some(live) = live else { return each(op.transpose(&args, value), |_, value| Derivative::certain(value)) };
-    if scales(op, &args) {
+    let keeps_flags = live.rank() == 0 || op.class() == Class::Elementwise;
+    if scales(op, &args) || !(keeps_flags || only_moves(op)) {
         return scaled(op, args, value, live);
     }
-    if live.rank() == 0 || op.class() == Class::Elementwise {
+    if keeps_flags {
         return each(op.transpose(&args, value), |_, value| Derivative { value, live: Some(live) });
     }
-    // The op only moves and adds elements, so its rule also counts the live ones that reach each place.
     let counts = op.transpose(&retyped(&args, DType::is_float), live.convert(DType::F32));
     each(op.transpose(&args, value), |operand, value| Derivative {
         value,
@@ -49,22 +47,12 @@ pub(super) fn shares<'e>(
     })
 }
 
-/// Whether `op` is linear in all its float operands together, so that any which is known is zero.
-pub(super) fn ignores_known_floats(op: &dyn Primitive) -> bool {
-    op.downcast::<Select>().is_some()
-        || op.downcast::<Choose>().is_some()
-        || op.downcast::<Concat>().is_some()
-        || op.downcast::<Pad>().is_some()
-        || op.downcast::<Scatter>().is_some()
-        || op.downcast::<UpdateSlice>().is_some()
-}
-
 /// Whether the cotangent is multiplied by values of the forward pass, which may not be finite.
 fn scales(op: &dyn Primitive, args: &[Linear]) -> bool {
     args.iter().any(|arg| matches!(arg, Linear::Known(value) if value.dtype().is_float())) && !ignores_known_floats(op)
 }
 
-/// The shares through an op that [`scales`], with zeros wherever they are not live.
+/// The shares through an op that [`scales`] or mixes elements, with zeros wherever they are not live.
 fn scaled<'e>(op: &dyn Primitive, mut args: Operands<'e>, value: Val<'e>, live: Val<'e>) -> Shares<'e> {
     let types: SmallVec<[TensorType; 3]> = args.iter().map(Linear::ty).collect();
     let live_of = |operand: usize| match live.rank() == 0 || op.class() == Class::Elementwise {
@@ -91,26 +79,6 @@ fn scaled<'e>(op: &dyn Primitive, mut args: Operands<'e>, value: Val<'e>, live: 
 fn live_operand<'e>(op: &dyn Primitive, operand: usize, ty: &TensorType, live: Val<'e>) -> Val<'e> {
     let apart = axes_kept_apart(op, operand, live.rank());
     live.reduce(Reduction::Max, &shape::others(live.rank(), &apart)).broadcast(&ty.shape, &apart)
-}
-
-/// The axes along which each entry of the result, which has `rank` axes, comes from the same entry of `operand` alone.
-fn axes_kept_apart(op: &dyn Primitive, operand: usize, rank: usize) -> Dims {
-    if op.downcast::<MatMul>().is_some() {
-        return shape::others(rank, &[rank - 1 - operand]);
-    }
-    if let Some(conv) = op.downcast::<Conv>() {
-        return match (conv.gives, operand) {
-            (Role::Input | Role::Output, 0) => Dims::from_slice(&[0]),
-            (Role::Kernel | Role::Output, 1) => Dims::from_slice(&[rank - 1]),
-            _ => Dims::new(),
-        };
-    }
-    let mixed = match () {
-        () if op.downcast::<SoftmaxTangent>().is_some() || op.downcast::<NormalizeTangent>().is_some() => 1,
-        () if op.downcast::<TriangularSolve>().is_some() => 2,
-        () => rank,
-    };
-    (0..rank - mixed).collect()
 }
 
 /// `args`, in `f32` where their dtype `changes`.

@@ -8,6 +8,7 @@ mod checks;
 mod compare;
 mod compiled_maths;
 mod control;
+mod control_derivatives;
 mod data;
 mod debug;
 mod devices;

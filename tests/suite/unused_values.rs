@@ -215,6 +215,8 @@ fn a_constant_out_of_a_branch_or_into_a_loop_has_no_tangent() {
                     slope(&stacked, 16.0),
                     vmap(|x| jvp(root, x, &scalar(1.0)).1, &vector([-1., 4.])),
                     grad(|x| jvp(root, x, &scalar(1.0)).1, &scalar(-1.0)),
+                    jvp(|xs| vmap(root, xs), &vector([-1., 4.]), &steps).1,
+                    jvp(|xs| vmap(|x| (positive(x) * &steps).sum(..).sqrt(), xs), &vector([-1., 2.]), &steps).1,
                 ]
             },
             &[
@@ -230,6 +232,8 @@ fn a_constant_out_of_a_branch_or_into_a_loop_has_no_tangent() {
                 &[0.03125; 2],
                 &[2., 2.25],
                 &[0.],
+                &[2., 2.25],
+                &[0., 0.5],
             ],
         );
     });
