@@ -169,3 +169,27 @@ fn misuse_of_a_mesh_is_a_clear_error() {
         assert!(text.contains(expected) && text.contains("sharding.rs"), "{text}");
     }
 }
+
+#[test]
+fn what_a_branch_leaves_unused_has_no_gradient_on_a_device_or_a_mesh() {
+    fn guarded(x: &Tensor) -> Tensor {
+        let root = x.sqrt();
+        cond(&x.min(..).gt(0), || root.clone(), || x * 2.0)
+    }
+    let slopes = |x: &Tensor| {
+        let compiled = jit(|x: Tensor| guarded(&x));
+        let scanned = |x: &Tensor| scan(|_: Tensor, _| (guarded(x), ()), x.sqrt(), x).0;
+        vec![
+            grad(|x| compiled.call(x.clone()).sum(..), x),
+            grad(|x| scanned(x).sum(..), x),
+            grad(|x| vmap(guarded, x).sum(..), x),
+            jvp(scanned, x, &x.ones_like()).1,
+        ]
+    };
+    let x = Tensor::from([0f32, 4.0, -1.0, 1.0]);
+    let expected = [[2f32; 4], [2.0; 4], [2.0, 0.25, 2.0, 0.5], [2.0; 4]].map(Tensor::from).to_vec();
+    for x in [x.to_device(devices().unwrap()[1]), x.to_device(mesh(&[("data", 4)]).split(0, "data"))] {
+        assert_close(&slopes(&x), &expected);
+        assert_close(&jit(move |x: Tensor| slopes(&x)).call(x), &expected);
+    }
+}
