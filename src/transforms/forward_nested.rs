@@ -65,9 +65,8 @@ fn apply_scan<S: Stage>(
     inputs[scan.carries..scan.constants()].iter_mut().for_each(|entry| entry.primal = scan.stacked(&entry.primal));
     let mut values = interleave(stage, args, &inputs, at);
     // The one bool that says whether a sequence's tangent is live is repeated for each step.
-    for position in doubled.carries..doubled.constants() {
-        let shape = scan.stacked(graph.ty(graph.inputs()[position])).shape;
-        values[position] = stage.compute(&[&values[position]], at, |_, x| x[0].spread(&shape));
+    for (value, entry) in values.iter_mut().zip(graph.input_types()).take(doubled.constants()).skip(doubled.carries) {
+        *value = stage.compute(&[value], at, |_, x| x[0].spread(&scan.stacked(&entry).shape));
     }
     let mut results = pair_up(stage.nested(&Form::Scan(doubled).with([graph]), &refs(&values), at)?, &outputs);
     for (position, (result, ty)) in results.iter_mut().zip(&step.outputs).enumerate() {

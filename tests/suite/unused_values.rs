@@ -250,7 +250,7 @@ fn a_batched_branch_has_the_gradients_of_a_loop_over_its_entries() {
         |x, w| x.matmul(&(x * w)),
         |x, w| (x + w).softmax(-1) * x.standardize(-1, 1e-3),
         |x, w| Tensor::concat([x.i(1..), w.i(..1)], 0).cumsum(0).square(),
-        |x, w| x.i(&[1, 0, 1]).max(0) / (w.square() + 1.0),
+        |x, w| x.i([1, 0, 1]).max(0) / (w.square() + 1.0),
         |x, w| {
             let side = x.shape()[0];
             x.reshape([1, 1, side, side]).conv(&w.i((..2, ..2)).reshape([1, 1, 2, 2]), &Default::default()).sin()
