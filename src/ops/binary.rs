@@ -140,6 +140,15 @@ impl Primitive for Binary {
                 one(zero.select(by_zero(args[0]), to.op(name, &[args[0], divisor], "", types)[0]))
             }
             Op(_) if *self == Self::Pow && types[0].dtype.is_integer() => one(integer_power(args[0], args[1])),
+            // Where the plugin folds these, it drops a NaN.
+            Op(name)
+                if matches!(self, Self::Max | Self::Min)
+                    && types[0].dtype.is_float()
+                    && args.iter().all(|&arg| to.may_fold(arg)) =>
+            {
+                let picked = to.op(name, args, "", types)[0];
+                one(args.iter().fold(picked, |picked, &arg| arg.eq(arg).select(picked, arg)))
+            }
             Op(name) | Dividing(name, _) => to.op(name, args, "", types),
             BySign(signed, unsigned) => {
                 to.op(if types[0].dtype.is_signed_integer() { signed } else { unsigned }, args, "", types)

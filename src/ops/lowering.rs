@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::{Emit, Id, Ids, Primitive, Val, Vals};
@@ -14,12 +15,15 @@ pub(crate) struct Lowering {
     writer: RefCell<Writer>,
     at: Cell<Location>,
     site: Placement,
+    /// The values that depend on no parameter.
+    constants: RefCell<FxHashSet<u32>>,
 }
 
 impl Lowering {
     #[track_caller]
     pub fn new(site: Placement) -> Self {
-        Self { writer: RefCell::default(), at: Cell::new(std::panic::Location::caller()), site }
+        let at = Cell::new(std::panic::Location::caller());
+        Self { writer: RefCell::default(), at, site, constants: RefCell::default() }
     }
 
     /// The device or mesh that the program runs on.
@@ -58,7 +62,16 @@ impl Lowering {
         regions: &[Region],
         results: &[TensorType],
     ) -> Vals<'_> {
-        self.wrap(self.writer.borrow_mut().op(name, &numbers(args), attributes, regions, results, self.at.get()))
+        let results = self.writer.borrow_mut().op(name, &numbers(args), attributes, regions, results, self.at.get());
+        if args.iter().all(|&arg| self.may_fold(arg)) {
+            self.constants.borrow_mut().extend(results.clone());
+        }
+        self.wrap(results)
+    }
+
+    /// Whether the plugin may compute `value` while it compiles, with arithmetic of its own.
+    pub fn may_fold(&self, value: Val) -> bool {
+        self.constants.borrow().contains(&value.id.0)
     }
 
     /// A region whose body may also use the values around it.

@@ -14,6 +14,7 @@ mod debug;
 mod devices;
 mod disk_cache;
 mod finite;
+mod found;
 mod groups;
 mod house;
 mod in_place;

@@ -1,0 +1,26 @@
+//! What generated programs have found, shrunk, with the right values.
+
+use tracewright::prelude::*;
+
+use crate::compare::{numbers, plain_and_optimised};
+
+#[test]
+fn a_constant_nan_survives_max_and_min() {
+    plain_and_optimised(|| {
+        let constant = Tensor::from([2.0, f32::NAN, -1.0]);
+        let results = jit(move |()| [constant.clip(1, 3), constant.cummax(0), constant.cummin(0)]).call(());
+        let results = results.map(|x| format!("{:?}", numbers(&x)));
+        assert_eq!(results, ["[2.0, NaN, 1.0]", "[2.0, NaN, NaN]", "[2.0, NaN, NaN]"]);
+    });
+}
+
+#[test]
+fn a_product_over_an_empty_axis_is_zero() {
+    plain_and_optimised(|| {
+        let product = jit(|(a, b): (Tensor, Tensor)| a.matmul(&b));
+        for dtype in [DType::BF16, DType::F32, DType::F64] {
+            let zeros = product.call((Tensor::ones([3, 0], dtype), Tensor::ones([0, 130], dtype)));
+            assert_eq!(numbers(&zeros), [0.0; 3 * 130]);
+        }
+    });
+}
