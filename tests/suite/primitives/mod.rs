@@ -43,6 +43,11 @@ impl Operand {
         let mut whole = |low, high| Tensor::from_vec((0..len).map(|_| rng.i64(low..=high)).collect(), &shape[..]);
         match *self {
             Self::Whole(_, low, high, dtype) => whole(low, high).cast(dtype),
+            Self::Data(..) if special && dtype.is_integer() => {
+                let sign_bit = 1 << (8 * dtype.size() - 1);
+                let extremes = Tensor::from([sign_bit, !sign_bit, -1, 0, 1, 2, 8 * dtype.size() as i64]);
+                extremes.i(whole(0, 6)).cast(dtype)
+            }
             Self::Data(..) if !dtype.is_float() => whole(-3, 9).cast(dtype),
             Self::Data(_, low, high) => {
                 let value =
@@ -206,32 +211,31 @@ fn check_compiled_transforms(cases: Vec<Case>) {
     check_compiled(cases.into_iter().map(run).collect(), 1e-10);
 }
 
-/// Every dtype that the shape rule accepts must compile. This tries one of each kind, without the passes, unless
-/// `TRACEWRIGHT_TEST_ALL_DTYPES` is set.
-fn check_compiled_dtypes(cases: Vec<Case>) {
+/// One dtype of each kind, and then all of them.
+const SOME_DTYPES: [DType; 5] = [DType::Bool, DType::I8, DType::U32, DType::BF16, DType::F32];
+const ALL_DTYPES: [DType; 13] = {
     use DType::*;
-    if std::env::var_os("TRACEWRIGHT_TEST_ALL_DTYPES").is_some() {
-        plain_and_optimised(|| {
-            check_compiled_in(&[Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64], &cases)
-        });
-    } else {
-        in_own_process(&PLAIN, || check_compiled_in(&[Bool, I8, U32, BF16, F32], &cases));
-    }
-}
+    [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
+};
 
+/// Each of these dtypes that a case's shape rule accepts must compile, and give the eager values on usual operands and
+/// on special ones.
 fn check_compiled_in(dtypes: &[DType], cases: &[Case]) {
-    use DType::{BF16, F16, F32, F64};
     let rng = &mut Rng::with_seed(4);
+    let mut total = 0;
     for &dtype in dtypes {
         let mut runs = Vec::new();
         for (case, special) in cases.iter().flat_map(|case| [(case, false), (case, true)]) {
             let args = case.draw(rng, dtype, special);
-            if (!special || (case.total && matches!(dtype, F32 | F64))) && catch(|| case.call(&args)).is_ok() {
-                runs.push((case.name.clone(), case.function.clone(), args));
+            let is_defined = !special || case.total || !dtype.is_float();
+            if is_defined && catch(|| case.call(&args)).is_ok() {
+                runs.push((format!("{} in {dtype}", case.name), case.function.clone(), args));
             }
         }
-        check_compiled(runs, if matches!(dtype, F16 | BF16) { 3e-2 } else { 2e-5 });
+        total += runs.len();
+        check_compiled(runs, if matches!(dtype, DType::F16 | DType::BF16) { 3e-2 } else { 2e-5 });
     }
+    assert!(total >= cases.len(), "only {total} of the cases' dtypes were accepted");
 }
 
 /// The tests of each family of the table.
@@ -261,7 +265,13 @@ macro_rules! families {
 
             #[test]
             fn compiled_values_match_eager_in_other_dtypes() {
-                check_compiled_dtypes(table::$family());
+                in_own_process(&PLAIN, || check_compiled_in(&SOME_DTYPES, &table::$family()));
+            }
+
+            #[test]
+            #[ignore = "compiles the family 26 times"]
+            fn compiled_values_match_eager_in_every_dtype() {
+                plain_and_optimised(|| check_compiled_in(&ALL_DTYPES, &table::$family()));
             }
         })*
     };
