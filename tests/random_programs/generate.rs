@@ -137,7 +137,7 @@ impl Generator {
         for _ in 0..steps {
             let nests = self.depth < 3 && self.rng.usize(..self.nesting_odds + 2 * self.depth) == 0;
             if !(nests && self.attempt(4, Self::add_nested)) {
-                self.attempt(40, |generator| generator.add_op(&|_| true));
+                self.attempt(40, |generator| generator.add_op(&|_| true, &|_| true));
             }
         }
     }
@@ -156,9 +156,10 @@ impl Generator {
         })
     }
 
-    /// Tries one row, and keeps the step if its result is `wanted` and worth computing with.
-    pub fn add_op(&mut self, wanted: &dyn Fn(&Value) -> bool) -> Option<()> {
-        let row = weighted(&mut self.rng, &self.rows);
+    /// Tries one of the `allowed` rows, and keeps the step if its result is `wanted` and worth computing with.
+    pub fn add_op(&mut self, allowed: &dyn Fn(&Row) -> bool, wanted: &dyn Fn(&Value) -> bool) -> Option<()> {
+        let rows: Vec<_> = self.rows.iter().copied().filter(|(row, weight)| allowed(row) && *weight > 0).collect();
+        let row = (!rows.is_empty()).then(|| weighted(&mut self.rng, &rows))?;
         let is_steep = row.is(Mark::Steep);
         let mut operands = vec![self.pick(|value| value.is_exact || !is_steep)?];
         for ty in (row.partners)(&mut Draw::new(self.rng.u64(..)), &operands[0].sample) {

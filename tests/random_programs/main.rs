@@ -56,6 +56,7 @@ fn assert_wide_reach(findings: &Findings) {
     let calls =
         ["Default with native code", "Default on XLA alone", "XlaAlone on XLA alone", "Unrewritten on XLA alone"];
     let mut wanted = calls.map(|calls| format!("calls/{calls}")).to_vec();
+    wanted.push("calls/with native writes in place".into());
     wanted.extend(Mode::ALL.map(|mode| format!("mode/{mode:?}")));
     wanted.extend(Form::ALL.map(|form| format!("form/{form:?}")));
     wanted.extend(FLOATS.iter().chain(&INTEGERS).chain(&[DType::Bool]).map(|dtype| format!("dtype/{dtype}")));
@@ -64,5 +65,5 @@ fn assert_wide_reach(findings: &Findings) {
     wanted.retain(|name| findings.count(name) == 0);
     assert!(wanted.is_empty(), "no program reached {wanted:?}");
     assert_eq!(findings.count("calls/XlaAlone with native code"), 0);
-    assert!(findings.count("verdict/partly unjudged") * 25 <= programs, "too many programs could not be judged");
+    assert!(findings.count("verdict/partly unjudged") * 50 <= programs, "too many programs could not be judged");
 }

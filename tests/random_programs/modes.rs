@@ -8,6 +8,8 @@ use tracewright::prelude::*;
 use crate::judge::words;
 use crate::program::{Input, Passing, Plain, Program};
 
+const KEPT: [Passing; 2] = [Passing::Shared, Passing::Strided];
+
 /// Settings hold for a whole process, so each of these has its own workers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Backend {
@@ -85,7 +87,7 @@ impl Batch {
     }
 }
 
-/// The first program's state becomes its results, and so on.
+/// Replaces the donated inputs by each program's results.
 #[trace]
 fn update(batch: &Batch, state: &mut Vec<Vec<Tensor>>, kept: &[Tensor]) {
     *state = batch.run(&state.concat(), kept);
@@ -94,7 +96,6 @@ fn update(batch: &Batch, state: &mut Vec<Vec<Tensor>>, kept: &[Tensor]) {
 /// Each program's results, from one compiled program. That is called twice, since the second call finds memory that
 /// the first one used, and it must give the same bits and leave alone the arguments that are kept.
 pub fn run_compiled(programs: &[Program], mode: Mode) -> Result<Vec<Vec<Tensor>>, String> {
-    const KEPT: [Passing; 2] = [Passing::Shared, Passing::Strided];
     let batch = Batch { programs: Programs(programs.into()) };
     let kept = batch.arguments(&KEPT);
     let function = jit(|(batch, donated, kept): (Batch, Vec<Tensor>, Vec<Tensor>)| batch.run(&donated, &kept));
@@ -128,4 +129,13 @@ pub fn run_compiled(programs: &[Program], mode: Mode) -> Result<Vec<Vec<Tensor>>
         return Err("an argument that the caller kept has changed".into());
     }
     Ok(second)
+}
+
+/// Whether native code writes a result over a donated argument when these are compiled as one.
+pub fn writes_in_place(programs: &[Program]) -> bool {
+    let batch = Batch { programs: Programs(programs.into()) };
+    let arguments = (batch.arguments(&[Passing::Donated]), batch.arguments(&KEPT));
+    let function = jit(move |(donated, kept): (Vec<Tensor>, Vec<Tensor>)| batch.run(&donated, &kept));
+    let text = function.lower(&arguments).and_then(|lowered| lowered.optimized_ir()).unwrap_or_default();
+    text.split("in_place: ").skip(1).any(|count| !count.starts_with('0'))
 }

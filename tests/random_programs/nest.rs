@@ -6,6 +6,7 @@ use crate::draw::Type;
 use crate::generate::{Generator, Value};
 use crate::inputs::weighted;
 use crate::program::{Action, Block, Form, Plain, Scope, Step};
+use crate::row::{Mark, Row};
 
 const LONGEST_SCAN: usize = 17;
 
@@ -53,14 +54,20 @@ impl Generator {
         let (outer_scope, outer_steps) = (self.scope.clone(), std::mem::take(&mut self.steps));
         let parameters = arguments.iter().map(|value| self.define(value.sample.clone(), value.is_exact).var).collect();
         self.depth += 1;
-        let steps = weighted(&mut self.rng, &[(0, 1), (1, 4), (2, 4), (4, 3)]);
+        let steps = weighted(&mut self.rng, &[(0, 3), (1, 4), (2, 3), (4, 2)]);
         self.extend(steps);
+        // XLA gives a result of control flow one layout for all its sources, which a transposed square puts to the test.
+        let shape = self.scope[self.scope.len() - 1].sample.shape().to_vec();
+        if shape.len() > 1 && self.rng.u8(..3) == 0 {
+            let transposes = |row: &Row| row.is(Mark::Transposing);
+            self.attempt(2, |generator| generator.add_op(&transposes, &|view| view.sample.shape() == shape));
+        }
         let mut results: Vec<Value> = (0..more).filter_map(|_| self.pick(|_| true)).collect();
         for (position, like) in wanted.iter().enumerate() {
             let ty = Type::of(&like.sample);
             let fits = |value: &Value| Type::of(&value.sample) == ty && (value.is_exact || !like.is_exact);
             if position > 0 || !self.scope.last().is_some_and(fits) {
-                self.attempt(12, |generator| generator.add_op(&fits));
+                self.attempt(12, |generator| generator.add_op(&|_| true, &fits));
             }
             results.insert(position, self.value_of(&ty, like.is_exact));
         }

@@ -98,6 +98,11 @@ pub struct Scope {
 /// What gives ops their meaning in a run.
 pub trait Semantics {
     fn op(&self, step: &Step, row: &Row, seed: u64, scope: &Scope) -> Tensor;
+
+    /// Sees each result of a form that differentiates.
+    fn derivative(&self, x: Tensor) -> Tensor {
+        x
+    }
 }
 
 /// Ops as a user would call them.
@@ -182,7 +187,8 @@ impl Step {
                 let is_differentiated = scope.is_differentiated || form.differentiates();
                 let inner = Scope { is_differentiated, ..scope.clone() };
                 let call = |block: usize, arguments: &[Tensor]| blocks[block].run(semantics, &inner, arguments);
-                run_nested(*form, &call, scope.get(&self.operands))
+                let results = run_nested(*form, &call, scope.get(&self.operands));
+                results.into_iter().map(|x| if form.differentiates() { semantics.derivative(x) } else { x }).collect()
             }
         }
     }

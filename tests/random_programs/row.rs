@@ -46,6 +46,8 @@ pub enum Mark {
     Steep,
     /// Which results an infinite or NaN operand reaches depends on the algorithm.
     Spreading,
+    /// It often ends a block, if it keeps the shape.
+    Transposing,
 }
 
 impl Row {

@@ -62,6 +62,18 @@ fn limits(dtype: DType) -> (f64, f64) {
     }
 }
 
+/// The error of a result that underflows. Within a composed op or a derivative, a subnormal that is flushed may be
+/// scaled up before anything sees it.
+fn underflow(dtype: DType, is_composed: bool) -> f64 {
+    let (gap, least_normal) = limits(dtype);
+    match dtype {
+        // Its subnormals are normal in the `F32` that it is computed in, so they are coarse but never flushed.
+        DType::F16 => least_normal * gap,
+        _ if is_composed => least_normal.sqrt(),
+        _ => least_normal,
+    }
+}
+
 /// Where `x` is not finite, or is a whole number that the next one up would not be rounded to.
 fn is_small_whole(x: &Tensor) -> Tensor {
     let x = x.stop_gradient();
@@ -126,6 +138,11 @@ impl Semantics for Shaker {
         }
         self.finished(row, &operands, &result, &rounds, scope.is_differentiated)
     }
+
+    /// This also leaves open the sign of a zero, which depends on whether unused terms are added.
+    fn derivative(&self, x: Tensor) -> Tensor {
+        &x + self.signs(&x) * underflow(x.dtype(), true)
+    }
 }
 
 /// How many units in the last place a row's result may be off by.
@@ -155,18 +172,14 @@ impl Shaker {
     /// `result` with the errors that are not those of its operands.
     fn finished(&self, row: &Row, operands: &[Tensor], result: &Tensor, rounds: &Tensor, has_slope: bool) -> Tensor {
         let units = units(row, operands, result);
-        let (gap, least_normal) = limits(result.dtype());
         let mut y = self.scaled(result, units, rounds);
-        // Subnormals of `F16` are normal in the `F32` that it is computed in, so they are coarse but not flushed.
-        let is_flushed = result.dtype() != DType::F16;
         if row.rounding == Rounding::Absolute {
             y += self.errors(&y, units);
         } else if !never_rounds(row, y.dtype()) {
-            let least = if is_flushed { least_normal } else { least_normal * gap };
-            y = rounds.select(&y + self.signs(&y) * least, &y);
+            y = rounds.select(&y + self.signs(&y) * underflow(y.dtype(), row.rounding >= Rounding::Sums), &y);
         }
-        if is_flushed && self.rng.borrow_mut().bool() {
-            y = (y.abs().lt(least_normal) & y.ne(0)).select(&y * 0, &y);
+        if y.dtype() != DType::F16 && self.rng.borrow_mut().bool() {
+            y = (y.abs().lt(limits(y.dtype()).1) & y.ne(0)).select(&y * 0, &y);
         }
         if matches!(row.rounding, Rounding::Picked | Rounding::Sums) {
             y = y.eq(0).select((y.stop_gradient() * self.signs(&y)) - motion(&y), &y);

@@ -1,5 +1,6 @@
 //! The ops that programs are made of. A new op joins by one row; `row.rs` explains the columns.
 
+use tracewright::nn;
 use tracewright::prelude::*;
 
 use crate::row::{Mark, Rounding, Row, rows};
@@ -114,6 +115,14 @@ pub static ROWS: &[Row] = rows! {
         Exact Steep: |x| without_nan(x).signbit();
         Exact Steep: |x, y = like(x)| x.copysign(without_nan(y));
     }
+    composed {
+        Absolute: |x; axis = axis(x), steps = among(&[1, 2, 12])|
+            (0..steps).fold(x.clone(), |y, _| &y + (y.roll(1, axis) + y.roll(-1, axis) - &y * 2) * 0.1);
+        Absolute: |x, y = same(x); n = side(x)| nn::attention(&x.take(..n, -2).tanh(), &y.tanh(), y, None);
+        Absolute: |x, i = index()| nn::cross_entropy(x, &within(i, x.dim(-1)).broadcast_to(&x.shape()[..x.rank() - 1]));
+        Exact: |x; seed = among(&[0, 7])| Key::new(seed).bernoulli(0.7, x.shape()).select(x, x.zeros_like());
+        Exact: |x| custom_vjp(|own| (-own, own.isnan()), |hidden, dy| hidden.select(-dy, dy), x);
+    }
     casts {
         Once Common: |x; dtype = float_dtype()| x.cast(dtype);
         Exact Steep Common: |x; dtype = exact_dtype()| x.cast(dtype);
@@ -132,7 +141,8 @@ pub static ROWS: &[Row] = rows! {
         Exact Steep: |x, y = like(x)| x.logical_xor(y);
     }
     views {
-        Exact Common: |x| x.transpose();
+        Exact Common Transposing: |x| x.transpose();
+        Exact Transposing: |x| x.matrix_transpose();
         Exact Common: |x; order = order(x)| x.permute_dims(order);
         Exact Common: |x; shape = reshaped(x)| x.reshape(shape);
         Exact: |x; shape = stretched(x)| x.broadcast_to(shape);

@@ -8,7 +8,7 @@ use tracewright::prelude::*;
 use crate::generate::generate;
 use crate::inputs::weighted;
 use crate::judge::{HASTY, THOROUGH, Verdict, judge};
-use crate::modes::{Backend, Mode, run_compiled};
+use crate::modes::{Backend, Mode, run_compiled, writes_in_place};
 use crate::program::{Action, Plain, Program};
 use crate::shrink::{op_count, shrink};
 
@@ -64,6 +64,9 @@ fn check(seeds: Range<u64>, group: &Group) {
     let xla_alone = stats().executions - before.executions - native;
     count(&format!("calls/{:?} with native code", group.backend), native as usize);
     count(&format!("calls/{:?} on XLA alone", group.backend), xla_alone as usize);
+    if native > 0 && group.mode == Mode::Jit {
+        count("calls/with native writes in place", usize::from(writes_in_place(&programs)));
+    }
     count(&format!("mode/{:?}", group.mode), programs.len());
     programs.iter().for_each(count_coverage);
     for verdict in verdicts.iter().flatten() {
