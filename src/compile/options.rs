@@ -17,7 +17,7 @@ pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
     let mut skipped = String::from("cse_barrier_expander");
     // That pass regroups arithmetic: `1 - p + 1e-8` loses its last term, and `x / 41` becomes a product.
     skipped += ",algsimp";
-    // That pass kills the process on a product over an empty axis. Our own passes fold the small constants that there are.
+    // That pass has arithmetic of its own, which differs at the edges. Our passes fold the small constants that there are.
     skipped += ",constant_folding";
     if !has_large_value(graph) {
         skipped += ",cpu-parallel-task-assigner";

@@ -47,6 +47,10 @@ impl Primitive for MatMul {
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        // The plugin kills the process on some products over an empty axis.
+        if args.iter().any(|arg| arg.ty().len() == 0) {
+            return one(Val::filled(to, 0.0, &types[0]));
+        }
         let count = types[0].rank() - 2;
         let attributes = format!(
             "dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = [{batch}], rhs_batching_dimensions = [{batch}], \

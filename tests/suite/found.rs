@@ -18,9 +18,9 @@ fn a_constant_nan_survives_max_and_min() {
 fn a_product_over_an_empty_axis_is_zero() {
     plain_and_optimised(|| {
         let product = jit(|(a, b): (Tensor, Tensor)| a.matmul(&b));
-        for dtype in [DType::BF16, DType::F32, DType::F64] {
-            let zeros = product.call((Tensor::ones([3, 0], dtype), Tensor::ones([0, 130], dtype)));
-            assert_eq!(numbers(&zeros), [0.0; 3 * 130]);
+        for (dtype, rows, columns) in [(DType::BF16, 3, 130), (DType::F32, 2, 1), (DType::U8, 1, 1)] {
+            let zeros = product.call((Tensor::ones([rows, 0], dtype), Tensor::ones([0, columns], dtype)));
+            assert_eq!(numbers(&zeros), vec![0.0; rows * columns]);
         }
     });
 }
