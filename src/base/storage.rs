@@ -4,9 +4,9 @@ use std::alloc::{self, Layout};
 use std::any::Any;
 use std::collections::VecDeque;
 use std::ptr::NonNull;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use super::{Error, ErrorKind, Result};
+use super::{Error, ErrorKind, Result, lock};
 
 /// What XLA's CPU runtime needs to use memory without copying it.
 pub(crate) const ALIGNMENT: usize = 64;
@@ -127,7 +127,7 @@ impl Drop for Storage {
             && let Some(block) =
                 block.take_if(|block| (RECYCLE_FROM..=RECYCLED_BYTES / 4).contains(&block.layout.size()))
         {
-            RECYCLED.lock().unwrap_or_else(PoisonError::into_inner).put(block);
+            lock(&RECYCLED).put(block);
         }
     }
 }
@@ -144,7 +144,7 @@ unsafe impl Send for Block {}
 impl Block {
     fn obtain(size: usize) -> Option<Self> {
         if size >= RECYCLE_FROM
-            && let Some(block) = RECYCLED.lock().unwrap_or_else(PoisonError::into_inner).take(size)
+            && let Some(block) = lock(&RECYCLED).take(size)
         {
             return Some(block);
         }

@@ -2,12 +2,16 @@
 
 use indexmap::IndexSet;
 
-use crate::base::Result;
+use crate::base::{Result, TensorType};
 use crate::ir::{Form, Graph, Stage, refs};
 use crate::ops::Id;
 
 /// How many values back from an output to look for the input that it updates.
 const REACH: usize = 32;
+
+/// From this many bytes on, a result goes into recycled memory. What XLA allocates returns to the system when it is freed,
+/// and faulting it in again can cost more than the program.
+const SPARE_FROM: usize = 64 << 10;
 
 /// Whether callers give an argument's memory up. When an aliased input cannot be donated after all, XLA copies it first.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -54,6 +58,15 @@ pub(super) fn choose(graph: &Graph, donations: &[Donation]) -> Result<(Graph, Ve
         }
     }
     Ok((mark_native(graph, &in_place)?, aliases))
+}
+
+/// Gives each large output that overwrites no input a spare input of its own, after the others. Returns their types.
+pub(super) fn add_spares(graph: &Graph, aliases: &mut Vec<Option<usize>>) -> Vec<TensorType> {
+    let wants_spare =
+        |(output, ty): &(usize, TensorType)| ty.bytes() >= SPARE_FROM && !aliases.contains(&Some(*output));
+    let (outputs, types): (Vec<usize>, _) = graph.output_types().into_iter().enumerate().filter(wants_spare).unzip();
+    aliases.extend(outputs.into_iter().map(Some));
+    types
 }
 
 /// The inputs that `output` is computed from through values of its own type, nearest first.

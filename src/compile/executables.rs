@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, RwLock, Weak};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock, Weak};
 use std::time::Instant;
 
 use super::disk::DiskCache;
 use super::{Counters, Event, log};
-use crate::base::{Result, config};
+use crate::base::{Result, config, lock};
 use crate::runtime::{Executable, Module};
 
 /// A module and, while it is in the cache, its executable. An evicted one is loaded again when it is next needed.
@@ -158,8 +158,4 @@ fn make_room(loaded: &mut Vec<(Arc<Compiled>, Footprint)>, needed: Footprint) ->
         evicted.push(loaded.swap_remove(oldest).0.replace(None));
     }
     evicted
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

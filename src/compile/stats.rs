@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use super::guard;
 use super::log::log;
+use crate::base::lock;
 
 /// What tracing and compiling have done so far: see [`stats`] and `Jit::stats`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -190,5 +191,5 @@ impl Registry {
 fn registry() -> MutexGuard<'static, Registry> {
     static REGISTRY: Mutex<Registry> =
         Mutex::new(Registry { last_id: 0, live: BTreeMap::new(), dropped: BTreeMap::new() });
-    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&REGISTRY)
 }

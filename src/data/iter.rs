@@ -4,14 +4,14 @@ use std::fmt;
 use std::iter::FusedIterator;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::pass::{Pass, Stop};
 use super::plan::Plan;
 use super::position::{PassLengths, VERSION};
 use super::stream::Stream;
 use super::{Dataset, Position};
-use crate::base::{Error, ErrorKind, Result};
+use crate::base::{Error, ErrorKind, Result, lock};
 use crate::tensor::isolated;
 
 /// One run through a [`Dataset`]. Dropping it ends its threads and closes its files.
@@ -82,7 +82,7 @@ impl<T> Iter<T> {
             pipeline: self.plan.identity.clone(),
             delivered: self.delivered,
             overtaken: self.overtaken.load(Relaxed),
-            lengths: self.lengths.lock().unwrap_or_else(PoisonError::into_inner).clone(),
+            lengths: lock(&self.lengths).clone(),
         }
     }
 }

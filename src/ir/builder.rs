@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use smallvec::SmallVec;
 
 use super::graph::Parts;
-use super::{Form, Graph, Nested, Node, Op, Stage, Values, infer};
+use super::{Form, Graph, Nested, Node, Op, Stage, Values};
 use crate::base::{Error, ErrorKind, Location, Result, TensorType};
 use crate::ops::{Class, Id, Ids, Primitive};
 
@@ -41,10 +41,7 @@ impl Builder {
     pub fn push(&self, op: Op, args: Ids, at: Location) -> Result<Values<Id>> {
         let parts = &mut *self.0.borrow_mut();
         let arg_types: SmallVec<[&TensorType; 4]> = args.iter().map(|arg| &parts.values[arg.index()].0).collect();
-        let types = match &op {
-            Op::Primitive(op) => infer(&**op, &arg_types)?,
-            Op::Nested(op) => op.infer(&arg_types)?,
-        };
+        let types = op.infer(&arg_types)?;
         drop(arg_types);
         count(parts, &op)?;
         let results = parts.values.len() as u32..(parts.values.len() + types.len()) as u32;

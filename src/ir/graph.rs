@@ -3,14 +3,14 @@
 use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use petgraph::graph::{DiGraph, NodeIndex};
 use sha2::{Digest, Sha256};
 
 use super::{Form, Nested};
-use crate::base::{Location, Result, TensorType};
-use crate::ops::{Check, Class, Id, Ids, Primitive};
+use crate::base::{KeyBytes, Location, Result, TensorType, lock};
+use crate::ops::{Check, Class, Id, Ids, Primitive, Types, place_results};
 
 /// A cheaply cloned graph whose nodes are in an order that they can run in. Graphs are equal when they differ at most
 /// in source locations.
@@ -81,6 +81,18 @@ impl Op {
             Self::Primitive(op) => op.class(),
             Self::Nested(op) if op.bodies.iter().any(Graph::has_effects) => Class::Effect,
             Self::Nested(_) => Class::Opaque,
+        }
+    }
+
+    /// The types of its results, and where they are placed.
+    pub fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        match self {
+            Self::Primitive(op) => {
+                let mut types = op.infer(args)?;
+                place_results(&**op, args, &mut types)?;
+                Ok(types)
+            }
+            Self::Nested(op) => op.infer(args),
         }
     }
 
@@ -214,7 +226,7 @@ impl Graph {
     /// Stands for everything but source locations, within this process.
     pub fn digest(&self) -> &[u8; 32] {
         self.0.digest.get_or_init(|| {
-            let mut bytes = Bytes::default();
+            let mut bytes = KeyBytes::default();
             (self.inputs(), self.outputs(), self.nodes().len()).hash(&mut bytes);
             self.inputs().iter().for_each(|&input| self.ty(input).hash(&mut bytes));
             self.nodes().for_each(|node| (&node.op, &node.args).hash(&mut bytes));
@@ -228,7 +240,7 @@ impl Graph {
         key: &[bool],
         derive: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let kept = || self.0.derived.lock().unwrap_or_else(PoisonError::into_inner);
+        let kept = || lock(&self.0.derived);
         if let Some(found) = kept().iter().filter(|entry| entry.0 == key).find_map(|entry| entry.1.downcast_ref::<T>())
         {
             return Ok(found.clone());
@@ -248,19 +260,5 @@ impl Eq for Graph {}
 impl Hash for Graph {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         hasher.write(self.digest());
-    }
-}
-
-/// Collects what `Hash` impls write, which is prefix-free.
-#[derive(Default)]
-struct Bytes(Vec<u8>);
-
-impl Hasher for Bytes {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        unreachable!("the bytes go to SHA-256")
     }
 }

@@ -6,6 +6,7 @@ mod graph;
 mod interpreter;
 mod nested;
 mod print;
+mod recent;
 mod stage;
 mod verify;
 
@@ -13,4 +14,5 @@ pub(crate) use builder::{Builder, MAX_NESTING};
 pub(crate) use graph::{Graph, Node, Op};
 pub(crate) use interpreter::Interpreter;
 pub(crate) use nested::{Form, Nested, Scan};
-pub(crate) use stage::{Scope, Stage, Values, infer, refs, replay};
+pub(crate) use recent::Recent;
+pub(crate) use stage::{Scope, Stage, Values, refs, replay};

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Graph, Nested, Op};
 use crate::base::{Location, Result, TensorType, raise};
-use crate::ops::{Emit, Id, Ids, Primitive, Types, Val, place_results};
+use crate::ops::{Emit, Id, Ids, Primitive, Val};
 
 pub(crate) type Values<V> = SmallVec<[V; 2]>;
 
@@ -48,13 +48,6 @@ pub(crate) trait Stage {
     {
         self.compute(&[], at, |to, _| Val::filled(to, 0.0, ty))
     }
-}
-
-/// A primitive's shape rule, and where its results are placed.
-pub(crate) fn infer(op: &dyn Primitive, args: &[&TensorType]) -> Result<Types> {
-    let mut types = op.infer(args)?;
-    place_results(op, args, &mut types)?;
-    Ok(types)
 }
 
 /// A list of references, as stages take operands.

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::movement::contiguous;
 use super::{parallel, simd};
-use crate::base::{Array, DType, Dims, Plain, shape};
+use crate::base::{Array, DType, Dims, Plain, lock, shape};
 
 /// From the least to the greatest element of an array of integers or bools, unless it is empty.
 pub(crate) fn extremes(x: &Array) -> Option<RangeInclusive<i128>> {
@@ -38,7 +38,7 @@ fn of_slice<T: Plain + Ord + Into<i128>>(values: &[T]) -> RangeInclusive<i128> {
             #[inline(always)]
             || values[range].iter().fold((values[0], values[0]), widen),
         );
-        let mut found = found.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut found = lock(&found);
         *found = widen(widen(*found, &least), &greatest);
     });
     let (least, greatest) = found.into_inner().unwrap_or_else(PoisonError::into_inner);

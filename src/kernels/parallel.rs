@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use std::{hint, ptr, slice};
 
 use super::simd::FloatMode;
+use crate::base::lock;
 
 /// The least work that is worth a task, counted in cheap operations on one element: a few microseconds.
 pub(crate) const GRAIN: usize = 1 << 14;
@@ -229,7 +230,7 @@ impl Pool {
         let mut tasks = Tasks { count: job.tasks, claimed, left: seat..seat + claimed.len() };
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| (job.body)(&mut tasks)));
         if let Err(payload) = outcome {
-            job.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+            lock(&job.panic).get_or_insert(payload);
         }
     }
 }

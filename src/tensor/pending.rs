@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, Weak};
 
 use indexmap::IndexMap;
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 
 use super::handle::{Inner, State};
 use super::{Promotions, Recording, Tensor, backlog, execute};
-use crate::base::{Location, Result, TensorType};
+use crate::base::{Location, Result, TensorType, lock};
 use crate::compile::Counters;
-use crate::ir::{Builder, Op, Values, infer};
+use crate::ir::{Builder, Op, Values};
 use crate::ops::{Id, Ids};
 
 /// The step that makes a tensor, until the tensor is computed.
@@ -35,7 +35,7 @@ thread_local! {
 
 impl Pending {
     fn step(&self) -> MutexGuard<'_, Option<Arc<Step>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
@@ -75,10 +75,7 @@ impl Drop for Step {
 pub(super) fn defer(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     let arg_types: SmallVec<[&TensorType; 4]> = args.iter().map(|arg| arg.ty()).collect();
-    let types = match &op {
-        Op::Primitive(op) => infer(&**op, &arg_types)?,
-        Op::Nested(op) => op.infer(&arg_types)?,
-    };
+    let types = op.infer(&arg_types)?;
     let signature = FxBuildHasher.hash_one((op.name(), &types[..], at.line(), at.column()));
     let weight = op.nested().map_or(1, |op| op.bodies.iter().map(|body| body.op_count()).sum());
     if backlog::should_cut(signature, weight) {
@@ -119,7 +116,7 @@ fn flush(roots: Vec<Tensor>) -> Result<()> {
     if live.is_empty() && !recording.graph.has_checks() {
         return Ok(());
     }
-    let Recording { graph, captures } = PROMOTIONS.lock().unwrap_or_else(PoisonError::into_inner).close(&recording);
+    let Recording { graph, captures } = lock(&PROMOTIONS).close(&recording);
     for (tensor, result) in live.iter().zip(execute::graph(&graph, &captures, &COUNTERS)?) {
         let State::Pending(pending, value) = &tensor.0.state else { unreachable!("only pending tensors are outputs") };
         // Another thread may have got there first, with an equal value.

@@ -1,23 +1,17 @@
 //! Scalar promotion. Small captured values are written into a program, where XLA can fold them, until a graph comes
 //! back with another value in the same place. From then on that place is a parameter.
 
-use indexmap::IndexMap;
-
 use super::{Recording, Tensor};
 use crate::base::Result;
-use crate::ir::{Graph, Stage, replay};
+use crate::ir::{Graph, Recent, Stage, replay};
 use crate::ops::Constant;
 
 /// The most elements of a value that is written into a program.
 const TINY: usize = 16;
 
-/// How many graphs are remembered, and how many ops in all.
-const GRAPHS: usize = 256;
-const OPS: usize = 1 << 20;
-
-/// What has been seen of one function's graphs, by their digests, the least recently seen first.
+/// What has been seen of one function's graphs, by their digests.
 #[derive(Default)]
-pub(crate) struct Promotions(IndexMap<[u8; 32], Seen>);
+pub(crate) struct Promotions(Recent<[u8; 32], Seen>);
 
 struct Seen {
     /// For each capture, the only value it has had.
@@ -29,7 +23,7 @@ impl Promotions {
     /// `recording` with the small captures that have never changed as constants.
     pub fn close(&mut self, Recording { graph, captures }: &Recording) -> Recording {
         let mut constants: Vec<Option<Constant>> = captures.iter().map(as_constant).collect();
-        let earlier = self.0.shift_remove(graph.digest()).filter(|seen| seen.constants.len() == constants.len());
+        let earlier = self.0.remove(graph.digest()).filter(|seen| seen.constants.len() == constants.len());
         for (now, before) in constants.iter_mut().zip(earlier.iter().flat_map(|seen| &seen.constants)) {
             now.take_if(|now| before.as_ref() != Some(now));
         }
@@ -44,10 +38,7 @@ impl Promotions {
             graph: seen.closed.clone(),
             captures: parameters.map(|(capture, _)| capture.clone()).collect(),
         };
-        while self.0.len() >= GRAPHS || self.0.values().map(|seen| seen.closed.op_count()).sum::<usize>() > OPS {
-            self.0.shift_remove_index(0);
-        }
-        self.0.insert(*graph.digest(), seen);
+        self.0.insert(*graph.digest(), seen, closed.graph.op_count());
         closed
     }
 }

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use rustc_hash::FxHashMap;
 
 use super::flight::{Cycle, Flight};
-use super::lock;
 use super::signature::Signature;
+use crate::base::lock;
 use crate::tensor::group::Kept;
 
 /// How many signatures a function keeps unless told otherwise.

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 
-use super::lock;
+use crate::base::lock;
 
 pub(super) struct Flight {
     tracer: ThreadId,

@@ -44,10 +44,3 @@ pub use site::Site;
 /// # Ok::<(), tracewright::Error>(())
 /// ```
 pub use tracewright_macros::trace;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// Locks a mutex whose data stays valid through a panic, as everything in this module does.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

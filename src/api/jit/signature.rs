@@ -1,9 +1,10 @@
 //! The key of a call: everything about the arguments that a trace can depend on.
 
 use std::cell::Cell;
-use std::hash::{Hash, Hasher};
+use std::hash::Hash;
 
 use super::argument::Parts;
+use crate::base::KeyBytes;
 use crate::tensor::group::{Kept, Opaque, Part, Path};
 
 thread_local! {
@@ -13,14 +14,14 @@ thread_local! {
 
 /// Structure, tensor types and static values as a byte string, beside the values that only `PartialEq` can compare.
 pub(super) struct Signature<'a> {
-    bytes: Bytes,
+    bytes: KeyBytes,
     has_opaque_values: bool,
     arguments: &'a dyn Parts,
 }
 
 impl<'a> Signature<'a> {
     pub fn of(arguments: &'a dyn Parts) -> Self {
-        let mut signature = Self { bytes: Bytes(SPARE.take()), has_opaque_values: false, arguments };
+        let mut signature = Self { bytes: KeyBytes(SPARE.take()), has_opaque_values: false, arguments };
         arguments.visit(&Path::ROOT, &mut |_, part| signature.push(part));
         signature
     }
@@ -78,23 +79,9 @@ impl<'a> Signature<'a> {
     }
 }
 
-/// Collects what `Hash` writes, which is prefix-free, instead of hashing it.
-struct Bytes(Vec<u8>);
-
-impl Hasher for Bytes {
-    #[inline]
-    fn write(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
-    }
-
-    fn finish(&self) -> u64 {
-        unreachable!("the bytes themselves are the key")
-    }
-}
-
-impl Drop for Bytes {
+impl Drop for Signature<'_> {
     fn drop(&mut self) {
-        self.0.clear();
-        SPARE.set(std::mem::take(&mut self.0));
+        self.bytes.0.clear();
+        SPARE.set(std::mem::take(&mut self.bytes.0));
     }
 }

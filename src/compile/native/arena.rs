@@ -1,8 +1,8 @@
 //! Working memory that outlives a call, so that the next call does not fault its pages in again.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
-use crate::base::{Array, DType, Output, Result};
+use crate::base::{Array, DType, Output, Result, lock};
 
 /// Larger arenas are freed at once.
 const LARGEST_KEPT: usize = 1 << 30;
@@ -16,7 +16,7 @@ static IDLE: Mutex<Idle> = Mutex::new(Idle(Vec::new()));
 
 /// Runs `body` with at least `bytes` bytes that nothing else uses.
 pub(super) fn with_arena<R>(bytes: usize, body: impl FnOnce(&Array) -> Result<R>) -> Result<R> {
-    let idle = || IDLE.lock().unwrap_or_else(PoisonError::into_inner);
+    let idle = || lock(&IDLE);
     let bytes = bytes.max(LEAST_BYTES);
     // Unmapping takes a while, so arenas are dropped with the lock released.
     let kept = idle().take(bytes);

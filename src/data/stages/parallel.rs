@@ -3,11 +3,11 @@
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use super::prefetch::spawn;
-use crate::base::{Error, Result, misuse, raise};
+use crate::base::{Error, Result, lock, misuse, raise};
 use crate::data::Dataset;
 use crate::data::pass::Stop;
 use crate::data::stream::{Cursor, Pulled, Stream};
@@ -83,7 +83,7 @@ impl<T: Send + 'static, U: Send + 'static> ParallelMap<T, U> {
         self.jobs = Some(sender);
         for _ in 0..self.count {
             let (jobs, f, stop) = (jobs.clone(), self.f.clone(), self.stop.clone());
-            let next_job = move || jobs.lock().unwrap_or_else(PoisonError::into_inner).recv();
+            let next_job = move || lock(&jobs).recv();
             self.workers.push(spawn(move || {
                 while let Ok((element, result)) = next_job() {
                     _ = result.send(panic::catch_unwind(AssertUnwindSafe(|| stop.check().and(element).and_then(&*f))));

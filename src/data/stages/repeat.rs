@@ -1,8 +1,6 @@
 //! Epochs.
 
-use std::sync::PoisonError;
-
-use crate::base::Result;
+use crate::base::{Result, lock};
 use crate::data::Dataset;
 use crate::data::pass::Pass;
 use crate::data::stream::{Cursor, Pulled, Stream};
@@ -53,7 +51,7 @@ impl<T: Send + 'static> Repeat<T> {
 
     fn finish_pass(&mut self) {
         if let Some(lengths) = &self.pass.lengths {
-            lengths.lock().unwrap_or_else(PoisonError::into_inner).push(self.read);
+            lock(lengths).push(self.read);
         }
         self.empty_in_a_row = if self.read == 0 { self.empty_in_a_row + 1 } else { 0 };
         (self.finished, self.current, self.read) = (self.finished + 1, None, 0);
@@ -65,7 +63,7 @@ impl<T: Send + 'static> Repeat<T> {
         let Some(lengths) = self.pass.lengths.as_ref().filter(|_| self.finished == 0 && self.current.is_none()) else {
             return 0;
         };
-        let (passes, elements) = lengths.lock().unwrap_or_else(PoisonError::into_inner).keep_within(count);
+        let (passes, elements) = lock(lengths).keep_within(count);
         self.finished = passes;
         elements
     }

@@ -78,7 +78,8 @@ impl Stage for Tracker<'_> {
     fn nested(&self, op: &Nested, args: &[&Id], at: Location) -> Result<Values<Id>> {
         let must_stop = |body: &Graph| body.has_effects() || body.may_never_end();
         let must_stop = matches!(op.form, Form::While { .. }) || op.bodies.iter().any(must_stop);
-        if !op.bodies.iter().any(Graph::has_checks) && !(must_stop && self.may_have_failed.get()) {
+        let needs_status = op.bodies.iter().any(Graph::has_checks) || (must_stop && self.may_have_failed.get());
+        if !needs_status {
             return self.builder.nested(op, args, at);
         }
         self.may_have_failed.set(true);
