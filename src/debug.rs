@@ -48,7 +48,7 @@ pub fn host_call<X: TensorGroup, Y: TensorGroup>(f: impl Fn(X) -> Y + Send + Syn
 /// Fails with `message` unless every element of `predicate`, a `Bool` tensor, is true.
 ///
 /// Eagerly it fails at once, and in a traced function the call fails, leaving `&mut` arguments as they were. In
-/// [`lazy`](crate::lazy), the next read or barrier fails. It is silent in a branch that is not taken, also under `vmap`.
+/// [`lazy`](crate::lazy) it reads the predicate. It is silent in a branch that is not taken, also under `vmap`.
 ///
 /// ```
 /// use tracewright::prelude::*;

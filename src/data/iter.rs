@@ -63,6 +63,7 @@ impl<T: Send + 'static> Dataset<T> {
             order_epoch: 0,
             order_branch: 0,
             key_epoch: 0,
+            key_branch: 0,
             branches: version > 1,
             picks: None,
             batch: 1,

@@ -14,8 +14,9 @@ pub(super) struct Pass {
     pub order_epoch: u64,
     /// Tells the shuffles of one inner dataset from those of another. It is 0 outside `flat_map` and `interleave`.
     pub order_branch: u64,
-    /// The epoch that random keys see, which is also different in each inner dataset.
+    /// The same two for random keys.
     pub key_epoch: u64,
+    pub key_branch: u64,
     /// Whether shards and inner datasets have random numbers of their own. Only a run that was resumed from a position
     /// of format version 1 shares them, since it must give the elements that remained.
     pub branches: bool,
@@ -42,7 +43,11 @@ impl Pass {
         if !self.branches {
             return self.clone();
         }
-        Self { order_branch: branch(self.order_branch, name), key_epoch: branch(self.key_epoch, name), ..self.clone() }
+        Self {
+            order_branch: branch(self.order_branch, name),
+            key_branch: branch(self.key_branch, name),
+            ..self.clone()
+        }
     }
 
     /// What a shuffle adds to its seed.
@@ -52,12 +57,17 @@ impl Pass {
 
     /// What a random map adds to its seed, given the [`part`](super::plan::Plan::part) that it reads.
     pub fn keys(&self, part: u64) -> u64 {
-        if self.branches { self.key_epoch ^ part } else { self.key_epoch }
+        if self.branches { self.key_epoch ^ self.key_branch ^ part } else { self.key_epoch }
     }
 
     /// This pass with the shuffles that `iter` gives, whatever the epoch or the inner dataset.
     pub fn in_first_order(self) -> Self {
         Self { order_epoch: 0, order_branch: 0, ..self }
+    }
+
+    /// Likewise with its random keys.
+    pub fn with_first_keys(self) -> Self {
+        Self { key_epoch: 0, key_branch: 0, ..self }
     }
 
     /// The pass for a second input, or for one that is opened many times.

@@ -24,8 +24,8 @@ struct Finished {
     derived: Mutex<Vec<Derived>>,
 }
 
-/// What a transform made of a graph, with the flags that it was made for.
-type Derived = (Vec<bool>, Box<dyn Any + Send + Sync>);
+/// What was made of a graph, as a pair of the key that it was made for and the value.
+type Derived = Box<dyn Any + Send + Sync>;
 
 /// What a builder appends to.
 #[derive(Default)]
@@ -235,17 +235,17 @@ impl Graph {
     }
 
     /// What `derive` makes of this graph for `key`, made once.
-    pub fn derived<T: Clone + Send + Sync + 'static>(
-        &self,
-        key: &[bool],
-        derive: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let kept = || lock(&self.0.derived);
-        if let Some(found) = kept().iter().filter(|entry| entry.0 == key).find_map(|entry| entry.1.downcast_ref::<T>())
-        {
-            return Ok(found.clone());
+    pub fn derived<K, T>(&self, key: K, derive: impl FnOnce() -> Result<T>) -> Result<T>
+    where
+        K: PartialEq + Send + Sync + 'static,
+        T: Clone + Send + Sync + 'static,
+    {
+        let matching =
+            |entry: &Derived| entry.downcast_ref::<(K, T)>().filter(|pair| pair.0 == key).map(|pair| pair.1.clone());
+        if let Some(found) = lock(&self.0.derived).iter().find_map(matching) {
+            return Ok(found);
         }
-        derive().inspect(|made| kept().push((key.to_vec(), Box::new(made.clone()))))
+        derive().inspect(|made| lock(&self.0.derived).push(Box::new((key, made.clone()))))
     }
 }
 

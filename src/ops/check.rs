@@ -35,6 +35,10 @@ impl Check {
         (greatest > *allowed.end()).then_some(greatest).or((least < *allowed.start()).then_some(least))
     }
 
+    pub fn verify(&self, x: &Array) -> Result<()> {
+        Self::offender(&self.allowed, x).map_or(Ok(()), |offender| Err(self.error(offender)))
+    }
+
     pub fn error(&self, offender: i128) -> Error {
         let error = match &*self.complaint {
             Complaint::Value { before, after, help } => {
@@ -72,10 +76,8 @@ impl Primitive for Check {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
-        match Self::offender(&self.allowed, args[0]) {
-            Some(offender) => Err(self.error(offender)),
-            None => out.view(args[0].clone()),
-        }
+        self.verify(args[0])?;
+        out.view(args[0].clone())
     }
 
     fn lower<'e>(&self, _: &'e Lowering, _: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {

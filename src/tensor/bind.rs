@@ -6,7 +6,7 @@ use super::frames::Kind;
 use super::{Mode, Tensor, execute, mode, pending};
 use crate::base::{Array, Location, OrRaise, Placement, Result, TensorType};
 use crate::ir::{Form, Interpreter, Nested, Op, Stage, Values, refs};
-use crate::ops::{Check, Class, Place, Primitive, Results, Slice, one};
+use crate::ops::{Check, Class, Complaint, Place, Primitive, Results, Slice, one};
 use crate::runtime::Data;
 use crate::transforms::{Forward, Reverse};
 
@@ -141,7 +141,19 @@ fn evaluate(op: &dyn Primitive, types: &[&TensorType], arrays: &[&Array]) -> Res
 fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
     args.iter().try_for_each(|arg| arg.check_open())?;
     let (mode, op) = (Mode::current(), op.share());
-    if mode.lazy && op.class() != Class::Effect {
+    if let Some(check) = op.downcast::<Check>() {
+        // Whatever is computed from a check that was put off fails with it, weights too. An assertion has no such results.
+        let can_wait = mode.lazy && matches!(*check.complaint, Complaint::Value { .. });
+        let array = match pending::preview(args[0]) {
+            Some(array) => array,
+            None if can_wait => return pending::defer(op, args, at),
+            None => args[0].to_array()?,
+        };
+        return check.verify(&array).map(|()| one(args[0].clone()));
+    }
+    let only_checks =
+        || op.has_checks() && op.nested().is_some_and(|op| op.bodies.iter().any(|body| body.outputs().is_empty()));
+    if mode.lazy && op.class() != Class::Effect && !only_checks() {
         return pending::defer(op, args, at);
     }
     pending::compute(args)?;
@@ -151,10 +163,6 @@ fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
         let ty = place.infer(&[args[0].ty()])?.swap_remove(0);
         let data = args[0].data()?.to_placement(&ty.placement)?;
         return Ok(one(Tensor::from_data(ty, data)));
-    }
-    if let Some(check) = op.downcast::<Check>() {
-        Interpreter::default().primitive(check, &[&args[0].to_array()?], at)?;
-        return Ok(one(args[0].clone()));
     }
     let on_host = args.iter().all(|arg| arg.ty().placement == Placement::Host);
     let compiled = op.nested().is_some_and(|op| op.form == Form::Call)

@@ -62,7 +62,7 @@ impl Callable {
             this.options.counters.count(Event::Execution);
             return execute::interpret(graph, &operands(args, captures));
         }
-        execute::program(this.program()?, args, captures, &this.options.counters)
+        execute::program(this.program()?, args, captures, true, &this.options.counters)
     }
 
     /// Compiles now what the first call would.

@@ -35,6 +35,7 @@ pub(super) fn program(
     program: &Program,
     args: &mut [Argument],
     captures: &[Tensor],
+    keeps_results: bool,
     counters: &Counters,
 ) -> Result<Tensors> {
     let operand =
@@ -55,7 +56,9 @@ pub(super) fn program(
         inputs.push(Input::Kept(capture.data()?));
     }
     let mut results = Tensors::new();
-    program.run(&mut inputs, counters, &mut |ty, data: Data| results.push(Tensor::from_data(ty.clone(), data)))?;
+    program.run(&mut inputs, keeps_results, counters, &mut |ty, data: Data| {
+        results.push(Tensor::from_data(ty.clone(), data))
+    })?;
     drop(inputs);
     let Some(sources) = program.sources() else { return Ok(results) };
     let output = |source: &Source| match *source {
@@ -85,7 +88,7 @@ pub(super) fn graph(graph: &Graph, args: &[Tensor], counters: &Counters) -> Resu
     if interprets(Mode::current())? {
         return interpret(graph, &refs(args));
     }
-    program(&*Program::cached(graph, &[])?, &mut [], args, counters)
+    program(&*Program::cached(graph, &[])?, &mut [], args, false, counters)
 }
 
 /// Runs one op as a program: an op on a device, or a traced function that a transform has changed.

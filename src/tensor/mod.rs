@@ -3,7 +3,6 @@
 mod backlog;
 mod bind;
 mod callable;
-mod checked;
 mod execute;
 mod frames;
 pub(crate) mod group;
@@ -14,6 +13,7 @@ mod mode;
 pub(crate) mod pending;
 mod promotion;
 mod recording;
+mod value_checks;
 mod watching;
 
 pub(crate) use bind::{Level, bind, bind_all};

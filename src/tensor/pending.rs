@@ -1,6 +1,5 @@
 //! Lazy tensors: a reference-counted DAG of ops that have not run. It becomes a graph when a value is needed.
 
-use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock, Weak};
@@ -11,9 +10,9 @@ use smallvec::SmallVec;
 
 use super::handle::{Inner, State};
 use super::{Promotions, Recording, Tensor, backlog, execute};
-use crate::base::{Location, Result, TensorType, lock};
+use crate::base::{Array, Location, Result, TensorType, lock};
 use crate::compile::Counters;
-use crate::ir::{Builder, Op, Values};
+use crate::ir::{Builder, Interpreter, Op, Stage, Values, refs};
 use crate::ops::{Id, Ids};
 
 /// The step that makes a tensor, until the tensor is computed.
@@ -26,11 +25,6 @@ struct Step {
     args: SmallVec<[Tensor; 2]>,
     results: SmallVec<[Weak<Inner>; 1]>,
     at: Location,
-}
-
-thread_local! {
-    /// The steps with checks that have not run. They join this thread's next program, even if nothing needs their results.
-    static UNCHECKED: RefCell<Vec<Arc<Step>>> = const { RefCell::new(Vec::new()) };
 }
 
 impl Pending {
@@ -90,17 +84,29 @@ pub(super) fn defer(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Ten
         let State::Pending(pending, _) = &tensor.0.state else { unreachable!("made above") };
         *pending.step() = Some(step.clone());
     }
-    if step.op.has_checks() {
-        UNCHECKED.with_borrow_mut(|steps| steps.push(step.clone()));
-    }
     backlog::add(&step.results, weight);
     Ok(tensors)
 }
 
+/// The elements of `tensor`, if they are on the host, or a few steps that give no floats away from it. It stays pending.
+pub(super) fn preview(tensor: &Tensor) -> Option<Array> {
+    const MOST_STEPS: usize = 32;
+    fn within(tensor: &Tensor, steps_left: &mut usize) -> Option<Array> {
+        let Some(step) = tensor.step() else { return tensor.as_host().cloned() };
+        *steps_left = steps_left.checked_sub(1)?;
+        let is_light = step.op.nested().is_none() && step.results.len() == 1 && !tensor.dtype().is_float();
+        if !is_light {
+            return None;
+        }
+        let args = step.args.iter().map(|arg| within(arg, steps_left)).collect::<Option<Vec<Array>>>()?;
+        Interpreter::default().apply(&step.op, &refs(&args), step.at).ok()?.pop()
+    }
+    within(tensor, &mut { MOST_STEPS })
+}
+
 /// Computes those of `tensors` that are pending, in one program.
 pub(super) fn compute(tensors: &[&Tensor]) -> Result<()> {
-    let roots = Vec::from_iter(tensors.iter().filter(|tensor| tensor.is_pending()).map(|&tensor| tensor.clone()));
-    if roots.is_empty() { Ok(()) } else { flush(roots) }
+    flush(tensors.iter().filter(|tensor| tensor.is_pending()).map(|&tensor| tensor.clone()).collect())
 }
 
 /// Computes every pending tensor that this thread made and that something still holds.
@@ -113,7 +119,7 @@ fn flush(roots: Vec<Tensor>) -> Result<()> {
     static PROMOTIONS: LazyLock<Mutex<Promotions>> = LazyLock::new(Mutex::default);
     static COUNTERS: LazyLock<Arc<Counters>> = LazyLock::new(|| Counters::named("lazy"));
     let (recording, live) = gather(roots)?;
-    if live.is_empty() && !recording.graph.has_checks() {
+    if live.is_empty() {
         return Ok(());
     }
     let Recording { graph, captures } = lock(&PROMOTIONS).close(&recording);
@@ -129,16 +135,13 @@ fn flush(roots: Vec<Tensor>) -> Result<()> {
 }
 
 /// The graph of the steps behind `roots`, and the tensors that are its outputs.
-fn gather(roots: Vec<Tensor>) -> Result<(Recording, Vec<Tensor>)> {
+fn gather(mut unvisited: Vec<Tensor>) -> Result<(Recording, Vec<Tensor>)> {
     let mut steps: IndexMap<u64, Arc<Step>, FxBuildHasher> = IndexMap::default();
     let mut uses: FxHashMap<usize, usize> = FxHashMap::default();
-    // A thread that is being torn down has no list left.
-    let mut unvisited = UNCHECKED.try_with(RefCell::take).unwrap_or_default();
-    unvisited.extend(roots.into_iter().filter_map(|root| root.step()));
-    while let Some(step) = unvisited.pop() {
-        if !steps.contains_key(&step.serial) {
+    while let Some(tensor) = unvisited.pop() {
+        if let Some(step) = tensor.step().filter(|step| !steps.contains_key(&step.serial)) {
             step.args.iter().for_each(|arg| *uses.entry(arg.address()).or_default() += 1);
-            unvisited.extend(step.args.iter().filter_map(Tensor::step));
+            unvisited.extend(step.args.iter().cloned());
             steps.insert(step.serial, step);
         }
     }

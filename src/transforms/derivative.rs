@@ -123,11 +123,6 @@ impl DerivativeType {
         }
     }
 
-    /// Tells apart the types that one value's derivative can have.
-    pub fn key(&self) -> [bool; 3] {
-        [self.liveness as u8 & 1 != 0, self.liveness as u8 & 2 != 0, self.wide]
-    }
-
     fn value_type(&self) -> Option<TensorType> {
         let dtype = if self.wide { accumulator(self.primal.dtype) } else { self.primal.dtype };
         (self.liveness != Liveness::Never).then(|| TensorType { dtype, ..self.primal.clone() })

@@ -89,8 +89,7 @@ struct Doubled {
 
 impl Doubled {
     fn of(graph: &Graph, inputs: &[DerivativeType], at: Location) -> Result<Self> {
-        let key: Vec<bool> = inputs.iter().flat_map(DerivativeType::key).collect();
-        graph.derived(&key, || {
+        graph.derived(inputs.to_vec(), || {
             let builder = Builder::default();
             let results =
                 replay(graph, &Forward(&builder), pair_up(builder.inputs(interleaved_types(inputs)), inputs))?;

@@ -5,7 +5,7 @@ use crate::base::{Dims, shape};
 use crate::kernels::Reduction;
 use crate::ops::{
     Choose, Class, Concat, Conv, Cumulative, DynamicSlice, Gather, MatMul, NormalizeTangent, Pad, Place, Primitive,
-    Reduce, Role, Scatter, Select, SoftmaxTangent, SumPool, TriangularSolve, UpdateSlice,
+    Reduce, Reverse, Role, Scatter, Select, SoftmaxTangent, SumPool, TriangularSolve, UpdateSlice,
 };
 
 /// Whether each element of the one result is a plain sum of elements of the operands, often of just one. Such an op
@@ -13,6 +13,7 @@ use crate::ops::{
 pub(super) fn only_moves(op: &dyn Primitive) -> bool {
     op.class() == Class::View
         || ignores_known_floats(op)
+        || op.downcast::<Reverse>().is_some()
         || op.downcast::<Gather>().is_some()
         || op.downcast::<DynamicSlice>().is_some()
         || op.downcast::<SumPool>().is_some()

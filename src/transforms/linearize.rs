@@ -43,7 +43,7 @@ impl Linearized {
 
     /// For `op` on operands of these types.
     pub fn of_op(op: &Nested, types: &[TensorType], active: &[bool], at: Location) -> Result<Self> {
-        let of_body = || op.body().derived(active, || Self::of(op.body(), active));
+        let of_body = || op.body().derived(active.to_vec(), || Self::of(op.body(), active));
         match op.form {
             Form::Call | Form::Fusion | Form::Native { .. } => {
                 let inner = of_body()?;

@@ -84,7 +84,11 @@ fn forward(step: &Linearized, scan: Scan, residuals: &Residuals, types: &[Tensor
                 .iter()
                 .filter_map(|entry| Some(args[graph.inputs().iter().position(|input| input == entry)?])),
         );
-        results.extend(replay(&fixed, builder, args[scan.constants()..].to_vec())?);
+        match scan.length {
+            // The checks of a body that never runs must not either.
+            0 => results.extend(fixed.output_types().iter().map(|ty| builder.zeros(ty, at))),
+            _ => results.extend(replay(&fixed, builder, args[scan.constants()..].to_vec())?),
+        }
         Ok(results)
     })
 }

@@ -71,8 +71,7 @@ struct Backward {
 
 impl Backward {
     fn of(linear: &Graph, is_known: &[bool], arriving: &[DerivativeType], at: Location) -> Result<Self> {
-        let key: Vec<bool> = arriving.iter().flat_map(DerivativeType::key).collect();
-        linear.derived(&key, || {
+        linear.derived(arriving.to_vec(), || {
             let (builder, types) = (Builder::default(), linear.input_types());
             let inputs: Vec<Option<Id>> =
                 types.iter().zip(is_known).map(|(ty, known)| known.then(|| builder.input(ty.clone()))).collect();

@@ -297,3 +297,12 @@ fn a_gradient_without_branches_masks_nothing() {
     let branching = jit(|x: Tensor| grad(guarded_root, &x));
     assert!(branching.lower(&scalar(0.0)).unwrap().to_string().contains("choose"));
 }
+
+#[test]
+fn a_flip_keeps_unused_entries_apart() {
+    let total = |x: &Tensor| {
+        let guarded = |(y, root): &(Tensor, Tensor)| cond(&y.gt(0), || root.clone(), || y * 2.0);
+        vmap(guarded, &(x.flip(0), x.sqrt().flip(0))).sum(..)
+    };
+    assert_in_every_mode(move || vec![grad(total, &vector([0., 4.]))], &[&[2., 0.25]]);
+}

@@ -9,20 +9,24 @@ use crate::compile::headroom::Headroom;
 use crate::compile::{Compiled, Donation, aliases, options, site};
 use crate::ir::{Graph, replay};
 use crate::ops::Id;
-use crate::passes::checks::{self, Early, Separated};
+use crate::passes::checks::{self, Separated};
 use crate::passes::{self, Target};
 use crate::runtime::{self, Flag, Module};
 use crate::{hlo, lower};
 
+/// Up to this many bytes, repeating work for a check ahead of the program costs less than another result does.
+const EARLY_BYTES: usize = 64 << 10;
+
 impl Program {
     pub(super) fn new(traced: &Graph, donations: &[Donation]) -> Result<Self> {
         let writes_back = donations.contains(&Donation::UnlessFailed);
-        let early = match writes_back {
-            true => Early::WherePossible,
-            false if runs_on_host(traced)? => Early::WhereFaster,
-            false => Early::None,
-        };
-        let Separated { graph, early, late } = checks::separate(traced, early)?;
+        let inputs = traced.input_types().into_iter().zip(donations);
+        let written_back =
+            inputs.filter(|&(_, &donation)| donation == Donation::UnlessFailed).map(|(ty, _)| ty.bytes());
+        // A late check would cost a copy of what is written back. An early one on a device waits for its inputs.
+        let early_bytes =
+            (writes_back || runs_on_host(traced)?).then(|| written_back.fold(EARLY_BYTES, usize::saturating_add));
+        let Separated { graph, early, late } = checks::separate(traced, early_bytes)?;
         // What a failure must leave as it was cannot be overwritten by a program that may fail half-way.
         let may_fail_late = !late.is_empty() || graph.has_effects();
         let allowed =

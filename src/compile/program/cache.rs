@@ -18,8 +18,7 @@ impl Program {
         let build = || Self::new(graph, donations).map(Arc::new);
         // Its effects are the user's closures, so only the graph keeps it, and they are dropped with that.
         if graph.has_effects() {
-            let bits = donations.iter().flat_map(|&donation| [1, 2].map(|bit| donation as u8 & bit != 0));
-            return graph.derived(&Vec::from_iter(bits), build);
+            return graph.derived(donations.to_vec(), build);
         }
         let key = (*graph.digest(), donations.to_vec());
         if let Some(program) = lock(&SHARED).get(&key) {

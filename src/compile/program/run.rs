@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::Program;
+use super::{Program, Source};
 use crate::base::{Array, Result, TensorType};
 use crate::compile::{Counters, Event};
 use crate::ir::{Interpreter, replay};
@@ -18,10 +18,12 @@ impl Program {
         replay(graph, &Interpreter::default(), arrays).map(drop)
     }
 
+    /// On a device, a failed check is left to whoever reads a result, if the caller `keeps_results`: a transform may not.
     #[inline]
     pub fn run<'a>(
         &'a self,
         inputs: &mut SmallVec<[Input<'a>; 16]>,
+        keeps_results: bool,
         counters: &Counters,
         each_result: &mut dyn FnMut(&TensorType, Data),
     ) -> Result<()> {
@@ -29,9 +31,11 @@ impl Program {
         counters.count(Event::Execution);
         let Some(executable) = executable else { return Ok(()) };
         let mut verdicts = Verdicts::inherited(inputs.iter().map(Input::data));
-        // A failure on a device is otherwise left to whoever reads a result, if there is one.
-        let has_results = self.graph.outputs().len() > usize::from(!self.late_checks.is_empty());
-        let waits = executable.runs_on_host() || self.writes_back || !has_results;
+        let is_carried = || {
+            let gives_input = self.sources.iter().flatten().any(|source| matches!(source, Source::Input(_)));
+            self.late_checks.is_empty() || (keeps_results && self.graph.outputs().len() > 1 && !gives_input)
+        };
+        let waits = executable.runs_on_host() || self.writes_back || !is_carried();
         if waits {
             verdicts.wait()?;
         }

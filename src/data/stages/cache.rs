@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 
 use crate::data::Dataset;
-use crate::data::pass::Pass;
 use crate::data::piece::Piece;
 
 impl<T: Clone + Send + Sync + 'static> Dataset<T> {
@@ -14,7 +13,7 @@ impl<T: Clone + Send + Sync + 'static> Dataset<T> {
         let kept: Arc<OnceLock<Vec<Piece<T>>>> = Arc::default();
         self.stage(self.plan.then_streaming("cache", self.plan.len), move |input, pass| {
             let kept = kept.clone();
-            let mut input = kept.get().is_none().then(|| input.open(Pass { key_epoch: 0, ..pass.in_first_order() }));
+            let mut input = kept.get().is_none().then(|| input.open(pass.in_first_order().with_first_keys()));
             let (mut read, mut replayed) = (Vec::new(), 0);
             move |wanted| {
                 let Some(input) = &mut input else {

@@ -31,9 +31,11 @@ impl<T: Send + 'static> Dataset<T> {
                 misuse!("shard: there is no shard {index} of {count}").help("give the count first; indices start at 0"),
             );
         }
-        // Shards that are inner datasets of a `flat_map` must still agree on the order that they divide.
-        let whole = self.stage((*self.plan).clone().with_part(count, index), |input, pass| {
-            input.open(Pass { order_branch: 0, ..pass })
+        // Shards that are inner datasets of a `flat_map` must still agree on the order that they divide, and on any
+        // random keys that a filter may go by.
+        let keys_may_vary = self.plan.indexed;
+        let whole = self.stage((*self.plan).clone().with_part(count, index), move |input, pass| {
+            input.open(Pass { order_branch: 0, key_branch: if keys_may_vary { pass.key_branch } else { 0 }, ..pass })
         });
         whole.stride(&format!("shard({count}, {index})"), index, count, ENDLESS)
     }
@@ -45,9 +47,10 @@ impl<T: Send + 'static> Dataset<T> {
         // Without an index there may be a filter, through which random keys could decide what each part holds.
         let keys_may_vary = self.plan.indexed;
         let fixed = self.stage(self.plan.then("split"), move |input, pass| {
-            input.open(Pass { key_epoch: if keys_may_vary { pass.key_epoch } else { 0 }, ..pass.in_first_order() })
+            input.open(if keys_may_vary { pass } else { pass.with_first_keys() }.in_first_order())
         });
-        let rest = fixed.stage((*fixed.plan).clone().with_part(2, 1), |input, pass| input.open(pass));
+        // No shard has a count of 0, and the rest of a first part starts at a lower `n`.
+        let rest = fixed.stage((*fixed.plan).clone().with_part(0, n), |input, pass| input.open(pass));
         (fixed.take(n), rest.skip(n))
     }
 

@@ -110,14 +110,16 @@ impl Traced {
         Ok(())
     }
 
-    fn run_singly(&mut self, pieces: Vec<Piece<Loose>>) -> Result<()> {
+    /// Gives whether the program failed on any element.
+    fn run_singly(&mut self, pieces: Vec<Piece<Loose>>) -> Result<bool> {
+        let mut any_failed = false;
         for mut rest in pieces.into_iter().map(Some) {
             while let Some(mut piece) = rest {
                 rest = piece.split_off(1);
                 let result = match piece.into_first() {
                     Ok(element) => match self.run_one(element) {
                         Err(error) if ends_the_pass(&error) => return Err(error),
-                        result => result,
+                        result => result.inspect_err(|_| any_failed = true),
                     },
                     Err(error) => Err(error),
                 };
@@ -125,7 +127,7 @@ impl Traced {
                 self.done += 1;
             }
         }
-        Ok(())
+        Ok(any_failed)
     }
 
     /// Stops at each filter, since the steps after it may not suit the shape of an element that it drops.
@@ -175,15 +177,16 @@ impl Cursor<Loose> for Traced {
                 return self.broken.take().map_or(Ok(None), Err);
             }
             let any_good = pieces.iter().any(|piece| !matches!(piece, Piece::Failed(_)));
-            if let Some(size) = self.size.filter(|&size| size > 1 && any_good) {
-                match self.run_stacked(&pieces, size) {
-                    Ok(()) => continue,
-                    Err(error) if ends_the_pass(&error) => return Err(error),
-                    // The elements differ in type, or some of them fail. One at a time, each meets its own fate.
-                    Err(_) => self.size = Some(1),
-                }
+            let Some(size) = self.size.filter(|&size| size > 1 && any_good) else {
+                self.run_singly(pieces)?;
+                continue;
+            };
+            match self.run_stacked(&pieces, size) {
+                Ok(()) => {}
+                Err(error) if ends_the_pass(&error) => return Err(error),
+                // One at a time, each meets its own fate. If none fails, it is stacking that does not suit them.
+                Err(_) => self.size = if self.run_singly(pieces)? { self.size } else { Some(1) },
             }
-            self.run_singly(pieces)?;
         }
         Ok(self.ready.pop_front())
     }

@@ -10,16 +10,13 @@ mod status;
 use rustc_hash::FxHashSet;
 
 use super::simplify;
-use crate::base::Result;
+use crate::base::{Placement, Result};
 use crate::ir::{Graph, Node};
-use crate::ops::{Check, Class, Id};
+use crate::ops::{Check, Class, DynamicSlice, Gather, Id};
 pub(crate) use status::{Numbered, failure};
 
 /// The most ops that are run ahead of a program for one check. The program repeats those that it needs.
 const EARLY_OPS: usize = 32;
-
-/// Up to this many elements, repeating an op costs less than another output does.
-const SMALL: usize = 1 << 12;
 
 pub(crate) struct Separated {
     /// Has no checks. If there are `late` ones, its last output is the status that [`failure`] reads.
@@ -35,24 +32,16 @@ pub(crate) struct EarlyChecks {
     pub inputs: Vec<usize>,
 }
 
-/// Which checks to make early.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Early {
-    /// Reading an input would wait for a device.
-    None,
-    WhereFaster,
-    /// The program updates what its caller must keep, so a late check costs a copy of all that.
-    WherePossible,
-}
-
-pub(crate) fn separate(graph: &Graph, early: Early) -> Result<Separated> {
+/// A check is made early if that reads and writes at most `early_bytes`, besides its one pass over what it checks.
+pub(crate) fn separate(graph: &Graph, early_bytes: Option<usize>) -> Result<Separated> {
     if !graph.has_checks() {
         return Ok(Separated { graph: graph.clone(), early: None, late: Vec::new() });
     }
     let graph = proof::without_proven(&simplify::inline(graph)?)?;
     // What is printed before a check fails is often why it was printed.
     let before_effects = graph.nodes().take_while(|node| node.op.class() != Class::Effect);
-    let is_early = |node: &&Node| node.op.downcast::<Check>().is_some() && is_cheap(&graph, node, early);
+    let is_cheap = |node: &Node| bytes_behind(&graph, node).zip(early_bytes).is_some_and(|(bytes, most)| bytes <= most);
+    let is_early = |node: &&Node| node.op.downcast::<Check>().is_some() && is_cheap(node);
     let early: Vec<Id> = before_effects.filter(is_early).map(Node::result).collect();
     let moved = graph.marks(&early);
     let is_moved = |node: &Node| node.results().any(|result| moved[result.index()]);
@@ -79,26 +68,37 @@ impl EarlyChecks {
     }
 }
 
-/// Whether little stands between the inputs and `check`.
-fn is_cheap(graph: &Graph, check: &Node, early: Early) -> bool {
-    let (mut unvisited, mut seen, mut ops) = (check.args.to_vec(), FxHashSet::default(), 0);
+/// The bytes that are read and written to give `check` its operand on the host, if a few light ops do that.
+fn bytes_behind(graph: &Graph, check: &Node) -> Option<usize> {
+    let mut unvisited = check.args.to_vec();
+    let mut seen = FxHashSet::default();
+    let mut ops = 0;
+    let mut bytes = 0usize;
     while let Some(value) = unvisited.pop() {
-        let Some(node) = graph.producer(value).filter(|_| seen.insert(value)) else { continue };
-        let is_worthwhile = || {
-            early == Early::WherePossible
-                || node.args.iter().chain([&value]).all(|&value| graph.ty(value).len() <= SMALL)
+        if !seen.insert(value) {
+            continue;
+        }
+        let ty = graph.ty(value);
+        let Some(node) = graph.producer(value) else {
+            bytes = bytes.saturating_add(if ty.placement == Placement::Host { 0 } else { ty.bytes() });
+            continue;
         };
-        let is_light = match node.op.class() {
-            Class::Source | Class::View => true,
-            Class::Elementwise | Class::Reduction => is_worthwhile(),
-            Class::Opaque => node.op.nested().is_none() && !graph.ty(value).dtype.is_float() && is_worthwhile(),
-            Class::Effect => false,
-        };
-        ops += usize::from(!matches!(node.op.class(), Class::Source | Class::View));
-        if !is_light || ops > EARLY_OPS {
-            return false;
+        let picks = node.op.downcast::<Gather>().is_some() || node.op.downcast::<DynamicSlice>().is_some();
+        let read = node.args.iter().skip(picks.into()).map(|&arg| graph.ty(arg).bytes());
+        match node.op.class() {
+            Class::View => {}
+            Class::Source => bytes = bytes.saturating_add(ty.bytes()),
+            Class::Effect => return None,
+            Class::Opaque if node.op.nested().is_some() || ty.dtype.is_float() => return None,
+            Class::Elementwise | Class::Reduction | Class::Opaque => {
+                bytes = read.fold(bytes.saturating_add(ty.bytes()), usize::saturating_add);
+                ops += 1;
+            }
+        }
+        if ops > EARLY_OPS {
+            return None;
         }
         unvisited.extend(&node.args);
     }
-    early != Early::None
+    Some(bytes)
 }

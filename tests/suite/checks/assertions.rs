@@ -23,9 +23,15 @@ fn a_function_that_only_asserts_still_fails() {
     let f = jit(|x: Tensor| assert(&x.matmul(&x).isfinite(), "finite"));
     let x = Tensor::from([[1e30f32]]);
     assert!(f.try_call(x.clone()).is_err() && f.try_call(x.to_device(devices().unwrap()[1])).is_err());
-    lazy(|| f.call(x));
-    assert!(barrier().unwrap_err().to_string().contains("finite"));
-    barrier().unwrap();
+    assert!(message(|| lazy(|| f.call(x))).contains("finite"));
+}
+
+#[test]
+fn a_failure_on_a_device_is_not_lost_with_the_results_that_carry_it() {
+    let x = Tensor::from([1f32, -2.]).to_device(devices().unwrap()[0]);
+    let f = jit(|x: Tensor| (assert(&x.gt(0.0), "positive"), (x.clone(), (&x * &x).sum(..))).1);
+    assert!(message(|| grad(|x| f.call(x.clone()).1, &x).to_host()).contains("positive"));
+    assert!(message(|| f.call(x.clone()).0.to_host()).contains("positive"));
 }
 
 #[test]

@@ -36,6 +36,10 @@ fn weights_survive_a_bad_label() {
     let (good, bad) = (Tensor::from([1, 2]), Tensor::from([1, 64]));
     assert_survives(step, weights(), &good, &bad, ErrorKind::Misuse);
     assert_survives(|w, labels| lazy(|| step(w, labels)), weights(), &good, &bad, ErrorKind::Misuse);
+    let plain_and_lazy: Step = |w, labels| {
+        catch(|| lazy(|| *w = &*w - grad(|w: &Tensor| w.i(labels.cast(DType::U8) + 1).sum(..), w))).and(barrier())
+    };
+    assert_survives(plain_and_lazy, weights(), &good, &bad, ErrorKind::Misuse);
     let device = devices().unwrap()[1];
     assert_survives(
         step,

@@ -27,7 +27,8 @@ fn an_index_out_of_range_names_its_value_size_and_line() {
 
 #[test]
 fn an_index_is_checked_even_if_nothing_uses_what_it_picks() {
-    assert_fails(|i| (three().i(i), i + 1).1, [3], "index 3");
+    let unused = jit(|x: Tensor| (three().i(x.matmul(&x).cast(DType::I32)), x + 1.0).1);
+    assert!(unused.try_call(Tensor::from([2f32])).unwrap_err().to_string().contains("index 4"));
 }
 
 #[test]
@@ -85,7 +86,7 @@ fn an_index_that_is_known_to_fit_costs_nothing() {
         ir.lines().rev().nth(1).unwrap().contains(',')
     };
     assert_eq!(cases.map(has_status), [false; 7]);
-    assert!(has_status(|x, i| x.i(i * i)));
+    assert!(has_status(|x, i| x.i(i * i * i)));
 }
 
 #[test]
@@ -114,6 +115,11 @@ fn what_a_branch_or_a_finished_loop_leaves_out_is_not_checked() {
     }
     assert_gives(|starts| vmap(sum_from, starts), [0, 2, 9], &[60., 30., 0.]);
     assert_gives(|i| scan(|(), _: &Tensor| ((), three().i(i)), (), &three().i(..0)).1, 7, &[]);
+    let never_run: Case = |i| {
+        let total = |w: &Tensor| scan(|sum: Tensor, _: &Tensor| (sum * w.i(i), ()), w.i(0), &three().i(..0)).0;
+        grad(total, &three())
+    };
+    assert_gives(never_run, 7, &[1., 0., 0.]);
 }
 
 #[test]
@@ -124,6 +130,16 @@ fn a_dataset_checks_only_the_elements_that_reach_a_stage() {
     let all = Vec::from_iter(indices.map(|i| three().i(i)).iter().map(|x| x.map(|x| numbers(&x)[0])));
     assert!(all[1].as_ref().unwrap_err().to_string().contains("index 99"));
     assert_eq!(Vec::from_iter(all.into_iter().flatten()), [30., 10., 20.]);
+}
+
+#[test]
+fn one_bad_element_does_not_make_a_dataset_run_the_rest_singly() {
+    crate::support::in_own_process(&[], || {
+        let labels = Tensor::zeros([20_000], DType::I32).at(3).set(9);
+        let batches = Dataset::from_slices(labels).map(|label| label.one_hot(4, DType::F32)).batch(100);
+        assert_eq!(batches.iter().filter(Result::is_err).count(), 1);
+        assert!(stats().executions < 5_000, "{:?}", stats());
+    });
 }
 
 #[test]

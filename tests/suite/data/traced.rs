@@ -80,6 +80,7 @@ fn shards_parts_and_inner_datasets_have_their_own_keys() {
         (shards(&whole).map(|shard| noise(&shard.shard(2, 0)).chain(&noise(&shard.shard(2, 1)))), 8),
         (shards(&whole).map(|shard| noise(&whole.zip(&shard).map_host(|(x, _)| x))), 8),
         (<[_; 2]>::from(whole.split(4)).map(|part| noise(&part)), 8),
+        ([whole.split(6).1, whole.split(6).0.split(4).1].map(|part| noise(&part.repeat(2))), 8),
         (shards(&whole).map(|shard| nest(&shard, 1).repeat(2)), 32),
         (shards(&whole).map(|shard| nest(&shard, 3)), 16),
     ];
@@ -104,6 +105,10 @@ fn inner_datasets_have_their_own_orders_but_shards_and_splits_stay_disjoint() {
         let joined = Dataset::from_iter(parts).interleave(2, |part| part);
         assert_eq!(BTreeSet::from_iter(numbers(&joined)).len(), 20);
     }
+    let coins = Dataset::range(20).map_random(1, |x, key| (x, key.bernoulli(0.5, [])));
+    let sampled = coins.filter(|(_, keep)| keep.clone()).map(|(x, _)| x);
+    let joined = Dataset::from_iter([0, 1].map(|index| sampled.shard(2, index))).interleave(2, |part| part);
+    assert_eq!(numbers(&joined), numbers(&sampled));
 }
 
 #[test]
