@@ -16,9 +16,8 @@ pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
     // Barriers must outlast CSE and fusion: checkpoints and long chains depend on them.
     let mut skipped = String::from("cse_barrier_expander");
     // That pass regroups arithmetic: `1 - p + 1e-8` loses its last term, and `x / 41` becomes a product.
+    // Without it, `constant_folding` must stay on: nothing else removes the empty products of a triangular solve.
     skipped += ",algsimp";
-    // That pass has arithmetic of its own, which differs at the edges. Our passes fold the small constants that there are.
-    skipped += ",constant_folding";
     if !has_large_value(graph) {
         skipped += ",cpu-parallel-task-assigner";
     }

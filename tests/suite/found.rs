@@ -24,3 +24,16 @@ fn a_product_over_an_empty_axis_is_zero() {
         }
     });
 }
+
+/// XLA solves these row by row, starting with a product over an empty axis.
+#[test]
+fn many_small_triangular_systems_are_solved() {
+    plain_and_optimised(|| {
+        let solve = jit(|(a, b): (Tensor, Tensor)| a.solve_triangular(&b, true));
+        for (count, columns) in [(16, 16), (40, 1), (200, 3)] {
+            let a = Tensor::from([[2f32, 0.0], [1.0, 4.0]]).broadcast_to([count, 2, 2]);
+            let x = solve.call((a, Tensor::from([[2f32], [9.0]]).broadcast_to([count, 2, columns])));
+            assert_eq!(numbers(&x), [vec![1.0; columns], vec![2.0; columns]].concat().repeat(count));
+        }
+    });
+}
