@@ -34,6 +34,10 @@ fn updates_in_place_give_the_eager_results() {
             kept.into_iter().for_each(|(traced, eager)| assert_all_close("the clone", &[traced], &[eager], 1e-3));
         }
         assert_eq!(step.stats().native_executions, 4);
+        // `scripts/valgrind.sh` relies on this test to reach such writes.
+        let program = step.lower(&traced).unwrap().optimized_ir().unwrap();
+        let overwrites = program.split("in_place: ").skip(1).any(|count| !count.starts_with('0'));
+        assert!(overwrites, "update {number} overwrites no argument:\n{program}");
     }
 }
 

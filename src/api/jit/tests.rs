@@ -41,3 +41,21 @@ fn owned_and_mutable_arguments_are_updated_in_place() {
     b = advance(&mut a, b);
     assert_eq!((address(&a), address(&b)), before);
 }
+
+/// `scripts/valgrind.sh` relies on this to reach a kernel that stores into the memory that it reads.
+#[test]
+fn native_regions_overwrite_their_arguments_in_place() {
+    let step = jit(|(w, g): (Tensor, Tensor)| (&w + &g * 0.5, g.square()));
+    // The last tile is not a whole number of vectors.
+    let filled = |value: f32| Tensor::from_vec(vec![value; 67 * 71], [67, 71]);
+    let (w, g) = step.call((filled(8.0), filled(2.0)));
+    let before = (address(&w), address(&g));
+    let (w, g) = step.call((w, g));
+    assert_eq!((address(&w), address(&g)), before);
+    assert_eq!(step.stats().native_executions, 2);
+    assert!((w.eq(11) & g.eq(16)).all(..).item::<bool>().unwrap());
+    let lowered = step.lower(&(w, g)).unwrap();
+    let program = lowered.optimized_ir().unwrap();
+    assert!(program.contains("native<in_place: 2>"), "{program}");
+    assert!(lowered.temporary_bytes().unwrap() < 67 * 71, "the results go through a copy");
+}
