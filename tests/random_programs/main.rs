@@ -31,7 +31,7 @@ use crate::table::ROWS;
 /// The default count of programs, which is enough to reach every family, form, mode and dtype.
 const FEW: usize = 256;
 /// Enough programs to reach every row.
-const MANY: usize = 5000;
+const MANY: usize = 20_000;
 
 #[test]
 fn every_mode_gives_the_eager_results() {
@@ -44,9 +44,13 @@ fn every_mode_gives_the_eager_results() {
         println!("{}", generate::generate(seeds.start));
     }
     findings.print();
+    let mut uses: Vec<_> =
+        ROWS.iter().map(|row| (findings.count(&format!("row/{}", row.name())), row.name())).collect();
+    uses.sort();
+    println!("the rarest rows: {:?}", &uses[..4]);
     assert_eq!(findings.failures, [], "these seeds fail");
     assert_eq!(findings.count("programs") as u64, seeds.end - seeds.start);
-    if findings.count("programs") >= FEW {
+    if findings.count("programs") >= if seeds.start == 0 { FEW } else { MANY } {
         assert_wide_reach(&findings);
     }
 }

@@ -134,8 +134,11 @@ pub fn run_compiled(programs: &[Program], mode: Mode) -> Result<Vec<Vec<Tensor>>
 /// Whether native code writes a result over a donated argument when these are compiled as one.
 pub fn writes_in_place(programs: &[Program]) -> bool {
     let batch = Batch { programs: Programs(programs.into()) };
-    let arguments = (batch.arguments(&[Passing::Donated]), batch.arguments(&KEPT));
+    let (donated, kept) = (batch.arguments(&[Passing::Donated]), batch.arguments(&KEPT));
+    let like = (batch.arguments(&[Passing::Donated]), kept.clone());
     let function = jit(move |(donated, kept): (Vec<Tensor>, Vec<Tensor>)| batch.run(&donated, &kept));
-    let text = function.lower(&arguments).and_then(|lowered| lowered.optimized_ir()).unwrap_or_default();
+    // It takes a call to settle what is donated, since `lower` only borrows its arguments.
+    let lowered = function.try_call((donated, kept)).and_then(|_| function.lower(&like));
+    let text = lowered.and_then(|lowered| lowered.optimized_ir()).unwrap_or_default();
     text.split("in_place: ").skip(1).any(|count| !count.starts_with('0'))
 }

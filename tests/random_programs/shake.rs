@@ -149,10 +149,12 @@ impl Semantics for Shaker {
 fn units(row: &Row, operands: &[Tensor], result: &Tensor) -> f64 {
     let is_elementwise = matches!(row.family, "arithmetic" | "functions");
     let summed = if is_elementwise { 0.0 } else { terms(operands, result) as f64 / 8.0 };
+    // XLA's `log1p` of an `F64` near -0.4 is off by about 100 units, and other functions are made of it.
+    let function = if result.dtype() == DType::F64 { 64.0 } else { 4.0 };
     match row.rounding {
         Rounding::Sums => 2.0 + summed,
-        Rounding::Relative => 4.0 + summed,
-        Rounding::Absolute => 16.0 + summed,
+        Rounding::Relative => function + summed,
+        Rounding::Absolute => 4.0 * function + summed,
         _ => 1.0,
     }
 }
@@ -214,9 +216,10 @@ impl Shaker {
     fn errors(&self, x: &Tensor, units: f64) -> Tensor {
         let gap = limits(x.dtype()).0;
         let greatest = if is_half(x.dtype()) { gap + units * limits(DType::F32).0 } else { units * gap };
-        // Rounding errors often lean one way, as they do over equal elements.
-        let lean = self.rng.borrow_mut().choice([0.0, 0.0, -0.5, 0.5]).unwrap();
-        self.random(x, |rng| greatest * (2.0 * rng.f64() - 1.0 + lean))
+        // Rounding errors often lean one way, and over equal elements they may be equal.
+        let lean = self.rng.borrow_mut().f64() - 0.5;
+        let is_even = self.rng.borrow_mut().u8(..4) == 0;
+        self.random(x, |rng| greatest * if is_even { 2.0 * lean } else { 2.0 * rng.f64() - 1.0 + lean })
     }
 
     fn signs(&self, x: &Tensor) -> Tensor {
