@@ -31,7 +31,8 @@ pub fn custom_vjp<X: TensorGroup, Y: TensorGroup, Saved: TensorGroup>(
         return forward(x).0;
     }
     let mut results = None;
-    let uncovered = differentiable_captures(&x.tensors(), || results.insert(forward(x)).0.tensors());
+    let uncovered =
+        differentiable_captures(&x.tensors(), |args| results.insert(forward(&x.with_tensors(args))).0.tensors());
     let (y, saved) = results.expect("the body ran");
     let (given, mut dx) = ((saved.clone(), y.clone()), None);
     let Recording { graph, captures } = record(&types_of(&given), |tensors| {
@@ -49,23 +50,30 @@ pub fn custom_vjp<X: TensorGroup, Y: TensorGroup, Saved: TensorGroup>(
     let mut types = graph.input_types();
     types[saved.len()..].rotate_left(ys.len());
     let at = Location::caller();
-    let rule = Graph::build(types, |builder, inputs| {
+    let rule = Graph::build([types_of(&uncovered), types].concat(), |builder, inputs| {
+        let (captured, inputs) = inputs.split_at(uncovered.len());
         let mut args = inputs.to_vec();
         args[saved.len()..].rotate_right(ys.len());
         let mut shares = replay(&graph, builder, args)?;
         // Whether a capture needs a gradient may be known only later, if this is in a trace.
-        for capture in &uncovered {
+        for capture in captured {
             let why =
                 "custom_vjp: the forward function captures a value that needs a gradient, and the rule gives it none";
             let remedy =
                 "pass the value in `x` and give its gradient in the rule, or hold it constant with `stop_gradient`";
-            let refusal = Underivable { ty: capture.ty().clone(), why, remedy };
-            shares.extend(builder.primitive(&refusal, &refs(&inputs[inputs.len() - ys.len()..]), at)?);
+            let refusal = Underivable { ty: builder.ty(capture), why, remedy };
+            // It takes the capture too, so that a second derivative is refused as well.
+            let operands = [&inputs[inputs.len() - ys.len()..], &[*capture]].concat();
+            shares.extend(builder.primitive(&refusal, &refs(&operands), at)?);
         }
         Ok(shares)
     });
     let form = Form::CustomVjp { outputs: ys.len(), inputs: xs.len() + uncovered.len(), batch_axes: 0 };
-    y.with_tensors(apply(&form.with([rule.or_raise().pruned()]), [ys, xs, uncovered, saved].concat(), captures))
+    y.with_tensors(apply(
+        &form.with([rule.or_raise().pruned()]),
+        [ys, xs, uncovered.clone(), uncovered, saved].concat(),
+        captures,
+    ))
 }
 
 /// `f(x)`, whose intermediate values are not kept for the backward pass but computed again there. This trades time for

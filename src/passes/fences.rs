@@ -9,13 +9,19 @@ use super::LONGEST_FUSION;
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Node, Stage, Values, refs, replay};
 use crate::ops::{
-    Barrier, Binary, Bitcast, Broadcast, Class, Concat, Constant, DynamicSlice, Gather, Id, Normalize, Pad, Primitive,
-    Reshape, Reverse, Scatter, Slice, Softmax, Transpose, Unary, UpdateSlice,
+    Barrier, Binary, Bitcast, Broadcast, Choose, Class, Concat, Constant, DynamicSlice, Gather, Id, Normalize, Pad,
+    Primitive, Reshape, Reverse, Scatter, Select, Slice, Softmax, Transpose, Unary, UpdateSlice,
 };
 
-/// How many times in a row a shared value may be read at moved positions, as in the steps of a stencil. The work of
-/// compiling and of running such a chain as one loop multiplies with each step.
-const LONGEST_STENCIL: usize = 3;
+/// What one loop may recompute before a shared value is written out. Each step of a stencil, which reads a shared value
+/// at moved positions, multiplies the work of compiling and running the loop. Each read of one by a reduction or a
+/// product repeats the chain so far.
+const MOST_REPEATS: usize = 9;
+const STENCIL_STEP: usize = 3;
+const SIDE_READ: usize = 1;
+
+/// A graph of up to this many ops compiles quickly as it is. In a small loop's body, a barrier would cost more than it saves.
+const SHORT_GRAPH: usize = 192;
 
 /// How many values back from an update to look for a read of what it overwrites, before assuming that there is one.
 const REACH: usize = 256;
@@ -23,7 +29,8 @@ const REACH: usize = 256;
 /// `graph` with no subgraphs but branches, loops and `Native` nodes, and with the fences that XLA needs.
 pub(crate) fn fenced(graph: &Graph) -> Result<Graph> {
     let flat = Graph::build(graph.input_types(), |builder, inputs| replay(graph, &Flat(builder), inputs.to_vec()))?;
-    let (products, stencils) = (products_to_round(&flat), ends_of_stencils(&flat));
+    let products = products_to_round(&flat);
+    let chain_ends = ends_of_chains(&flat);
     flat.map_bodies(fenced)?.rewrite(|builder, node, args| {
         if let Some(other) = added_to_zero(&flat, node) {
             let sum = builder.compute(&[&args[other]], node.at, |_, x| x[0].ne(0.0).select(x[0], 0.0));
@@ -35,7 +42,7 @@ pub(crate) fn fenced(graph: &Graph) -> Result<Graph> {
         }
         let mut results = builder.apply(&node.op, &refs(&args), node.at)?.into_vec();
         for (value, result) in node.results().zip(&mut results) {
-            if stencils[value.index()] {
+            if chain_ends[value.index()] && flat.nodes().len() > SHORT_GRAPH {
                 *result = builder.primitive(&Barrier, &[result], node.at)?[0];
             } else if products[value.index()] {
                 // No multiply-add can be fused through this.
@@ -99,7 +106,11 @@ fn added_to_zero(graph: &Graph, node: &Node) -> Option<usize> {
 /// For each value, whether it may be a product that one reader would see rounded and another, in a fused multiply-add,
 /// would not. `y - y.max()` would then miss 0 by the rounding of `y`, which is enough to overflow an exponential.
 fn products_to_round(graph: &Graph) -> Vec<bool> {
-    let passes_on = |node: &Node| node.op.class() == Class::View || node.op.downcast() == Some(&Unary::Neg);
+    // In a short loop, the compiler may work out which element such an op picks, and see the product behind it.
+    let passes_on = |node: &Node| {
+        let picks = is::<Select>(node) || is::<Choose>(node) || moves_elements(node);
+        picks || node.op.class() == Class::View || node.op.downcast() == Some(&Unary::Neg)
+    };
     let (mut is_added, mut reads) = (vec![false; graph.value_count()], graph.use_counts());
     for node in graph.nodes().rev() {
         let is_row_op = is::<Softmax>(node) || is::<Normalize>(node);
@@ -113,7 +124,7 @@ fn products_to_round(graph: &Graph) -> Vec<bool> {
     for node in graph.nodes().filter(|node| node.results().any(|result| graph.ty(result).dtype.is_float())) {
         let value = node.result().index();
         let is_product = match passes_on(node) {
-            true => is_unrounded[node.args[0].index()],
+            true => node.args.iter().any(|arg| is_unrounded[arg.index()]),
             false => node.op.downcast() == Some(&Binary::Mul) || is::<Unary>(node) || is::<Normalize>(node),
         };
         to_round[value] = is_product && is_added[value] && reads[value] > 1;
@@ -132,18 +143,36 @@ fn moves_elements(node: &Node) -> bool {
     is_window || is::<Concat>(node) || is::<Reverse>(node) || is::<Transpose>(node) || is::<Gather>(node)
 }
 
-/// For each value, whether it is shared, and comes after the longest stencil that one loop may hold.
-fn ends_of_stencils(graph: &Graph) -> Vec<bool> {
-    let (uses, mut ends) = (graph.use_counts(), vec![false; graph.value_count()]);
-    // The steps behind each value, and whether it has been shared since the last of them.
+/// For each value, whether it is shared, and ends as long a chain as one loop may recompute.
+fn ends_of_chains(graph: &Graph) -> Vec<bool> {
+    let uses = graph.use_counts();
+    let mut ends_a_loop = vec![false; graph.value_count()];
+    for node in graph.nodes().rev() {
+        // A value that is shared is judged by itself.
+        let only_feeds_one = |value: Id| uses[value.index()] == 1 && ends_a_loop[value.index()];
+        if !is_fusible(node) || node.results().any(only_feeds_one) {
+            node.args.iter().for_each(|arg| ends_a_loop[arg.index()] = true);
+        }
+    }
+    let mut ends = vec![false; graph.value_count()];
+    // The repeats behind each value, and whether it has been shared since the last step of a stencil.
     let mut chains = vec![(0, false); graph.value_count()];
     for node in graph.nodes().filter(|node| is_fusible(node)) {
-        let (steps, was_shared) = node.args.iter().map(|arg| chains[arg.index()]).max().unwrap_or_default();
-        let is_step = was_shared && moves_elements(node);
-        let (value, steps) = (node.result().index(), steps + usize::from(is_step));
+        let value = node.result().index();
         let is_shared = uses[value] > 1;
-        ends[value] = is_shared && steps >= LONGEST_STENCIL;
-        chains[value] = if ends[value] { (0, false) } else { (steps, is_shared || (was_shared && !is_step)) };
+        let (mut repeats, was_shared) = node.args.iter().map(|arg| chains[arg.index()]).max().unwrap_or_default();
+        let is_step = was_shared && moves_elements(node);
+        repeats += if is_step { STENCIL_STEP } else { 0 };
+        repeats += if is_shared && ends_a_loop[value] { SIDE_READ } else { 0 };
+        ends[value] = is_shared && repeats >= MOST_REPEATS;
+        chains[value] = if ends[value] { (0, false) } else { (repeats, is_shared || (was_shared && !is_step)) };
+        // The chain may go on past this value, from one that it was made from. That branch is as long.
+        let mut behind = if ends[value] { node.args.to_vec() } else { Vec::new() };
+        while let Some(earlier) = behind.pop() {
+            let Some(source) = graph.producer(earlier).filter(|_| chains[earlier.index()].0 > 0) else { continue };
+            chains[earlier.index()].0 = MOST_REPEATS;
+            behind.extend(source.args.iter().filter(|_| uses[earlier.index()] == 1));
+        }
     }
     ends
 }

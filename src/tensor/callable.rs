@@ -44,8 +44,8 @@ impl Callable {
     #[track_caller]
     pub fn call(&self, args: &mut [Argument]) -> Result<Tensors> {
         let (this, mode) = (&*self.0, Mode::current());
-        // A check that was put off would fail only after the `&mut` arguments had been replaced.
-        let cannot_wait = || this.open.graph.has_checks() && this.options.donations.contains(&Donation::UnlessFailed);
+        // A call that was put off would fail only after its `&mut` arguments had been replaced.
+        let cannot_wait = || this.options.donations.contains(&Donation::UnlessFailed);
         if mode.depth > 0 || (mode.lazy && !cannot_wait()) {
             let Recording { graph, captures } = if mode.recording || mode.lazy { &this.open } else { &this.closed };
             let call = Form::Call.with([graph.clone()]);

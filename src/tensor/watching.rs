@@ -6,10 +6,10 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::frames::{Frame, Kind};
-use super::{Tensor, mode};
+use super::{Tensor, bind, mode};
 use crate::base::{Location, OrRaise, Result};
 use crate::ir::{Builder, Op};
-use crate::ops::Id;
+use crate::ops::{Id, Reshape};
 use crate::transforms::{chosen, differentiable_inputs};
 
 /// Keeps a graph of the ops on traced tensors. Other tensors have no derivatives.
@@ -21,17 +21,22 @@ pub(super) struct Watcher {
     inputs: RefCell<Vec<Tensor>>,
 }
 
-/// Runs `body`, and gives the traced tensors from outside it, other than `args`, that its results have a derivative
-/// with respect to.
+/// Runs `body` on `args`, and gives the other traced tensors that its results have a derivative with respect to. A body
+/// that ignores an argument and captures the same tensor is taken to mean the argument.
 #[track_caller]
-pub(crate) fn differentiable_captures(args: &[Tensor], body: impl FnOnce() -> Vec<Tensor>) -> Vec<Tensor> {
+pub(crate) fn differentiable_captures(args: &[Tensor], body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Vec<Tensor> {
+    // New handles tell a use as an argument from a use as a capture.
+    let renamed = |arg: &Tensor| if arg.is_traced() { bind(&Reshape(arg.shape().into()), &[arg]) } else { arg.clone() };
+    let given: Vec<Tensor> = args.iter().map(renamed).collect();
     let frame = Frame::new(Kind::Watch(Watcher::default()));
     let Kind::Watch(watcher) = &frame.kind else { unreachable!("made above") };
     let outputs: Vec<Id> =
-        mode::within(frame.clone(), false, body).iter().map(|output| watcher.value(output)).collect();
+        mode::within(frame.clone(), false, || body(given.clone())).iter().map(|output| watcher.value(output)).collect();
     let inputs = watcher.inputs.take();
-    let is_candidate =
-        |input: &Tensor| input.is_traced() && input.dtype().is_float() && !args.iter().any(|arg| arg.is(input));
+    let is_used = |given: &Tensor| inputs.iter().any(|input| input.is(given));
+    let is_argument =
+        |input: &Tensor| args.iter().zip(&given).any(|(arg, given)| input.is(if is_used(given) { given } else { arg }));
+    let is_candidate = |input: &Tensor| input.is_traced() && input.dtype().is_float() && !is_argument(input);
     let candidates: Vec<bool> = inputs.iter().map(is_candidate).collect();
     if !candidates.contains(&true) {
         return Vec::new();

@@ -428,3 +428,13 @@ fn a_long_chain_is_differentiated_on_a_small_stack() {
     let slope = || value(&grad(|x| (0..100_000).fold(x.clone(), |y, _| -y), &scalar(1.0)));
     assert_eq!(std::thread::Builder::new().stack_size(2 << 20).spawn(slope).unwrap().join().unwrap(), 1.0);
 }
+
+#[test]
+fn a_custom_rule_drops_no_gradient_of_a_capture_that_is_also_its_argument_or_to_second_order() {
+    let squared = |w: &Tensor| scaled_by_capture(w, w);
+    let through_a_copy = |w: &Tensor| scaled_by_capture(&(w * 1.0), w);
+    let second = jit(move |w: Tensor| grad(|w| grad(through_a_copy, w), &w));
+    for text in [message(|| grad(squared, &scalar(2.))), message(|| second.call(scalar(2.)))] {
+        assert!(text.contains("the forward function captures"), "{text}");
+    }
+}

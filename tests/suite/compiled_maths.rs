@@ -120,6 +120,19 @@ fn a_value_is_rounded_the_same_way_for_all_its_readers() {
 }
 
 #[test]
+fn a_mask_does_not_hide_a_product_from_that() {
+    with_and_without_kernels(|| {
+        for side in [2, 4, 8] {
+            let x = Tensor::full([2, side, side], 1.1e11, DType::F32);
+            let padded = |x: &Tensor| Tensor::concat([&(x * 0.3).flip(-1), &x.zeros_like()], -1).logsumexp(-1);
+            for f in [|x: &Tensor| (x * 0.3).tril(0).logsumexp(-1), padded] {
+                assert!(traced(f, &x, 1e-6).iter().all(|total| total.is_finite()));
+            }
+        }
+    });
+}
+
+#[test]
 fn scattered_halves_add_up_in_f32() {
     with_and_without_kernels(|| {
         for dtype in [DType::BF16, DType::F16] {
@@ -147,4 +160,22 @@ fn an_unrolled_stencil_is_cut_into_short_loops() {
     let text = jit(|y: Tensor| diffused(&y)).lower(&x).unwrap().stablehlo();
     assert!(text.matches("optimization_barrier").count() >= 20);
     traced(diffused, &x, 1e-5);
+}
+
+#[test]
+fn so_is_a_recurrence_that_reduces_at_each_step() {
+    fn slope(step: fn(Tensor) -> Tensor, x: &Tensor) -> Tensor {
+        grad(|x| (0..100).fold(x.clone(), |y, _| step(y)).square().sum(..), x)
+    }
+    let cases: [fn(&Tensor) -> Tensor; 3] = [
+        |x| slope(|y| &y * 0.9 + y.sum(..) * 0.001, x),
+        |x| slope(|y| &y - (&y - y.mean(..)) * 0.1, x),
+        |x| slope(|y| &y * 0.9 + y.matmul(&y) * 0.001, x),
+    ];
+    let x = Tensor::arange(64, DType::F32).sin();
+    for case in cases {
+        let barriers = jit(move |x: Tensor| case(&x)).lower(&x).unwrap().stablehlo().matches("barrier").count();
+        assert!((20..60).contains(&barriers), "{barriers}");
+        traced(case, &x, 1e-4);
+    }
 }

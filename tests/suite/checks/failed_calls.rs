@@ -94,7 +94,7 @@ fn weights_survive_running_out_of_memory() {
         Ok(())
     }
     let batch = |size: usize| Tensor::ones([size, 1], DType::F32);
-    for step in [in_working_memory as Step, in_a_kernel, in_xla] {
+    for step in [in_working_memory as Step, in_a_kernel, in_xla, |w, x| lazy(|| in_working_memory(w, x))] {
         assert_survives(step, weights(), &batch(40), &batch(1 << 22), ErrorKind::OutOfMemory);
     }
 }
