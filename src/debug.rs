@@ -32,7 +32,9 @@ pub fn print(label: &str, value: &impl TensorGroup) {
 /// It has no derivative unless [`custom_vjp`](crate::custom_vjp) gives it one, and under `vmap` it is called for each entry.
 #[track_caller]
 pub fn host_call<X: TensorGroup, Y: TensorGroup>(f: impl Fn(X) -> Y + Send + Sync + 'static, x: &X, like: &Y) -> Y {
-    let (input, output, types) = (template(x), template(like), types_of(like));
+    let input = template(x);
+    let output = template(like);
+    let types = types_of(like);
     let call = HostCall::new(types.clone(), move |args: &[Array]| {
         let x = input.with_tensors(args.iter().cloned().map(Tensor::from_array));
         let panicked = |payload: Box<_>| {

@@ -34,7 +34,8 @@ pub fn custom_vjp<X: TensorGroup, Y: TensorGroup, Saved: TensorGroup>(
     let uncovered =
         differentiable_captures(&x.tensors(), |args| results.insert(forward(&x.with_tensors(args))).0.tensors());
     let (y, saved) = results.expect("the body ran");
-    let (given, mut dx) = ((saved.clone(), y.clone()), None);
+    let given = (saved.clone(), y.clone());
+    let mut dx = None;
     let Recording { graph, captures } = record(&types_of(&given), |tensors| {
         let (saved, dy) = given.with_tensors(tensors);
         dx.insert(backward(&saved, &dy)).tensors()
@@ -46,7 +47,9 @@ pub fn custom_vjp<X: TensorGroup, Y: TensorGroup, Saved: TensorGroup>(
         &types_of(x),
     )
     .or_raise();
-    let (ys, xs, saved) = (y.tensors(), x.tensors(), saved.tensors());
+    let ys = y.tensors();
+    let xs = x.tensors();
+    let saved = saved.tensors();
     let mut types = graph.input_types();
     types[saved.len()..].rotate_left(ys.len());
     let at = Location::caller();

@@ -17,7 +17,8 @@ pub fn cond<Y: TensorGroup>(predicate: &Tensor, if_true: impl FnOnce() -> Y, if_
     if !mode.recording && !mode.lazy {
         return if predicate.item().or_raise() { if_true() } else { if_false() };
     }
-    let (mut first, mut second) = (None, None);
+    let mut first = None;
+    let mut second = None;
     let branches =
         (record(&[], |_| first.insert(if_true()).tensors()), record(&[], |_| second.insert(if_false()).tensors()));
     let (first, second) = first.zip(second).expect("both bodies ran");
@@ -33,7 +34,8 @@ pub fn cond<Y: TensorGroup>(predicate: &Tensor, if_true: impl FnOnce() -> Y, if_
 #[track_caller]
 pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut step: impl FnMut(C) -> C, init: C) -> C {
     const CHANGED: &str = "while_loop: the carry changes";
-    let (types, like) = (types_of(&init), crate::tensor::group::template(&init));
+    let types = types_of(&init);
+    let like = crate::tensor::group::template(&init);
     if runs_directly() {
         let mut carry = init;
         loop {
@@ -46,7 +48,8 @@ pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut s
             check_like(CHANGED, &carry, &like, &types).or_raise();
         }
     }
-    let (test, mut next) = (record(&types, |carry| vec![condition(&like.with_tensors(carry))]), None);
+    let test = record(&types, |carry| vec![condition(&like.with_tensors(carry))]);
+    let mut next = None;
     check_predicate("while_loop", &test.graph.output_types()[0]);
     let body = record(&types, |carry| next.insert(step(like.with_tensors(carry))).tensors());
     check_like(CHANGED, &next.expect("the body ran"), &like, &types).or_raise();
@@ -71,10 +74,12 @@ pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
     xs: &X,
 ) -> (C, Y) {
     const CHANGED: &str = "scan: the carry changes";
-    let ((length, entry_types), types) = (entries("scan", xs).or_raise(), types_of(&init));
+    let (length, entry_types) = entries("scan", xs).or_raise();
+    let types = types_of(&init);
     let like = crate::tensor::group::template(&init);
     if runs_directly() && length > 0 {
-        let (mut carry, mut ys) = (init, Vec::new());
+        let mut carry = init;
+        let mut ys = Vec::new();
         for index in 0..length {
             let (next, y) = step(carry, &xs.map_tensors(|sequence| sequence.i(index)));
             check_like(CHANGED, &next, &like, &types).or_raise();

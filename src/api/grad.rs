@@ -105,7 +105,8 @@ pub fn vjp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y
 /// `vjp`, for the transform of this `name`.
 #[track_caller]
 fn forward_pass<X: TensorGroup, Y: TensorGroup>(name: &str, f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pullback<X, Y>) {
-    let (inputs, mut y) = (differentiable(name, x), None);
+    let inputs = differentiable(name, x);
+    let mut y = None;
     let input_types = inputs.iter().map(|input| input.ty().clone()).collect();
     let (outputs, taped) = with_tape(inputs, |inputs| y.insert(f(&x.with_tensors(inputs))).tensors());
     let output_types = outputs.iter().map(|output| output.ty().clone()).collect();
@@ -159,7 +160,8 @@ impl<X, Y> std::fmt::Debug for Pullback<X, Y> {
 /// `f(x)`, and its derivative in the direction `dx`, by forward mode.
 #[track_caller]
 pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &X) -> (Y, Y) {
-    let (inputs, mut y) = (differentiable("jvp", x), None);
+    let inputs = differentiable("jvp", x);
+    let mut y = None;
     let types: Vec<TensorType> = inputs.iter().map(|input| input.ty().clone()).collect();
     check_like("jvp: the tangent is not like the argument", dx, x, &types).or_raise();
     let dual = |(primal, tangent): (Tensor, Tensor)| Dual {
@@ -169,7 +171,9 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
     let outputs = with_tangents(inputs.into_iter().zip(dx.tensors()).map(dual).collect(), |inputs| {
         y.insert(f(&x.with_tensors(inputs))).tensors()
     });
-    let (y, mut primals, mut tangents) = (y.expect("the body ran"), Vec::new(), Vec::new());
+    let y = y.expect("the body ran");
+    let mut primals = Vec::new();
+    let mut tangents = Vec::new();
     for Dual { primal, tangent } in outputs {
         tangents.push(or_zeros(tangent.map(|tangent| tangent.value), primal.ty()).placed(&primal.ty().placement));
         primals.push(primal);

@@ -130,7 +130,8 @@ impl Array {
     #[inline]
     pub fn moved_to(&self, base: &Self, offset: usize) -> Self {
         let offset = self.offset + ((base.offset * base.dtype.size() + offset) >> self.dtype.size().trailing_zeros());
-        let (shape, strides) = (Dims::from_slice(&self.shape), Dims::from_slice(&self.strides));
+        let shape = Dims::from_slice(&self.shape);
+        let strides = Dims::from_slice(&self.strides);
         Self { dtype: self.dtype, shape, strides, offset, storage: base.storage.clone() }
     }
 
@@ -169,7 +170,8 @@ impl Array {
         if !self.is_contiguous() {
             let mut old = self.shape.iter().zip(&self.strides).rev().filter(|&(&size, _)| size != 1);
             // An evenly spaced run of old axes, of which `left` entries at `step` are not yet given to new axes.
-            let (mut left, mut step) = (1, 0);
+            let mut left = 1;
+            let mut step = 0;
             for (&size, stride) in shape.iter().zip(&mut strides).rev() {
                 while left % size != 0 {
                     let (&old_size, &old_stride) = old.next()?;

@@ -32,8 +32,9 @@ pub(super) fn choose(graph: &Graph, donations: &[Donation]) -> Result<(Graph, Ve
     {
         free[input.index()] = Some(position);
     }
-    let (mut aliases, mut unmatched, mut in_place) =
-        (vec![None; donations.len()], Vec::new(), vec![None; graph.value_count()]);
+    let mut aliases = vec![None; donations.len()];
+    let mut unmatched = Vec::new();
+    let mut in_place = vec![None; graph.value_count()];
     // An output that is an update of one input is made in place only in that input's memory.
     for (position, &output) in graph.outputs().iter().enumerate() {
         let native = graph.producer(output).filter(|node| node.op.nested().is_some_and(|op| op.is_native()));
@@ -104,7 +105,8 @@ fn mark_native(graph: &Graph, in_place: &[Option<Id>]) -> Result<Graph> {
         let Some(body) = node.op.nested().map(|op| op.body()).filter(|_| !results.is_empty()) else { return Ok(None) };
         let form = Form::Native { in_place: results.len() };
         let all = |first: IndexSet<usize>, count: usize| first.into_iter().chain(0..count).collect::<IndexSet<usize>>();
-        let (operands, results) = (all(operands, args.len()), all(results, body.outputs().len()));
+        let operands = all(operands, args.len());
+        let results = all(results, body.outputs().len());
         let pick = |values: &[Id], order: &IndexSet<usize>| Vec::from_iter(order.iter().map(|&index| values[index]));
         let body = body.extract(&pick(body.inputs(), &operands), &pick(body.outputs(), &results));
         let made = builder.nested(&form.with([body]), &refs(&pick(args, &operands)), node.at)?;

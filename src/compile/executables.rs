@@ -140,7 +140,8 @@ impl Footprint {
     }
 
     fn plus(self, other: Self) -> Self {
-        let (executables, mappings) = (self.executables + other.executables, self.mappings + other.mappings);
+        let executables = self.executables + other.executables;
+        let mappings = self.mappings + other.mappings;
         Self { executables, mappings, bytes: self.bytes + other.bytes }
     }
 

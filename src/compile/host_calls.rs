@@ -16,7 +16,9 @@ pub(super) struct Table {
 
 impl Table {
     pub fn new(ops: &[Op]) -> Result<Self> {
-        let (mut entries, mut working_bytes, mut scratch_bytes) = (Vec::<HostCall>::new(), 0, 0);
+        let mut entries = Vec::<HostCall>::new();
+        let mut working_bytes = 0;
+        let mut scratch_bytes = 0;
         for op in ops {
             entries.push(match op.clone() {
                 Op::Nested(op) => {

@@ -42,7 +42,8 @@ impl<T: Send + 'static> Dataset<T> {
     /// size. Closures and the data itself cannot be compared. `prefetch` and worker counts may differ.
     pub fn resume(&self, position: &Position) -> Result<Iter<T>> {
         let refuse = |why: String| Err(Error::new(ErrorKind::Data, format!("resume: {why}")));
-        let (saved, current) = (&position.pipeline, &self.plan.identity);
+        let saved = &position.pipeline;
+        let current = &self.plan.identity;
         if saved != current {
             return refuse(format!("the position is from another pipeline\n  saved: {saved}\n  this one: {current}"));
         }
@@ -58,7 +59,8 @@ impl<T: Send + 'static> Dataset<T> {
     }
 
     fn start(&self, version: u32, overtaken: bool, lengths: PassLengths) -> Iter<T> {
-        let (overtaken, lengths) = (Arc::new(AtomicBool::new(overtaken)), Arc::new(Mutex::new(lengths)));
+        let overtaken = Arc::new(AtomicBool::new(overtaken));
+        let lengths = Arc::new(Mutex::new(lengths));
         let pass = Pass {
             order_epoch: 0,
             order_branch: 0,

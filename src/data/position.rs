@@ -110,7 +110,8 @@ impl PassLengths {
 
     /// Keeps the leading passes that fit in `count` elements, and returns how many passes and elements those are.
     pub fn keep_within(&mut self, count: usize) -> (usize, usize) {
-        let (mut passes, mut elements) = (0usize, 0);
+        let mut passes = 0usize;
+        let mut elements = 0;
         for (run, len) in std::mem::take(&mut self.runs) {
             let kept = (count - elements).checked_div(len).map_or(run, |fit| fit.min(run));
             (passes, elements) = (passes.saturating_add(kept), elements + kept * len);

@@ -31,7 +31,8 @@ pub fn read_metadata(path: impl AsRef<Path>) -> Result<BTreeMap<String, String>>
 /// The one exception is an optimizer's `residuals` of 16-bit weights: if the file has none, they are zeros.
 pub fn load_like<G: TensorGroup>(path: impl AsRef<Path>, like: &G) -> Result<G> {
     reading(path.as_ref(), |checkpoint| {
-        let (mut wanted, left_out) = (by_name(like)?, checkpoint.left_out(like));
+        let mut wanted = by_name(like)?;
+        let left_out = checkpoint.left_out(like);
         wanted.retain(|name, _| !left_out.contains(name));
         checkpoint.check_holds(&wanted)?;
         let mut tensors = checkpoint.tensors()?;
@@ -66,7 +67,8 @@ impl Checkpoint {
             return Err(malformed(format_args!("it claims a header of {length} bytes, and has {size} in all")));
         }
         let header: Metadata = serde_json::from_reader(data.by_ref().take(length)).map_err(malformed)?;
-        let (listed, present) = (header.data_len() as u64, after_length - length);
+        let listed = header.data_len() as u64;
+        let present = after_length - length;
         if listed != present {
             return Err(malformed(format_args!("its header lists {listed} bytes of tensors, but {present} follow it")));
         }

@@ -21,7 +21,8 @@ impl Graph {
 
     /// For each value, whether `outputs`, or effects and checks if those count, need it. The search stops at `given` values.
     pub fn needed(&self, given: &[Id], outputs: &[Id], effects: bool) -> Vec<bool> {
-        let (given, mut needed) = (self.marks(given), self.marks(outputs));
+        let given = self.marks(given);
+        let mut needed = self.marks(outputs);
         for node in self.nodes().rev() {
             if runs(node, &given, &needed, effects) {
                 node.args.iter().for_each(|arg| needed[arg.index()] = true);
@@ -60,8 +61,10 @@ impl Graph {
     }
 
     fn copy(&self, inputs: &[Id], outputs: &[Id], effects: bool) -> Self {
-        let (given, needed) = (self.marks(inputs), self.needed(inputs, outputs, effects));
-        let (builder, mut copies) = (Builder::default(), vec![None; self.value_count()]);
+        let given = self.marks(inputs);
+        let needed = self.needed(inputs, outputs, effects);
+        let builder = Builder::default();
+        let mut copies = vec![None; self.value_count()];
         for &input in inputs {
             let copy = builder.input(self.ty(input).clone());
             copies[input.index()].get_or_insert(copy);

@@ -105,7 +105,8 @@ impl Nested {
 
     /// The types of the results. Whoever builds the op has checked the operands, and the verifier does again.
     pub fn infer(&self, args: &[&TensorType]) -> Result<Types> {
-        let (body, name) = (self.body(), self.form.name());
+        let body = self.body();
+        let name = self.form.name();
         let first = |count: usize| args[..count].iter().copied().cloned();
         let mut types: Types = match self.form {
             // A body may place its results itself.

@@ -27,7 +27,8 @@ impl Nested {
         let same =
             |a: &[TensorType], b: &[TensorType]| a.len() == b.len() && a.iter().zip(b).all(|(a, b)| a.matches(b));
         let all_take = |args: &[TensorType]| self.bodies.iter().all(|body| same(&body.input_types(), args));
-        let (inputs, outputs) = (self.body().input_types(), self.body().output_types());
+        let inputs = self.body().input_types();
+        let outputs = self.body().output_types();
         let predicate = [TensorType::new(DType::Bool, &[])];
         match self.form {
             Form::Call | Form::Checkpoint | Form::Fusion | Form::Native { .. } => all_take(args),

@@ -33,7 +33,8 @@ impl<'e> Lowerer<'e> {
     }
 
     fn host_call(&self, op: Op, handle: Val<'e>, args: &[Val<'e>], types: Types) -> Vals<'e> {
-        let (has_effect, mut ops) = (op.class() == Class::Effect, self.host_ops.borrow_mut());
+        let has_effect = op.class() == Class::Effect;
+        let mut ops = self.host_ops.borrow_mut();
         let in_place = match op.nested() {
             Some(Nested { form: Form::Native { in_place }, .. }) => *in_place,
             _ => 0,
@@ -44,7 +45,8 @@ impl<'e> Lowerer<'e> {
             )
         };
         let handle = self.last_effect.get().filter(|_| has_effect).unwrap_or(handle);
-        let (args, types) = ([&[handle], args].concat(), [&[handle.ty()], &types[..]].concat());
+        let args = [&[handle], args].concat();
+        let types = [&[handle.ty()], &types[..]].concat();
         // Without the layouts, XLA may hand the call column-major memory.
         let attributes = format!(
             "call_target_name = \"tracewright_host_call\", api_version = 4 : i32, has_side_effect = {has_effect}, \

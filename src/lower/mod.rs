@@ -22,9 +22,12 @@ pub(crate) struct Module {
 
 /// `graph` has been `fenced`. `aliases` gives, for each input, the output that may take its memory.
 pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], site: &Placement) -> Result<Module> {
-    let (to, handle_type) = (Lowering::new(site.clone()), TensorType::new(DType::U64, &[]));
-    let (mut inputs, mut outputs) = (graph.input_types(), graph.output_types());
-    let (args, handle) = (to.parameters(&inputs), to.parameters(std::slice::from_ref(&handle_type))[0]);
+    let to = Lowering::new(site.clone());
+    let handle_type = TensorType::new(DType::U64, &[]);
+    let mut inputs = graph.input_types();
+    let mut outputs = graph.output_types();
+    let args = to.parameters(&inputs);
+    let handle = to.parameters(std::slice::from_ref(&handle_type))[0];
     let lowerer = Lowerer::new(&to, (!matches!(site, Placement::Sharded(_))).then_some(handle));
     let results = lowerer.graph(graph, &args)?;
 

@@ -28,7 +28,8 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> T
         "attention: q, k and v must have one float dtype, not {}, {} and {}", q.ty(), k.ty(), v.ty(); "`cast` them"
     );
     let queries = q.widened() / (q.dim(-1) as f64).sqrt();
-    let (keys, values) = (k.widened().swapaxes(-1, -2), v.widened());
+    let keys = k.widened().swapaxes(-1, -2);
+    let values = v.widened();
     let Some(mask) = mask else { return queries.matmul(&keys).softmax(-1).matmul(&values).cast(q.dtype()) };
 
     check_mask(mask, q, k);
@@ -114,7 +115,8 @@ impl MultiHeadAttention {
             weight: self.qkv.weight.i((.., columns.clone())),
             bias: self.qkv.bias.as_ref().map(|bias| bias.i(columns)),
         };
-        let (q, kv) = (self.project(&part(0..width), x, 1), self.project(&part(width..3 * width), memory, 2));
+        let q = self.project(&part(0..width), x, 1);
+        let kv = self.project(&part(width..3 * width), memory, 2);
         self.mix(&attention(&q.i(0), &kv.i(0), &kv.i(1), mask))
     }
 

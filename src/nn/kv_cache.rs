@@ -37,7 +37,8 @@ impl KvCache {
     /// Exceeding the capacity is an error, which leaves the cache as it was.
     #[track_caller]
     pub fn attend(&mut self, q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> Tensor {
-        let (time, capacity) = (q.dim(-2), self.keys.dim(-2));
+        let time = q.dim(-2);
+        let capacity = self.keys.dim(-2);
         require!(time <= capacity, "KvCache: {time} positions are more than its capacity of {capacity}");
         let expected =
             self.keys.ty().with_shape(&crate::base::shape::resized(self.keys.shape(), self.keys.rank() - 2, time));

@@ -52,7 +52,8 @@ fn weighted(probability: &Tensor, value: &Tensor) -> Tensor {
 #[track_caller]
 pub fn binary_cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
     check_pair("binary_cross_entropy", logits, targets);
-    let (x, p) = (logits.widened(), targets.widened());
+    let x = logits.widened();
+    let p = targets.widened();
     (weighted(&p, &(-&x).softplus()) + weighted(&(1.0 - &p), &x.softplus())).cast(logits.dtype())
 }
 
@@ -87,7 +88,8 @@ pub fn huber_loss(predictions: &Tensor, targets: &Tensor, delta: f64) -> Tensor 
 
 #[track_caller]
 fn check_pair(loss: &str, predictions: &Tensor, targets: &Tensor) {
-    let (a, b) = (predictions.ty(), targets.ty());
+    let a = predictions.ty();
+    let b = targets.ty();
     require!(a.shape == b.shape, "{loss}: the predictions {a} and targets {b} differ in shape"; "`reshape` one of them");
     require!(a.dtype == b.dtype && a.dtype.is_float(), "{loss}: {a} and {b} must have one float dtype"; "`cast` them");
 }

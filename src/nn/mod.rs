@@ -50,7 +50,8 @@ fn check_features(layer: &str, x: &Tensor, weight: &Tensor) {
 
 #[track_caller]
 fn check_dtype(layer: &str, x: &Tensor, weight: &Tensor) {
-    let (input, dtype) = (x.ty(), weight.dtype());
+    let input = x.ty();
+    let dtype = weight.dtype();
     require!(x.dtype() == dtype, "{layer}: the input is {input} but the weight is {dtype}"; "`cast` one of them");
 }
 

@@ -142,7 +142,8 @@ impl BatchNorm {
     #[track_caller]
     pub fn new(channels: usize) -> Self {
         let LayerNorm { weight, bias, eps } = LayerNorm::new(channels);
-        let (running_mean, running_var) = (bias.clone(), weight.clone());
+        let running_mean = bias.clone();
+        let running_var = weight.clone();
         Self { weight, bias, running_mean, running_var, momentum: 0.1, eps, channels_last: false }
     }
 
@@ -163,7 +164,8 @@ impl BatchNorm {
             x.ty()
         );
         let wide = x.widened();
-        let (mean, variance) = (wide.mean(&pooled[..]), wide.var(&pooled[..]));
+        let mean = wide.mean(&pooled[..]);
+        let variance = wide.var(&pooled[..]);
         let unbiased = &variance * (count / (count - 1.0));
         for (running, batch) in [(&mut self.running_mean, &mean), (&mut self.running_var, &unbiased)] {
             let moved = running.cast(batch.dtype()) * (1.0 - self.momentum) + batch.stop_gradient() * self.momentum;
@@ -177,7 +179,8 @@ impl BatchNorm {
     pub fn eval(&self, x: &Tensor) -> Tensor {
         let axis = channel_axis("BatchNorm", x, &self.weight, self.channels_last);
         let wide = x.widened();
-        let (mean, variance) = (self.running_mean.cast(wide.dtype()), self.running_var.cast(wide.dtype()));
+        let mean = self.running_mean.cast(wide.dtype());
+        let variance = self.running_var.cast(wide.dtype());
         self.normalise(&wide, axis, &mean, &variance).cast(x.dtype())
     }
 
@@ -193,7 +196,8 @@ impl BatchNorm {
 /// The axis of `x` that holds channels, once `x` is known to suit a layer with this weight.
 #[track_caller]
 fn channel_axis(layer: &str, x: &Tensor, weight: &Tensor, channels_last: bool) -> usize {
-    let (rank, channels) = (x.rank(), weight.dim(0));
+    let rank = x.rank();
+    let channels = weight.dim(0);
     let axis = if channels_last { rank.max(2) - 1 } else { 1 };
     let layout = || if channels_last { format!("[batch, .., {channels}]") } else { format!("[batch, {channels}, ..]") };
     require!(x.shape().get(axis) == Some(&channels), "{layer}: the input must be {}, not {}", layout(), x.ty());

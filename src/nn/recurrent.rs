@@ -38,8 +38,10 @@ impl GruCell {
     /// The state after `h: [.., width]`, given `x: [.., inputs]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor, h: &Tensor) -> Tensor {
-        let (from_x, from_h) = (self.input.apply_widened("GruCell", x), self.hidden.apply_widened("GruCell", h));
-        let ([x_reset, x_update, x_new], [h_reset, h_update, h_new]) = (gates(&from_x), gates(&from_h));
+        let from_x = self.input.apply_widened("GruCell", x);
+        let from_h = self.hidden.apply_widened("GruCell", h);
+        let [x_reset, x_update, x_new] = gates(&from_x);
+        let [h_reset, h_update, h_new] = gates(&from_h);
         let candidate = (x_new + (x_reset + h_reset).sigmoid() * h_new).tanh();
         ((x_update + h_update).sigmoid() * (h.widened() - &candidate) + candidate).cast(h.dtype())
     }

@@ -116,7 +116,9 @@ impl Primitive for Binary {
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
-        let (a, b, name) = (args[0], args[1], self.name());
+        let a = args[0];
+        let b = args[1];
+        let name = self.name();
         if a.dtype != b.dtype {
             return Err(misuse!("{name}: the dtypes of {a} and {b} differ").help("convert one of them with `cast`"));
         }
@@ -179,7 +181,8 @@ impl Primitive for Binary {
     }
 
     fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
-        let (a, b) = (&args[0], &args[1]);
+        let a = &args[0];
+        let b = &args[1];
         match self {
             Self::Add => smallvec![a.wants(|| cotangent), b.wants(|| cotangent)],
             Self::Sub => smallvec![a.wants(|| cotangent), b.wants(|| -cotangent)],
@@ -209,13 +212,15 @@ fn over_squares<'e>(own: Val<'e>, other: Val<'e>) -> Val<'e> {
     let largest = own.apply(&StopGradient, &[]).abs().max(other.apply(&StopGradient, &[]).abs());
     let ordinary = largest.ne(0.0) & largest.ne(f64::INFINITY);
     let unit = ordinary.select(largest, 1.0);
-    let (own, other) = (ordinary.select(own, 0.0) / unit, ordinary.select(other, 1.0) / unit);
+    let own = ordinary.select(own, 0.0) / unit;
+    let other = ordinary.select(other, 1.0) / unit;
     own / (own.square() + other.square()) / unit
 }
 
 /// By repeated squaring, since XLA's own integer power reads only the low six bits of the exponent.
 fn integer_power<'e>(base: Val<'e>, exponent: Val<'e>) -> Val<'e> {
-    let (mut power, mut square) = (base.full(1.0), base);
+    let mut power = base.full(1.0);
+    let mut square = base;
     for bit in 0..8 * base.dtype().size() {
         let set = exponent.binary(Binary::ShiftRight, bit as f64).binary(Binary::And, 1.0).ne(0.0);
         (power, square) = (set.select(power * square, power), square.square());
@@ -227,9 +232,11 @@ fn threefry<'e>(key: Val<'e>, counter: Val<'e>) -> Val<'e> {
     const PARITY: u32 = 0x1bd1_1bda;
     const ROTATIONS: [[f64; 4]; 2] = [[13.0, 15.0, 26.0, 6.0], [17.0, 29.0, 16.0, 24.0]];
     let words = |x: Val<'e>| (x.binary(Binary::ShiftRight, 32.0).convert(DType::U32), x.convert(DType::U32));
-    let ((k0, k1), (c0, c1)) = (words(key), words(counter));
+    let (k0, k1) = words(key);
+    let (c0, c1) = words(counter);
     let keys = [k0, k1, k0 ^ k1 ^ f64::from(PARITY)];
-    let (mut a, mut b) = (c0 + k0, c1 + k1);
+    let mut a = c0 + k0;
+    let mut b = c1 + k1;
     for injection in 1..=5 {
         for bits in ROTATIONS[(injection - 1) % 2] {
             a = a + b;

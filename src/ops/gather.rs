@@ -69,7 +69,8 @@ impl Gather {
 
     /// StableHLO's dimension numbers: the result's whole axes, the indexed axes, the batch axes and the coordinate axis.
     fn numbers(&self, x: &[usize], indices: &[usize]) -> [String; 4] {
-        let (count, last) = (self.sizes(x, indices).len(), indices.len() - 1);
+        let count = self.sizes(x, indices).len();
+        let last = indices.len() - 1;
         let whole = last..last + x.len() - self.batch - count;
         [hlo::list(whole), hlo::list(self.batch..self.batch + count), hlo::list(0..self.batch), last.to_string()]
     }
@@ -105,7 +106,8 @@ impl Primitive for Gather {
         if types[0].rank() == 0 {
             return one(args[0].apply(self, &[args[1].repeat(1)]).reshape(&[]));
         }
-        let (x, indices) = (args[0].shape(), args[1].shape());
+        let x = args[0].shape();
+        let indices = args[1].shape();
         let [whole, indexed, batch, coordinates] = self.numbers(&x, &indices);
         let mut sizes = x.clone();
         sizes[..self.batch + self.sizes(&x, &indices).len()].fill(1);
@@ -172,7 +174,9 @@ impl Primitive for Scatter {
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
-        let (x, indices, updates) = (args[0], args[1], args[2]);
+        let x = args[0];
+        let indices = args[1];
+        let updates = args[2];
         let expected = self.gather().result("scatter", x, indices)?;
         ensure!(
             updates.matches(&expected),
@@ -187,7 +191,9 @@ impl Primitive for Scatter {
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
-        let (x, indices, updates) = (args[0], args[1], args[2]);
+        let x = args[0];
+        let indices = args[1];
+        let updates = args[2];
         if updates.ty().len() == 0 {
             return one(x);
         }
@@ -210,19 +216,25 @@ impl Primitive for Scatter {
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
-        let (x, indices, updates, y) = (args[0], args[1], args[2], results[0]);
-        let (dx, du) = (x.or_zeros(tangents[0]), updates.or_zeros(tangents[2]));
+        let x = args[0];
+        let indices = args[1];
+        let updates = args[2];
+        let y = results[0];
+        let dx = x.or_zeros(tangents[0]);
+        let du = updates.or_zeros(tangents[2]);
         let read = |from: Val<'e>| from.apply(&self.gather(), &[indices]);
         let write = |kind, into: Val<'e>, values| into.apply(&self.with(kind), &[indices, values]);
         one(match self.combine {
             None | Some(Reduction::Sum) => dx.apply(self, &[indices, du]),
             Some(Reduction::Max | Reduction::Min) => {
-                let (own, theirs) = (x.eq(y).convert(x.dtype()), updates.eq(read(y)).convert(x.dtype()));
+                let own = x.eq(y).convert(x.dtype());
+                let theirs = updates.eq(read(y)).convert(x.dtype());
                 write(Reduction::Sum, dx * own, du * theirs) / write(Reduction::Sum, own, theirs)
             }
             Some(Reduction::Prod) => {
                 // Each update's factor is the product of the others, which dividing gives unless one is zero.
-                let (is_zero, nonzero) = (updates.eq(0.0).convert(DType::I64), updates.ne(0.0).select(updates, 1.0));
+                let is_zero = updates.eq(0.0).convert(DType::I64);
+                let nonzero = updates.ne(0.0).select(updates, 1.0);
                 let zeros = read(write(Reduction::Sum, x.full(0.0).convert(DType::I64), is_zero));
                 let others = zeros.eq(is_zero).select(read(write(Reduction::Prod, x, nonzero)) / nonzero, 0.0);
                 write(Reduction::Sum, dx * write(Reduction::Prod, x.full(1.0), updates), du * others)
@@ -231,7 +243,8 @@ impl Primitive for Scatter {
     }
 
     fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
-        let (indices, updates) = (args[1].known(), args[2].ty());
+        let indices = args[1].known();
+        let updates = args[2].ty();
         let read = || cotangent.apply(&self.gather(), &[indices]);
         if self.combine.is_some() || updates.len() == 0 {
             return smallvec![args[0].wants(|| cotangent), None, args[2].wants(read)];

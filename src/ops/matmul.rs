@@ -20,7 +20,8 @@ impl Primitive for MatMul {
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
-        let (a, b) = (args[0], args[1]);
+        let a = args[0];
+        let b = args[1];
         let refuse = |why: &str| misuse!("matmul: cannot multiply {a} by {b}: {why}");
         let ([batch @ .., m, k], [other_batch @ .., other_k, n]) = (&a.shape[..], &b.shape[..]) else {
             return Err(refuse("each needs two axes"));
@@ -73,12 +74,16 @@ impl Primitive for MatMul {
     fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
         // A shared operand is not repeated: the other one's batch joins its rows.
         let by_shared = |a: Val<'e>, b: Val<'e>| {
-            let (rows, from) = (b.rank() - 2, a.shape());
-            let (outer, m, k) = (&from[1..=rows], from[rows + 1], from[rows + 2]);
+            let rows = b.rank() - 2;
+            let from = a.shape();
+            let outer = &from[1..=rows];
+            let m = from[rows + 1];
+            let k = from[rows + 2];
             let product = a.move_axis(0, rows).reshape(&shape::join(&[outer, &[args.size * m, k]])).matmul(b);
             product.reshape(&shape::join(&[outer, &[args.size, m, b.shape()[rows + 1]]])).move_axis(rows, 0)
         };
-        let (a, b) = (args.values[0], args.values[1]);
+        let a = args.values[0];
+        let b = args.values[1];
         match args.batched {
             [true, false] => one(by_shared(a, b)),
             [false, true] => one(by_shared(b.matrix_transpose(), a.matrix_transpose()).matrix_transpose()),

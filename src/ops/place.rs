@@ -27,7 +27,8 @@ impl Primitive for Place {
         let count = sharding.splits.len();
         ensure!(count <= x.rank(), "to_device: {x} has no axis {} to split", count - 1);
         for (axis, over) in sharding.split_axes() {
-            let ((name, parts), size) = (&sharding.mesh[over], x.shape[axis]);
+            let (name, parts) = &sharding.mesh[over];
+            let size = x.shape[axis];
             if !size.is_multiple_of(*parts) {
                 let error = misuse!(
                     "to_device: cannot split axis {axis} of {x} over the mesh axis {name:?}: {parts} does not divide {size}"

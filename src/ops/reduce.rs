@@ -38,8 +38,10 @@ pub(crate) struct Reduce {
 impl Reduce {
     /// For each element, the product of the others that it is reduced with. Dividing would fail at zeros.
     fn product_of_others<'e>(&self, x: Val<'e>) -> Val<'e> {
-        let (shape, kept) = (x.shape(), shape::others(x.rank(), &self.axes));
-        let (order, len) = (shape::join(&[&kept, &self.axes]), shape::pick(&shape, &self.axes).iter().product());
+        let shape = x.shape();
+        let kept = shape::others(x.rank(), &self.axes);
+        let order = shape::join(&[&kept, &self.axes]);
+        let len = shape::pick(&shape, &self.axes).iter().product();
         let rows = x.transpose(&order).reshape(&[shape::pick(&shape, &kept).iter().product(), len]);
         let side = |reverse| {
             let running = Cumulative { kind: Reduction::Prod, axis: 1, reverse };
@@ -64,7 +66,8 @@ impl Primitive for Reduce {
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
-        let (x, name) = (args[0], self.name());
+        let x = args[0];
+        let name = self.name();
         ensure!(shape::are_distinct_axes(x.rank(), &self.axes), "{name}: {:?} are not distinct axes of {x}", self.axes);
         check_dtype(name, self.kind, x)?;
         Ok(one(x.with_shape(&shape::pick(&x.shape, &shape::others(x.rank(), &self.axes)))))
@@ -79,18 +82,20 @@ impl Primitive for Reduce {
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
-        let (x, dtype) = (args[0], types[0].dtype);
+        let x = args[0];
+        let dtype = types[0].dtype;
         if dtype.is_half() {
             return one(x.convert(DType::F32).apply(self, &[]).convert(dtype));
         }
-        let (operands, axes) =
-            ([x, neutral(to, self.kind, dtype)], format!("dimensions = {}", hlo::integers(&self.axes)));
+        let operands = [x, neutral(to, self.kind, dtype)];
+        let axes = format!("dimensions = {}", hlo::integers(&self.axes));
         let combine = to.combiner(dtype, |a, b| a.binary(combining(self.kind), b));
         to.op_with_regions("stablehlo.reduce", &operands, &axes, &[combine], types)
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
-        let (x, axes) = (args[0], &self.axes);
+        let x = args[0];
+        let axes = &self.axes;
         let weights = match self.kind {
             _ if x.ty().len() == 0 => return Tangents::new(),
             Reduction::Sum => return linear_jvp(self, args, tangents),

@@ -42,7 +42,8 @@ fn centred(centre: Centre, x: Val) -> Val {
 
 /// For each row, the power of two, at most 1, that keeps its squares from overflowing. Multiplying by it is exact.
 fn shrinkage(x: Val) -> Val {
-    let (dtype, (limit, exponent_bits)) = (x.dtype(), x.dtype().units_of_measure());
+    let dtype = x.dtype();
+    let (limit, exponent_bits) = x.dtype().units_of_measure();
     let bits = per_row(Reduction::Sum, x.abs()).max(1.0).min(limit).apply(&Bitcast(dtype.unsigned()), &[]);
     1.0 / (bits & exponent_bits as f64).apply(&Bitcast(dtype), &[])
 }
@@ -123,12 +124,14 @@ impl Primitive for SoftmaxTangent {
     }
 
     fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        let (y, t) = (args[0], args[1]);
+        let y = args[0];
+        let t = args[1];
         one(y * (t - row_sum(y * t)))
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
-        let (y, t) = (args[0], args[1]);
+        let y = args[0];
+        let t = args[1];
         let through_y = tangents[0].map(|dy| dy * (t - row_sum(y * t)) - y * row_sum(dy * t));
         one(Val::total([through_y, tangents[1].map(|dt| y.apply(self, &[dt]))]))
     }
@@ -176,7 +179,8 @@ impl Primitive for Normalize {
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
-        let (x, mut types) = (args[0], check(self.name(), args[0])?);
+        let x = args[0];
+        let mut types = check(self.name(), args[0])?;
         types.push(x.with_shape(&x.shape[..x.rank() - 1]));
         Ok(types)
     }
@@ -194,7 +198,8 @@ impl Primitive for Normalize {
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
-        let (y, scale) = (results[0], results[1]);
+        let y = results[0];
+        let scale = results[1];
         let of_scale = tangents[0].map(|t| mean_per_row(y * t) * -scale.square());
         smallvec![tangents[0].map(|t| y.apply(&NormalizeTangent(self.centre), &[scale, t])), of_scale]
     }
@@ -236,7 +241,9 @@ impl Primitive for NormalizeTangent {
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
-        let (y, scale, t) = (args[0], args[1], args[2]);
+        let y = args[0];
+        let scale = args[1];
+        let t = args[2];
         one(Val::total([
             tangents[0].map(|dy| spread(-scale, y) * (dy * row_mean(y * t) + y * row_mean(dy * t))),
             tangents[1].map(|ds| spread(ds, y) * self.unscaled(y, t)),

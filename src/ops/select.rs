@@ -21,7 +21,9 @@ impl Primitive for Select {
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
-        let (mask, a, b) = (args[0], args[1], args[2]);
+        let mask = args[0];
+        let a = args[1];
+        let b = args[2];
         if mask.dtype != DType::Bool {
             return Err(
                 misuse!("select: the mask is {mask}, but must be bool").help("make it with a comparison such as `gt`")
@@ -47,7 +49,8 @@ impl Primitive for Select {
     }
 
     fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
-        let (mask, zeros) = (args[0].known(), cotangent.full(0.0));
+        let mask = args[0].known();
+        let zeros = cotangent.full(0.0);
         smallvec![
             None,
             args[1].wants(|| mask.select(cotangent, zeros)),
@@ -95,7 +98,8 @@ impl Primitive for Choose {
     }
 
     fn transpose<'e>(&self, args: &[Linear<'e>], cotangent: Val<'e>) -> Tangents<'e> {
-        let (mask, zeros) = (args[0].known(), cotangent.full(0.0));
+        let mask = args[0].known();
+        let zeros = cotangent.full(0.0);
         smallvec![
             None,
             args[1].wants(|| mask.choose(cotangent, zeros)),

@@ -120,7 +120,8 @@ impl Primitive for Unary {
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
-        let (x, ty) = (args[0], &types[0]);
+        let x = args[0];
+        let ty = &types[0];
         match self.row().form {
             // The kernels compute 16-bit floats in f32 and round once.
             _ if ty.dtype.is_half() => one(x.convert(DType::F32).unary(*self).convert(ty.dtype)),
@@ -193,7 +194,8 @@ fn gelu_slope(x: Val) -> Val {
 
 fn gelu_curvature(x: Val) -> Val {
     let x = x.max(-SATURATED).min(SATURATED);
-    let (gate, inner) = (gelu_gate(x), x.square() * (3.0 * CUBIC) + LINEAR);
+    let gate = gelu_gate(x);
+    let inner = x.square() * (3.0 * CUBIC) + LINEAR;
     gate * (1.0 - gate) * (inner * 2.0 + x.square() * (6.0 * CUBIC) + x * inner.square() * (1.0 - gate * 2.0))
 }
 

@@ -165,7 +165,8 @@ impl<'e> Val<'e> {
     pub fn narrow(self, axis: usize, start: usize, len: usize) -> Self {
         let shape = self.shape();
         let starts = shape::resized(&Dims::from_elem(0, shape.len()), axis, start);
-        let (limits, steps) = (shape::resized(&shape, axis, start + len), Dims::from_elem(1, shape.len()));
+        let limits = shape::resized(&shape, axis, start + len);
+        let steps = Dims::from_elem(1, shape.len());
         if len == shape[axis] { self } else { self.apply(&Slice { starts, limits, steps }, &[]) }
     }
 

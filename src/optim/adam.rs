@@ -85,7 +85,8 @@ impl<M: TensorGroup> Adam<M> {
         let steps = &self.steps + 1;
         // 1 - beta^steps, without the cancellation that would cost half the digits in the first steps.
         let correction = |beta: f64| -(steps.cast(rate.dtype()) * beta.ln()).expm1();
-        let (step_size, square_scale) = (&rate / correction(beta1), correction(beta2).rsqrt());
+        let step_size = &rate / correction(beta1);
+        let square_scale = correction(beta2).rsqrt();
         let states = [&mut self.mean, &mut self.mean_square];
         update("Adam", params, grads, &mut self.residuals, states, |mut param, mut grad, [mean, mean_square]| {
             let dtype = param.dtype();

@@ -40,7 +40,8 @@ fn measure(grads: &impl TensorGroup) -> (Tensor, Tensor) {
         magnitudes += grad.stop_gradient().cast(dtype).abs().sum(..);
     }
     let unit = magnitudes.unit_of_measure();
-    let (to_units, mut squares) = (unit.reciprocal(), Tensor::zeros([], dtype));
+    let to_units = unit.reciprocal();
+    let mut squares = Tensor::zeros([], dtype);
     for grad in &grads {
         squares += (grad.cast(dtype) * &to_units).square().sum(..);
     }

@@ -37,15 +37,18 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
     states: [&mut M; N],
     rule: impl Fn(Tensor, Tensor, &mut [Tensor; N]) -> Tensor,
 ) {
-    let (mut values, slopes) = (params.tensors(), grads.tensors());
+    let mut values = params.tensors();
+    let slopes = grads.tensors();
     let mut slots = states.each_ref().map(|state| state.tensors());
     let count = values.len();
     require!(slopes.len() == count, "{optimizer}: there are {count} parameters but {} gradients", slopes.len());
     require!(slots.iter().all(|slot| slot.len() == count), "{optimizer}: it was made for a model with other tensors");
 
-    let (old_residuals, mut new_residuals) = (residuals.tensors(), vec![None; count]);
+    let old_residuals = residuals.tensors();
+    let mut new_residuals = vec![None; count];
     for (index, _) in weight_mask(params).into_iter().enumerate().filter(|&(_, trained)| trained) {
-        let (param, grad) = (residuals::restore(&values[index], old_residuals.get(index)), slopes[index].widened());
+        let param = residuals::restore(&values[index], old_residuals.get(index));
+        let grad = slopes[index].widened();
         let mut state = slots.each_ref().map(|slot| slot[index].clone());
         let named = || format!("`{}` is {}", params.named_tensors()[index].0, values[index].ty());
         require!(grad.ty().matches(param.ty()), "{optimizer}: {}, but its gradient is {}", named(), slopes[index].ty());

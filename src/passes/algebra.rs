@@ -44,7 +44,9 @@ fn fold<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'e>]) -> Opti
 }
 
 fn binary<'e>(graph: &'e Simplifier, op: Binary, a: Val<'e>, b: Val<'e>) -> Option<Val<'e>> {
-    let (left, right, is_float) = (graph.number(a), graph.number(b), a.dtype().is_float());
+    let left = graph.number(a);
+    let right = graph.number(b);
+    let is_float = a.dtype().is_float();
     // Adding +0 turns -0 into +0, but adding -0 changes nothing.
     let is_zero = |number: Option<f64>, negative| {
         number.is_some_and(|n| n == 0.0 && (!is_float || n.is_sign_negative() == negative))

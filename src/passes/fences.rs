@@ -111,7 +111,8 @@ fn products_to_round(graph: &Graph) -> Vec<bool> {
         let picks = is::<Select>(node) || is::<Choose>(node) || moves_elements(node);
         picks || node.op.class() == Class::View || node.op.downcast() == Some(&Unary::Neg)
     };
-    let (mut is_added, mut reads) = (vec![false; graph.value_count()], graph.use_counts());
+    let mut is_added = vec![false; graph.value_count()];
+    let mut reads = graph.use_counts();
     for node in graph.nodes().rev() {
         let is_row_op = is::<Softmax>(node) || is::<Normalize>(node);
         let adds = is_row_op || matches!(node.op.downcast(), Some(Binary::Add | Binary::Sub));
@@ -120,7 +121,8 @@ fn products_to_round(graph: &Graph) -> Vec<bool> {
             reads[arg.index()] += u32::from(is_row_op || is::<Broadcast>(node));
         }
     }
-    let (mut is_unrounded, mut to_round) = (vec![false; graph.value_count()], vec![false; graph.value_count()]);
+    let mut is_unrounded = vec![false; graph.value_count()];
+    let mut to_round = vec![false; graph.value_count()];
     for node in graph.nodes().filter(|node| node.results().any(|result| graph.ty(result).dtype.is_float())) {
         let value = node.result().index();
         let is_product = match passes_on(node) {
@@ -181,13 +183,15 @@ fn ends_of_chains(graph: &Graph) -> Vec<bool> {
 /// that has already been overwritten. XLA misses this where either side goes through a reshape.
 fn overlapping_update(graph: &Graph, node: &Node) -> Option<usize> {
     let position = [(is::<UpdateSlice>(node), 1), (is::<Scatter>(node), 2)].into_iter().find(|case| case.0)?.1;
-    let (target, update) = (node.args[0], node.args[position]);
+    let target = node.args[0];
+    let update = node.args[position];
     if graph.ty(update).len() <= 1 {
         return None;
     }
     let memory = memory_of(graph, target);
     // Each value, with whether its elements still line up with the update's.
-    let (mut unvisited, mut seen) = (vec![(update, true)], FxHashSet::default());
+    let mut unvisited = vec![(update, true)];
+    let mut seen = FxHashSet::default();
     while let Some((value, aligned)) = unvisited.pop() {
         if value == memory || seen.len() > REACH {
             return Some(position);

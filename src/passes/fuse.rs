@@ -54,7 +54,8 @@ pub(crate) enum Folding {
 
 impl Folding {
     pub fn of(graph: &Graph, node: &Node) -> Option<Self> {
-        let (x, y) = (graph.ty(*node.args.first()?), graph.ty(node.results().next()?));
+        let x = graph.ty(*node.args.first()?);
+        let y = graph.ty(node.results().next()?);
         let is_wide = matches!(x.dtype, DType::F32 | DType::F64);
         let folding = match (node.op.class(), node.op.downcast::<Reduce>()) {
             _ if x.len() == 0 || y.len() == 0 => return None,
@@ -65,7 +66,8 @@ impl Folding {
             (Class::Reduction, None) if is_wide => Self::Rows(x.shape[x.rank() - 1]),
             (_, Some(Reduce { kind, axes })) if is_wide => {
                 let long = |axes: &[usize]| Vec::from_iter(axes.iter().copied().filter(|&axis| x.shape[axis] != 1));
-                let (reduced, kept) = (long(axes), long(&shape::others(x.rank(), axes)));
+                let reduced = long(axes);
+                let kept = long(&shape::others(x.rank(), axes));
                 match (*kind == Reduction::Sum, kept.is_empty()) {
                     (true, true) => Self::Total,
                     _ if reduced.is_empty() || kept.last() < reduced.first() => Self::PerRow(x.len() / y.len()),
@@ -138,7 +140,8 @@ impl Fuser<'_> {
         let mut sources: SmallVec<[usize; 3]> = node.args.iter().filter_map(|&arg| Some(self.member(arg)?.0)).collect();
         sources.sort_unstable();
         sources.dedup();
-        let (mut fusion, mut per_row) = (Fusion { nodes: vec![position], space: None, open: folding.is_some() }, false);
+        let mut fusion = Fusion { nodes: vec![position], space: None, open: folding.is_some() };
+        let mut per_row = false;
         let mut joined = SmallVec::<[usize; 3]>::new();
         if let Some(folding) = folding {
             let has_product = matches!(folding, Folding::Product(_));
@@ -196,7 +199,8 @@ impl Fuser<'_> {
     fn reads_in_place(&self, node: &Node, fusion: usize, space: Space, per_row: bool) -> bool {
         node.args.iter().all(|&arg| {
             let Some((_, cover)) = self.member(arg).filter(|member| member.0 == fusion) else { return true };
-            let (view, len) = (self.views.get(arg), self.graph.ty(arg).len());
+            let view = self.views.get(arg);
+            let len = self.graph.ty(arg).len();
             let root_len = view.root.map_or(0, |root| self.graph.ty(root).len());
             let is_whole = len == root_len && view.layout.as_deref().is_none_or(Array::is_contiguous);
             match cover {

@@ -77,7 +77,8 @@ impl Mover<'_> {
             (0..scan.carries).map(|carry| summed_product(scan, body, carry, &uses)).collect();
         let stays =
             |count: usize| Vec::from_iter((0..count).map(|position| sums.get(position).is_none_or(Option::is_none)));
-        let (inputs, mut outputs) = (stays(args.len()), chosen(body.outputs(), &stays(body.outputs().len())));
+        let inputs = stays(args.len());
+        let mut outputs = chosen(body.outputs(), &stays(body.outputs().len()));
         let own_results = outputs.len();
         let factors: IndexSet<Id> = sums.iter().flatten().flatten().map(|(factor, _)| *factor).collect();
         outputs.extend(&factors);
@@ -105,7 +106,8 @@ impl Mover<'_> {
     /// Results that come from products which no later step needs are made afterwards, for all steps at once.
     fn without_late_products(&self, scan: Scan, body: &Graph, args: Vec<Id>) -> Result<Vec<Id>> {
         let (carried, stacked) = body.outputs().split_at(scan.carries);
-        let (early, varying) = (body.needed(&[], carried, true), body.varying(scan.constants()));
+        let early = body.needed(&[], carried, true);
+        let varying = body.varying(scan.constants());
         let is_late =
             |node: &&Node| node.op.class() != Class::Effect && !node.results().any(|result| early[result.index()]);
         let late: Vec<&Node> = body.nodes().filter(is_late).collect();
@@ -129,7 +131,8 @@ impl Mover<'_> {
 
     /// Products that need no carry are made beforehand, for all steps at once.
     fn without_early_products(&self, mut scan: Scan, body: &Graph, mut args: Vec<Id>) -> Result<Vec<Id>> {
-        let (varying, mut stepwise) = (body.varying(scan.constants()), body.marks(&body.inputs()[..scan.carries]));
+        let varying = body.varying(scan.constants());
+        let mut stepwise = body.marks(&body.inputs()[..scan.carries]);
         let mut products = Vec::new();
         for node in body.nodes() {
             let too_large = node.results().any(|result| varying[result.index()] && !fits(scan, body.ty(result)));
@@ -137,7 +140,8 @@ impl Mover<'_> {
             node.results().for_each(|result| stepwise[result.index()] = stays);
             products.extend((!stays && is_shared_product(node, &varying)).then(|| node.result()));
         }
-        let (beforehand, end) = (body.extract(&body.inputs()[scan.carries..], &products), scan.constants());
+        let beforehand = body.extract(&body.inputs()[scan.carries..], &products);
+        let end = scan.constants();
         let stacks = self.for_all_steps(scan, &beforehand, &args[scan.carries..end], &args[end..])?;
         let step = body
             .extract_with_effects(&[&body.inputs()[..end], &products, &body.inputs()[end..]].concat(), body.outputs());
@@ -183,7 +187,8 @@ impl Mover<'_> {
 
 /// The factors, each with whether it is used transposed, if this carry is only ever `carry + a.matmul(b)`.
 fn summed_product(scan: Scan, body: &Graph, carry: usize, uses: &[u32]) -> Option<[(Id, bool); 2]> {
-    let (before, after) = (body.inputs()[carry], body.outputs()[carry]);
+    let before = body.inputs()[carry];
+    let after = body.outputs()[carry];
     let sum =
         body.producer(after).filter(|node| node.op.downcast() == Some(&Binary::Add) && node.args.contains(&before))?;
     let added = sum.args[usize::from(sum.args[0] == before)];

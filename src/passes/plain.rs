@@ -16,8 +16,10 @@ pub(super) fn run(graph: &Graph) -> Result<Graph> {
             return Ok(Some(vec![builder.compute(&refs(args), node.at, |_, x| softmax.in_parts(x[0]))]));
         }
         let is_thin = || {
-            let (a, y) = (graph.ty(node.args[0]), graph.ty(node.result()));
-            let (depth, columns) = (a.shape[a.rank() - 1], y.shape[y.rank() - 1]);
+            let a = graph.ty(node.args[0]);
+            let y = graph.ty(node.result());
+            let depth = a.shape[a.rank() - 1];
+            let columns = y.shape[y.rank() - 1];
             !a.dtype.is_half() && (depth == 1 || (columns == 1 && (2..=SHALLOW).contains(&depth)))
         };
         let is_thin_product = node.op.downcast::<MatMul>().is_some() && is_thin();
@@ -27,7 +29,8 @@ pub(super) fn run(graph: &Graph) -> Result<Graph> {
 
 /// `[B.., M, K]` by `[B.., K, N]`, over the space `[B.., M, K, N]`.
 fn sum_of_products<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
-    let (depth_axis, columns) = (a.rank() - 1, b.shape()[b.rank() - 1]);
+    let depth_axis = a.rank() - 1;
+    let columns = b.shape()[b.rank() - 1];
     let space: Dims = shape::join(&[&a.shape(), &[columns]]);
     let terms = a.unreduce(&space, &[depth_axis + 1]) * b.unreduce(&space, &[depth_axis - 1]);
     match space[depth_axis] {

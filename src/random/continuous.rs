@@ -24,7 +24,8 @@ impl Key {
     /// Uniform floats from `low` up to but not including `high`. Bounds that are tensors broadcast to `shape`.
     #[track_caller]
     pub fn uniform_in(&self, low: impl Operand, high: impl Operand, shape: impl Shape, dtype: DType) -> Tensor {
-        let (op, shape) = ("uniform_in", shape.sizes());
+        let op = "uniform_in";
+        let shape = shape.sizes();
         let unit = self.unit(op, shape, dtype).cast(DType::F64);
         for bound in [low.value(), high.value()] {
             if let Value::Scalar(value, _) = bound {
@@ -34,7 +35,8 @@ impl Key {
         let (low, high) = bounds(op, low.value(), high.value(), shape, dtype);
         // Each product of two narrower floats is exact, so fusing it into the sum changes nothing.
         let drawn = (1.0 - &unit) * low.cast(DType::F64) + unit * high.cast(DType::F64);
-        let (low, high) = (low.stop_gradient(), high.stop_gradient());
+        let low = low.stop_gradient();
+        let high = high.stop_gradient();
         within(&drawn, &low, &below(&high, &low, dtype), dtype)
     }
 
@@ -49,7 +51,8 @@ impl Key {
     /// that are tensors broadcast to `shape`. Accuracy fades for an interval wholly beyond 7 standard deviations.
     #[track_caller]
     pub fn truncated_normal(&self, low: impl Operand, high: impl Operand, shape: impl Shape, dtype: DType) -> Tensor {
-        let (op, shape) = ("truncated_normal", shape.sizes());
+        let op = "truncated_normal";
+        let shape = shape.sizes();
         let unit = self.open_unit(op, shape, dtype);
         let (low, high) = bounds(op, low.value(), high.value(), shape, dtype);
         let from = (low.cast(DType::F64) * FRAC_1_SQRT_2).erf();
@@ -82,7 +85,8 @@ impl Key {
     fn unit(&self, op: &str, shape: &[usize], dtype: DType) -> Tensor {
         Kind::Float.expect_dtype(op, dtype);
         let dtype = dtype.widened();
-        let (width, fraction) = (8 * dtype.size(), fraction_bits(dtype));
+        let width = 8 * dtype.size();
+        let fraction = fraction_bits(dtype);
         let one = ((1u64 << (width - fraction - 2)) - 1) << fraction;
         ((self.random_bits(op, shape, dtype.unsigned()) >> (width - fraction)) | one).bitcast(dtype) - 1
     }
@@ -126,7 +130,8 @@ fn below(high: &Tensor, low: &Tensor, dtype: DType) -> Tensor {
 #[track_caller]
 fn within(drawn: &Tensor, low: &Tensor, high: &Tensor, dtype: DType) -> Tensor {
     let drawn = drawn.cast(dtype.widened()).cast(dtype);
-    let (mut least, mut most) = (low.cast(dtype), high.cast(dtype));
+    let mut least = low.cast(dtype);
+    let mut most = high.cast(dtype);
     if dtype.is_half() {
         // Where rounding took a bound outwards, its neighbour is inside.
         least = least.widened().lt(low).select(least.nextafter(f64::INFINITY), &least);

@@ -14,7 +14,8 @@ impl Key {
     pub fn bernoulli(&self, p: impl Operand, shape: impl Shape) -> Tensor {
         // One bit is spare, so that the count of outcomes for a `p` of 1 fits.
         const OUTCOMES: f64 = (1u64 << 63) as f64;
-        let (op, shape) = ("bernoulli", shape.sizes());
+        let op = "bernoulli";
+        let shape = shape.sizes();
         let words = self.words(op, shape);
         // The leading bits are those of `uniform` in `F32`, so this is `uniform < p`, continued to more places.
         let outcome = (&words ^ (&words << 32)) >> 1;
@@ -36,7 +37,10 @@ impl Key {
     #[doc(alias = "integers")]
     #[track_caller]
     pub fn randint(&self, low: impl Operand, high: impl Operand, shape: impl Shape, dtype: DType) -> Tensor {
-        let (op, shape, low, high) = ("randint", shape.sizes(), low.value(), high.value());
+        let op = "randint";
+        let shape = shape.sizes();
+        let low = low.value();
+        let high = high.value();
         Kind::Integer.expect_dtype(op, dtype);
         expect_ordered(op, low, high);
         let words = self.words(op, &[&[2], shape].concat());
@@ -51,7 +55,8 @@ impl Key {
         };
         let span = last - first.cast(DType::U64) + 1;
         // The whole part of `span` times a 128-bit fraction, whose bias is below 2^-64 for every span.
-        let (upper, lower) = (words.i(0), words.i(1));
+        let upper = words.i(0);
+        let lower = words.i(1);
         let middle = &upper * &span;
         let carry = (&middle + high_product(&lower, &span)).lt(middle).cast(DType::U64);
         // A span of all 2^64 values has wrapped to 0.
@@ -83,7 +88,10 @@ impl Key {
 /// The upper 64 bits of the product of two `U64`s.
 #[track_caller]
 fn high_product(a: &Tensor, b: &Tensor) -> Tensor {
-    let (a_high, a_low, b_high, b_low) = (a >> 32, a & u32::MAX, b >> 32, b & u32::MAX);
+    let a_high = a >> 32;
+    let a_low = a & u32::MAX;
+    let b_high = b >> 32;
+    let b_low = b & u32::MAX;
     let first = &a_high * &b_low + ((&a_low * b_low) >> 32);
     let second = a_low * &b_high + (&first & u32::MAX);
     a_high * b_high + (first >> 32) + (second >> 32)

@@ -48,7 +48,8 @@ impl Data {
 
     /// Our own memory, of unspecified contents, to donate to a program on the CPU so that a result is written there.
     pub fn spare(ty: &TensorType) -> Result<Self> {
-        let (shape, failed) = (Shape::new(element_of(ty.dtype), &ty.shape), failure(ErrorKind::Execution));
+        let shape = Shape::new(element_of(ty.dtype), &ty.shape);
+        let failed = failure(ErrorKind::Execution);
         let buffer = client()?.give(Storage::allocate(ty.bytes())?, &shape, 0).map_err(&failed)?;
         buffer.wait().map_err(&failed)?;
         Self::over(buffer, ty)

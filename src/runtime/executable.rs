@@ -114,7 +114,8 @@ impl Executable {
             };
             added.map_err(&failed)?;
         }
-        let (types, mut position) = (&self.module.outputs, 0);
+        let types = &self.module.outputs;
+        let mut position = 0;
         if self.runs_on_host {
             let mut outcome = Ok(());
             let ran = call.run(|buffer| {

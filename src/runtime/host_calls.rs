@@ -115,7 +115,8 @@ impl Handler for Table {
         };
         let table = Self::find(number).ok_or_else(malformed)?;
         let entry = frame.integer("index").and_then(|index| table.entries.get(index as usize)).ok_or_else(malformed)?;
-        let (mut inputs, mut outputs) = (SmallVec::<[Array; 4]>::new(), SmallVec::<[Output; 2]>::new());
+        let mut inputs = SmallVec::<[Array; 4]>::new();
+        let mut outputs = SmallVec::<[Output; 2]>::new();
         for view in arguments {
             let (dtype, storage) = borrow(view).ok_or_else(malformed)?;
             inputs.push(Array::new(dtype, view.dims(), storage));

@@ -25,7 +25,9 @@ fn compile(body: &str, second: TensorType, site: Placement) -> Executable {
         "func.func @main(%a: T {{tf.aliasing_output = 0 : i32}}, %b: {second_text}) -> T {{\n{body}\nreturn %y : T }}"
     );
     let ty = TensorType { placement: site.clone(), ..TensorType::new(DType::F32, &[4]) };
-    let (text, inputs, outputs) = (text.replace('T', "tensor<4xf32>"), vec![ty.clone(), second], vec![ty]);
+    let text = text.replace('T', "tensor<4xf32>");
+    let inputs = vec![ty.clone(), second];
+    let outputs = vec![ty];
     let module =
         Module { text, digest: [0; 32], inputs, outputs, site, aliased: vec![true, false], overrides: Vec::new() };
     Executable::compile(&Arc::new(module)).unwrap()
@@ -43,7 +45,8 @@ fn run<'a>(executable: &Executable, a: Input<'a>, b: &'a Data) -> Result<Data> {
 
 #[test]
 fn host_arrays_are_used_in_place_and_other_views_are_copied() {
-    let (add, wide) = (add(Placement::Host), floats(&[0., 1., 2., 3., 4., 5., 6., 7.]));
+    let add = add(Placement::Host);
+    let wide = floats(&[0., 1., 2., 3., 4., 5., 6., 7.]);
     let aligned = Data::host(wide.narrow(0, 0, 4));
     let buffer = &aligned.buffers(&Placement::Device(0)).unwrap()[0];
     assert_eq!(buffer.host_pointer().unwrap(), address(&aligned));
@@ -58,7 +61,8 @@ fn host_arrays_are_used_in_place_and_other_views_are_copied() {
 
 #[test]
 fn a_result_is_donated_only_when_nothing_shares_it() {
-    let (add, mut one) = (add(Placement::Host), Data::host(floats(&[1.; 4])));
+    let add = add(Placement::Host);
+    let mut one = Data::host(floats(&[1.; 4]));
     let other_one = Data::host(one.to_host().unwrap());
     let mut two = run(&add, Input::Offered(&mut one), &other_one).unwrap();
     assert_eq!(read(&one), [1.; 4]);
@@ -77,7 +81,8 @@ fn a_result_is_donated_only_when_nothing_shares_it() {
 
 #[test]
 fn a_failure_before_the_run_leaves_an_offered_argument_intact() {
-    let (add, one) = (add(Placement::Host), Data::host(floats(&[1.; 4])));
+    let add = add(Placement::Host);
+    let one = Data::host(floats(&[1.; 4]));
     let mut two = run(&add, Input::Kept(&one), &one).unwrap();
     let same_size = Data::host(Array::from_slice(&[1i32; 4], &[4]));
     assert_eq!(run(&add, Input::Offered(&mut two), &same_size).err().unwrap().kind(), ErrorKind::Misuse);
@@ -86,7 +91,8 @@ fn a_failure_before_the_run_leaves_an_offered_argument_intact() {
 
 #[test]
 fn a_program_on_a_device_takes_host_arguments_and_donates_its_own() {
-    let (add, one) = (add(Placement::Device(2)), Data::host(floats(&[1.; 4])));
+    let add = add(Placement::Device(2));
+    let one = Data::host(floats(&[1.; 4]));
     let mut total = one.to_placement(&Placement::Device(1)).unwrap().to_placement(&Placement::Device(2)).unwrap();
     for _ in 0..50 {
         let next = run(&add, Input::Offered(&mut total), &one).unwrap();
@@ -101,7 +107,8 @@ fn every_sharding_of_an_array_gathers_back_to_it() {
     let values: Vec<f32> = (0..32).map(|at| at as f32).collect();
     let data = Data::host(Array::from_slice(&values, &[4, 4, 2]));
     for splits in [vec![], vec![Some(0)], vec![None, Some(1)], vec![Some(1), None, Some(0)]] {
-        let (mesh, devices) = (vec![("x".into(), 2), ("y".into(), 2)], [3, 1, 0, 2][..].into());
+        let mesh = vec![("x".into(), 2), ("y".into(), 2)];
+        let devices = [3, 1, 0, 2][..].into();
         let placement = Placement::Sharded(Arc::new(Sharding { mesh, devices, splits }));
         assert_eq!(read(&data.to_placement(&placement).unwrap()), values);
     }

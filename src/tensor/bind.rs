@@ -102,7 +102,8 @@ impl Stage for Level {
             matches!(Mode::current(), Mode { lazy: false, check_nans: false, .. }) || op.downcast::<Slice>().is_some()
         };
         if self.0 == 0 && runs_now() {
-            let (mut types, mut arrays) = (SmallVec::<[_; 4]>::new(), SmallVec::<[_; 4]>::new());
+            let mut types = SmallVec::<[_; 4]>::new();
+            let mut arrays = SmallVec::<[_; 4]>::new();
             for arg in args {
                 let Some(array) = arg.as_host() else { break };
                 types.push(arg.ty());
@@ -140,7 +141,8 @@ fn evaluate(op: &dyn Primitive, types: &[&TensorType], arrays: &[&Array]) -> Res
 /// An op that is outside every frame, but not a plain eager one.
 fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
     args.iter().try_for_each(|arg| arg.check_open())?;
-    let (mode, op) = (Mode::current(), op.share());
+    let mode = Mode::current();
+    let op = op.share();
     if let Some(check) = op.downcast::<Check>() {
         // Whatever is computed from a check that was put off fails with it, weights too. An assertion has no such results.
         let can_wait = mode.lazy && matches!(*check.complaint, Complaint::Value { .. });

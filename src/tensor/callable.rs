@@ -36,14 +36,16 @@ struct Shared {
 
 impl Callable {
     pub fn new(recording: Recording, promotions: &mut Promotions, options: CallOptions) -> Self {
-        let (closed, (program, started, ended)) = (promotions.close(&recording), Default::default());
+        let closed = promotions.close(&recording);
+        let (program, started, ended) = Default::default();
         Self(Arc::new(Shared { open: recording, closed, options, program, started, ended }))
     }
 
     #[inline]
     #[track_caller]
     pub fn call(&self, args: &mut [Argument]) -> Result<Tensors> {
-        let (this, mode) = (&*self.0, Mode::current());
+        let this = &*self.0;
+        let mode = Mode::current();
         // A call that was put off would fail only after its `&mut` arguments had been replaced.
         let cannot_wait = || this.options.donations.contains(&Donation::UnlessFailed);
         if mode.depth > 0 || (mode.lazy && !cannot_wait()) {

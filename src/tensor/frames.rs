@@ -166,7 +166,8 @@ pub(crate) fn with_tangents(
     inputs: Vec<Dual<Tensor, Derivative<Tensor>>>,
     body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
 ) -> Vec<Dual<Tensor, Derivative<Tensor>>> {
-    let (frame, at) = (Frame::new(Kind::Forward), std::panic::Location::caller());
+    let frame = Frame::new(Kind::Forward);
+    let at = std::panic::Location::caller();
     let inputs = inputs.into_iter().map(|input| frame.forward_tensor(input, at)).collect();
     let outputs: Vec<_> =
         mode::within(frame.clone(), false, || body(inputs)).iter().map(|y| frame.forward_dual(y)).collect();
@@ -186,7 +187,8 @@ pub(crate) struct Taped {
 /// Runs `body`, and tapes how its results depend on the float `inputs`.
 #[track_caller]
 pub(crate) fn with_tape(inputs: Vec<Tensor>, body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> (Vec<Tensor>, Taped) {
-    let (frame, at) = (Frame::new(Kind::Reverse(Tape::new())), std::panic::Location::caller());
+    let frame = Frame::new(Kind::Reverse(Tape::new()));
+    let at = std::panic::Location::caller();
     let Kind::Reverse(tape) = &frame.kind else { unreachable!("made above") };
     let seeded =
         |primal: Tensor| Dual { tangent: primal.dtype().is_float().then(|| tape.seed(primal.ty().clone())), primal };

@@ -77,8 +77,8 @@ pub(super) fn defer(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Ten
     }
     let waiting = |ty| Tensor::new(ty, State::Pending(Pending(Mutex::new(None)), OnceLock::new()));
     let tensors: Values<Tensor> = types.into_iter().map(waiting).collect();
-    let (serial, results) =
-        (NEXT.fetch_add(1, Ordering::Relaxed), tensors.iter().map(|tensor| Arc::downgrade(&tensor.0)).collect());
+    let serial = NEXT.fetch_add(1, Ordering::Relaxed);
+    let results = tensors.iter().map(|tensor| Arc::downgrade(&tensor.0)).collect();
     let step = Arc::new(Step { serial, op, args: args.iter().copied().cloned().collect(), results, at });
     for tensor in &tensors {
         let State::Pending(pending, _) = &tensor.0.state else { unreachable!("made above") };
@@ -147,7 +147,9 @@ fn gather(mut unvisited: Vec<Tensor>) -> Result<(Recording, Vec<Tensor>)> {
     }
     steps.sort_unstable_keys();
     let (builder, mut ids) = (Builder::default(), FxHashMap::<usize, Id>::default());
-    let (mut captures, mut outputs, mut live) = (Vec::new(), Vec::new(), Vec::new());
+    let mut captures = Vec::new();
+    let mut outputs = Vec::new();
+    let mut live = Vec::new();
     for step in steps.values() {
         let mut value = |arg: &Tensor| {
             *ids.entry(arg.address()).or_insert_with(|| {

@@ -51,7 +51,8 @@ fn as_constant(capture: &Tensor) -> Option<Constant> {
 
 #[track_caller]
 fn write_in(graph: &Graph, constants: &[Option<Constant>]) -> Result<Graph> {
-    let (types, at) = (graph.input_types(), std::panic::Location::caller());
+    let types = graph.input_types();
+    let at = std::panic::Location::caller();
     let at = graph.nodes().next().map_or(at, |node| node.at);
     let values = std::iter::repeat_n(&None, types.len() - constants.len()).chain(constants);
     Graph::build([], |builder, _| {

@@ -34,7 +34,8 @@ pub(crate) fn record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -> Ve
 /// As `record`, but returns the error if the body read a traced tensor, or gave one that had escaped.
 #[track_caller]
 pub(crate) fn try_record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Result<Recording> {
-    let (frame, at) = (Frame::new(Kind::Record(Recorder::default())), std::panic::Location::caller());
+    let frame = Frame::new(Kind::Record(Recorder::default()));
+    let at = std::panic::Location::caller();
     let Kind::Record(recorder) = &frame.kind else { unreachable!("made above") };
     let inputs =
         inputs.iter().map(|ty| frame.tensor(ty.clone(), Role::Node(recorder.builder.input(ty.clone())), at)).collect();

@@ -64,7 +64,8 @@ impl<S: Stage> Stage for Batch<'_, S> {
             Form::Cond if given[0] => return self.both_branches(op, args, at),
             Form::While { carries } => self.while_loop(op, carries, given, at)?,
             Form::CustomVjp { outputs, inputs, batch_axes } => {
-                let (every, mut marks) = (vec![true; outputs + inputs], given);
+                let every = vec![true; outputs + inputs];
+                let mut marks = given;
                 marks[..every.len()].fill(true);
                 let rule =
                     self.graph(op.body(), &[&marks[every.len()..], &every[..outputs]].concat(), &every[outputs..], at)?;
@@ -131,9 +132,10 @@ impl<S: Stage> Batch<'_, S> {
 
     /// Each element may take its own branch, so both run, each unless no element takes it.
     fn both_branches(&self, op: &Nested, args: &[&Lane<S::Value>], at: Location) -> Result<Values<Lane<S::Value>>> {
-        let (mask, operands) = (&args[0].value, &args[1..]);
-        let (batched, every) =
-            (Vec::from_iter(operands.iter().map(|arg| arg.batched)), vec![true; op.body().outputs().len()]);
+        let mask = &args[0].value;
+        let operands = &args[1..];
+        let batched = Vec::from_iter(operands.iter().map(|arg| arg.batched));
+        let every = vec![true; op.body().outputs().len()];
         let branch = |body: &Graph, takes: S::Value| {
             let run = self.graph(body, &batched, &every, at)?;
             let skip = Graph::build(run.input_types(), |builder, _| {
@@ -192,7 +194,8 @@ impl<S: Stage> Batch<'_, S> {
 /// `x`, with an element that `takes` a branch in place of each that does not. The branch then sees only values that are
 /// meant for it, so it neither loops for ever nor gives the gradient a NaN.
 fn with_stand_ins<'e>(takes: Val<'e>, x: Val<'e>) -> Val<'e> {
-    let (first, shape) = (takes.apply(&ArgReduce { kind: Reduction::Max, axis: 0 }, &[]), x.shape());
+    let first = takes.apply(&ArgReduce { kind: Reduction::Max, axis: 0 }, &[]);
+    let shape = x.shape();
     let stand_in = x.apply(&StopGradient, &[]).apply(&DynamicSlice { axis: 0, len: 1 }, &[first]);
     takes.choose(x, stand_in.reshape(&shape[1..]).repeat(shape[0]))
 }

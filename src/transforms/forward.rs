@@ -152,7 +152,8 @@ impl<S: Stage> Applied<'_, S> {
                 let Some(term) = term else { continue };
                 let live = stage.compute(&[live, &term], at, |_, x| live_result(self.op, operand, x[0], &x[1].shape()));
                 let value = stage.compute(&[&live, &term], at, |_, x| x[0].choose(x[1], 0.0));
-                let (dtype, term) = (stage.ty(&value).dtype, Derivative { value, live: Some(live) });
+                let dtype = stage.ty(&value).dtype;
+                let term = Derivative { value, live: Some(live) };
                 *sum = Some(match sum.take() {
                     Some(earlier) => earlier.plus(term, stage, at).rounded(dtype, stage, at),
                     None => term,

@@ -27,7 +27,8 @@ pub(super) fn apply<S: Stage>(
         Form::While { carries } => {
             let step = Doubled::of_step(&op.bodies[1], &mut inputs, carries, at)?;
             let test = Doubled::of(&op.bodies[0], &inputs, at)?.graph;
-            let (carried, form) = (&inputs[..carries], Form::While { carries: width(&inputs[..carries]) });
+            let carried = &inputs[..carries];
+            let form = Form::While { carries: width(&inputs[..carries]) };
             (form.with([test, step.giving(carried, at)?]), carried.to_vec())
         }
         Form::Cond => {

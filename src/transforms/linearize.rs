@@ -24,7 +24,8 @@ pub(super) struct Linearized {
 
 impl Linearized {
     pub fn of(graph: &Graph, active_inputs: &[bool]) -> Result<Self> {
-        let (builder, tape) = (Builder::default(), Tape::new());
+        let builder = Builder::default();
+        let tape = Tape::new();
         let seeded = |(ty, &active): (TensorType, &bool)| Dual {
             primal: builder.input(ty.clone()),
             tangent: active.then(|| tape.seed(ty)),
@@ -97,7 +98,8 @@ impl Linearized {
         batch_axes: usize,
         at: Location,
     ) -> Result<Self> {
-        let (ys, saved) = (&types[..xs.start], &types[xs.end..]);
+        let ys = &types[..xs.start];
+        let saved = &types[xs.end..];
         let active_outputs: Vec<bool> = ys.iter().map(|ty| ty.dtype.is_float()).collect();
         let rule = Graph::build([saved, &chosen(ys, &active_outputs)].concat(), |builder, inputs| {
             let mut given = inputs[saved.len()..].iter().copied();
@@ -191,10 +193,12 @@ fn with_fewest_residuals(taped: &Graph, uses: &[Id]) -> Result<(Graph, IndexSet<
     let needed = taped.needed(&[], taped.outputs(), false);
     let (tangents, known) = taped.inputs().split_at(seeds);
     let is_read: Vec<bool> = known.iter().map(|input| needed[input.index()]).collect();
-    let (known, uses) = (chosen(known, &is_read), chosen(uses, &is_read));
+    let known = chosen(known, &is_read);
+    let uses = chosen(uses, &is_read);
     let trimmed = taped.extract(&[tangents, &known].concat(), taped.outputs());
 
-    let (builder, mut residuals) = (Builder::default(), IndexSet::new());
+    let builder = Builder::default();
+    let mut residuals = IndexSet::new();
     let mut args = builder.inputs(taped.types(tangents));
     let mut distinct = Vec::new();
     for (&input, value) in known.iter().zip(uses) {

@@ -23,7 +23,8 @@ pub(super) fn linearize(
     let varying_tangents = count(&active[..scan.constants()]);
     let varying_residuals = residuals.stacked.len() + residuals.entries.len();
     let arrange = |tangents: &[Id], known: &[Id]| {
-        let (tangents, known) = (tangents.split_at(varying_tangents), known.split_at(varying_residuals));
+        let tangents = tangents.split_at(varying_tangents);
+        let known = known.split_at(varying_residuals);
         [tangents.0, known.0, tangents.1, known.1].concat()
     };
     let (tangents, known) = step.linear.inputs().split_at(count(&active));
@@ -59,7 +60,8 @@ struct Residuals {
 
 impl Residuals {
     fn of(step: &Linearized, scan: Scan) -> Self {
-        let (mut residuals, varying) = (Self::default(), step.forward.varying(scan.constants()));
+        let mut residuals = Self::default();
+        let varying = step.forward.varying(scan.constants());
         for &residual in step.residuals() {
             match () {
                 () if !varying[residual.index()] => residuals.fixed.push(residual),
@@ -73,7 +75,8 @@ impl Residuals {
 
 /// Gives the scan's results, and then the three kinds of residual.
 fn forward(step: &Linearized, scan: Scan, residuals: &Residuals, types: &[TensorType], at: Location) -> Result<Graph> {
-    let (graph, outputs) = (&step.forward, &step.forward.outputs()[..step.active_outputs.len()]);
+    let graph = &step.forward;
+    let outputs = &step.forward.outputs()[..step.active_outputs.len()];
     let body = graph.extract_with_effects(graph.inputs(), &[outputs, &residuals.stacked].concat());
     let fixed = graph.extract(&graph.inputs()[scan.constants()..], &residuals.fixed);
     Graph::build(types.to_vec(), |builder, args| {

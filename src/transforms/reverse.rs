@@ -60,7 +60,8 @@ impl<S: Stage> Stage for Reverse<'_, S> {
     }
 
     fn nested(&self, op: &Nested, args: &[&Taped<S>], at: Location) -> Result<Values<Taped<S>>> {
-        let (mut active, primals) = (Dual::activity(args), Dual::primals(args));
+        let mut active = Dual::activity(args);
+        let primals = Dual::primals(args);
         if let Form::CustomVjp { outputs, inputs, .. } = op.form {
             // The rule takes the place of however the results and the saved values came about.
             active
@@ -75,8 +76,8 @@ impl<S: Stage> Stage for Reverse<'_, S> {
         }
         if let Form::While { .. } = op.form {
             let results = self.base.nested(op, &primals, at)?;
-            let (why, remedy) =
-                ("while_loop: cannot be differentiated in reverse mode", "use `scan`, whose length is known, or `jvp`");
+            let why = "while_loop: cannot be differentiated in reverse mode";
+            let remedy = "use `scan`, whose length is known, or `jvp`";
             let refusal = |(result, active): (&S::Value, bool)| {
                 let op = Underivable { ty: self.base.ty(result), why, remedy };
                 active.then(|| Ok(self.tape.linear.primitive(&op, &refs(&tangents), at)?[0])).transpose()

@@ -13,7 +13,8 @@ pub(crate) fn checked_only_if(graph: &Graph) -> Result<Graph> {
     widened.rewrite(|builder, node, args| {
         if let Some(check) = node.op.downcast::<Check>() {
             let operand = builder.compute(&[&counts, &args[0]], node.at, |to, x| {
-                let (shape, nearest_to_zero) = (x[1].shape(), 0.max(*check.allowed.start()).min(*check.allowed.end()));
+                let shape = x[1].shape();
+                let nearest_to_zero = 0.max(*check.allowed.start()).min(*check.allowed.end());
                 let harmless = Val::scalar(to, Scalar::Int(nearest_to_zero), x[1].dtype());
                 x[0].broadcast(&shape, &[]).select(x[1], harmless.broadcast(&shape, &[]))
             });

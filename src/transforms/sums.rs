@@ -65,7 +65,8 @@ impl<'s, S: Stage> Sums<'s, S> {
 
     fn join_runs(&mut self, value: Id, at: Location) {
         let Some(Runs { axis, parts }) = self.runs.remove(&value) else { return };
-        let (scope, ty) = (Scope::new(self.stage, at), self.linear.ty(value));
+        let scope = Scope::new(self.stage, at);
+        let ty = self.linear.ty(value);
         let (starts, parts): (Vec<usize>, Vec<Derivative<Val>>) =
             parts.into_iter().map(|(start, (_, part))| (start, part.map(|value| scope.val(value)))).unzip();
         let is_wide = parts.iter().any(|part| part.value.dtype() != ty.dtype);
@@ -88,7 +89,8 @@ fn join<'e>(to: &'e dyn Emit, shape: &[usize], axis: usize, starts: &[usize], pa
     let gap = |len: usize| {
         (len > 0).then(|| Val::filled(to, 0.0, &TensorType::new(dtype, &shape::resized(shape, axis, len))))
     };
-    let (mut pieces, mut reached) = (Vec::new(), 0);
+    let mut pieces = Vec::new();
+    let mut reached = 0;
     for (&start, part) in starts.iter().zip(parts) {
         pieces.extend(gap(start - reached).into_iter().chain([part]));
         reached = start + part.shape()[axis];

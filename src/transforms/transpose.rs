@@ -33,7 +33,8 @@ pub(super) fn propagate<S: Stage>(
     cotangents: impl IntoIterator<Item = Option<Derivative<S::Value>>>,
     at: Location,
 ) -> Result<Vec<Option<Derivative<S::Value>>>> {
-    let (mut known, mut uses) = (vec![None; linear.value_count()], linear.use_counts());
+    let mut known = vec![None; linear.value_count()];
+    let mut uses = linear.use_counts();
     linear.inputs().iter().zip(inputs).for_each(|(input, value)| known[input.index()] = value);
     let seeds: Vec<Id> = linear.inputs().iter().copied().filter(|input| known[input.index()].is_none()).collect();
     let mut sums = Sums::new(stage, linear);

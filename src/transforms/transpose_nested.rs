@@ -39,7 +39,8 @@ pub(super) fn shares<S: Stage>(
             (stage.nested(&Form::Call.with([graph]), &refs(&args), at)?.into_vec(), shares)
         }
         Form::Checkpoint => {
-            let (linear, recompute) = (&op.bodies[0], &op.bodies[1]);
+            let linear = &op.bodies[0];
+            let recompute = &op.bodies[1];
             let seeds = is_known.len() - known_count;
             let is_residual: Vec<bool> = (0..linear.inputs().len()).map(|input| input >= seeds).collect();
             let Backward { graph, shares } = Backward::of(linear, &is_residual, &types, at)?;
@@ -72,7 +73,8 @@ struct Backward {
 impl Backward {
     fn of(linear: &Graph, is_known: &[bool], arriving: &[DerivativeType], at: Location) -> Result<Self> {
         linear.derived(arriving.to_vec(), || {
-            let (builder, types) = (Builder::default(), linear.input_types());
+            let builder = Builder::default();
+            let types = linear.input_types();
             let inputs: Vec<Option<Id>> =
                 types.iter().zip(is_known).map(|(ty, known)| known.then(|| builder.input(ty.clone()))).collect();
             let cotangents = unpack(&mut builder.inputs(packed_types(arriving)).into_iter(), arriving);
@@ -156,7 +158,8 @@ impl ReverseScan {
         };
         let mut args = pack(stage, arriving, &self.carried, at);
         args.extend(pack(stage, vec![None; self.totals.len()], &self.totals, at));
-        let (carries, constants) = (args.len(), known.split_off(self.known_sequences));
+        let carries = args.len();
+        let constants = known.split_off(self.known_sequences);
         args.extend(known);
         for (stack, ty) in stacks.into_iter().zip(&self.arriving_entries) {
             // One bool for a whole stack is repeated for each step.
@@ -222,7 +225,8 @@ fn custom<S: Stage>(
     let shares = replay(rule, stage, args)?.into_iter();
     let Some(lives) = lives else { return Ok(shares.map(Derivative::certain).map(Some).collect()) };
 
-    let (scope, batch) = (Scope::new(stage, at), &types[0].shape[..batch_axes]);
+    let scope = Scope::new(stage, at);
+    let batch = &types[0].shape[..batch_axes];
     let by_entry = |live| {
         let live = scope.val(live);
         live.reduce(Reduction::Max, &Vec::from_iter(batch_axes..live.rank())).spread(batch)

@@ -82,7 +82,8 @@ const DT_JMPREL: usize = 23;
 
 /// The loader's record of the library that `address` lies in.
 fn link_map(address: *const ()) -> Option<&'static LinkMap> {
-    let (mut info, mut map) = (MaybeUninit::uninit(), null::<LinkMap>());
+    let mut info = MaybeUninit::uninit();
+    let mut map = null::<LinkMap>();
     // SAFETY: both results have room, and the record lasts as long as the library, which is never unloaded.
     unsafe {
         libc::dladdr1(address.cast(), info.as_mut_ptr(), (&raw mut map).cast(), RTLD_DL_LINKMAP);
@@ -101,7 +102,8 @@ fn find_import(address: *const (), name: &CStr) -> Option<*mut *const ()> {
         let table = |tag| {
             value(tag).map(|at| with_exposed_provenance::<c_char>(if at < map.base { map.base + at } else { at }))
         };
-        let (names, symbols) = (table(DT_STRTAB)?, table(DT_SYMTAB)?.cast::<Elf64_Sym>());
+        let names = table(DT_STRTAB)?;
+        let symbols = table(DT_SYMTAB)?.cast::<Elf64_Sym>();
         let count = value(DT_PLTRELSZ)? / size_of::<Elf64_Rela>();
         let imports = std::slice::from_raw_parts(table(DT_JMPREL)?.cast::<Elf64_Rela>(), count);
         let name_of = |import: &Elf64_Rela| names.add((*symbols.add((import.r_info >> 32) as usize)).st_name as usize);

@@ -65,7 +65,8 @@ impl<V> Cache<V> {
                 }
                 Some(State::Tracing(flight)) => flight.clone(),
                 None => {
-                    let (bytes, opaque_values) = (Box::from(signature.bytes()), signature.keep_opaque_values());
+                    let bytes = Box::from(signature.bytes());
+                    let opaque_values = signature.keep_opaque_values();
                     let flight = Flight::start();
                     let slot = Slot { opaque_values, state: State::Tracing(flight.clone()) };
                     table.slots.entry(Box::clone(&bytes)).or_default().push(slot);

@@ -135,7 +135,8 @@ impl Function {
         templates: Box<dyn Any + Send + Sync>,
         donations: Vec<Donation>,
     ) -> Arc<Entry> {
-        let (cacheable, outermost) = (!recording.captures_traced(), Flight::depth() == 1);
+        let cacheable = !recording.captures_traced();
+        let outermost = Flight::depth() == 1;
         let options =
             CallOptions { donations, background: self.background.load(Relaxed), counters: self.counters.clone() };
         let callable = Callable::new(recording, &mut lock(&self.promotions), options);

@@ -63,7 +63,8 @@ impl<'a> Signature<'a> {
 
     /// Whether these, kept from a signature with the same bytes, equal its own.
     pub fn has_opaque_values(&self, kept: &[Kept]) -> bool {
-        let (mut kept, mut same) = (kept.iter(), true);
+        let mut kept = kept.iter();
+        let mut same = true;
         self.for_each_opaque(|value| same = same && kept.next().is_some_and(|kept| value.same(kept.get())));
         same
     }

@@ -20,7 +20,8 @@ fn the_cache_keeps_no_argument_or_result_alive() {
         list.push(x.sin());
         x.cos()
     }
-    let (mut list, x) = (vec![Tensor::ones([64], DType::F32)], Tensor::ones([64], DType::F32));
+    let mut list = vec![Tensor::ones([64], DType::F32)];
+    let x = Tensor::ones([64], DType::F32);
     let y = grow(&mut list, &x);
     let held = [&x, &y, &list[0], &list[1]].map(memory);
     drop((x, y, list));

@@ -27,8 +27,9 @@ enum Value {
 
 impl Planner {
     pub fn fusion(&mut self, body: &Graph, args: Vec<Operand>) -> Result<Vec<Operand>> {
-        let (mut values, overwriting, mut last) =
-            (vec![None; body.value_count()], std::mem::take(&mut self.overwriting), Vec::new());
+        let mut values = vec![None; body.value_count()];
+        let overwriting = std::mem::take(&mut self.overwriting);
+        let mut last = Vec::new();
         body.inputs().iter().zip(args).for_each(|(input, arg)| values[input.index()] = Some(Value::Stored(arg)));
         // Views of inputs and constants come first, since they decide the columns if nothing else does.
         let len = space_len(body);
@@ -61,7 +62,8 @@ impl Planner {
                 }
                 Some(folding) => writer.node(node, folding),
                 None if node.op.downcast::<Iota>().is_some() && writer.values[node.result().index()].is_none() => {
-                    let (positions, dtype) = (writer.builder.positions(), body.ty(node.result()).dtype);
+                    let positions = writer.builder.positions();
+                    let dtype = body.ty(node.result()).dtype;
                     let iota = writer.builder.map(convert_kernel(DType::I64, dtype), &[positions], dtype);
                     writer.values[node.result().index()] = Some(Value::Computed(iota));
                 }
@@ -133,7 +135,8 @@ fn space(body: &Graph, values: &[Option<Value>], len: usize) -> [usize; 2] {
 /// The number of last elements that are evenly spaced.
 fn innermost_run(layout: &Array) -> usize {
     let mut axes = layout.shape().iter().zip(layout.strides()).rev().filter(|&(&size, _)| size != 1).peekable();
-    let (step, mut run) = (axes.peek().map_or(0, |axis| *axis.1), 1);
+    let step = axes.peek().map_or(0, |axis| *axis.1);
+    let mut run = 1;
     while let Some((size, _)) = axes.next_if(|&(_, &stride)| stride == step * run) {
         run *= size;
     }
@@ -154,7 +157,9 @@ impl Writer<'_> {
     fn node(&mut self, node: &Node, folding: Folding) {
         let (Op::Primitive(op), result) = (&node.op, node.result()) else { unreachable!("only primitives are fused") };
         let args: SmallVec<[RowValue; 3]> = node.args.iter().map(|&arg| self.read(arg)).collect();
-        let (extent, builder, dtype) = (self.extent(node.args[0]), &mut self.builder, self.body.ty(result).dtype);
+        let extent = self.extent(node.args[0]);
+        let builder = &mut self.builder;
+        let dtype = self.body.ty(result).dtype;
         let computed = match folding {
             Folding::Elementwise => match arithmetic(&node.op).filter(|_| matches!(dtype, DType::F32 | DType::F64)) {
                 Some(arithmetic) => builder.arithmetic(arithmetic, &args),
@@ -250,7 +255,8 @@ fn arithmetic(op: &Op) -> Option<Arithmetic> {
 
 /// `layout` with last axes that make up exactly `columns`, if strides can express that.
 fn split_at_columns(layout: &Array, columns: usize) -> Option<Array> {
-    let (mut sizes, mut left) = (Dims::from_slice(layout.shape()), columns);
+    let mut sizes = Dims::from_slice(layout.shape());
+    let mut left = columns;
     for axis in (0..sizes.len()).rev() {
         if sizes[axis].is_multiple_of(left) {
             sizes[axis] /= left;

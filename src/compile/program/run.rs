@@ -46,7 +46,8 @@ impl Program {
         }
         let mut results = SmallVec::<[Data; 4]>::new();
         self.launch(&executable, inputs, counters, &mut |data| results.push(data))?;
-        let (status, late_checks) = (results.pop().expect("the status comes last"), self.late_checks.clone());
+        let status = results.pop().expect("the status comes last");
+        let late_checks = self.late_checks.clone();
         verdicts.push(status, move |status| checks::failure(&late_checks, status));
         if waits {
             verdicts.wait()?;
@@ -82,7 +83,8 @@ impl Program {
             counters.count(Event::NativeExecution);
         }
         inputs.extend(self.host_calls()?.map(|table| Input::Kept(table.calls.handle())));
-        let (mut outputs, mut last_effect) = (0..self.graph.outputs().len(), None);
+        let mut outputs = 0..self.graph.outputs().len();
+        let mut last_effect = None;
         executable.run(&mut inputs, &mut |data| match outputs.next() {
             Some(_) => each_result(data),
             None => last_effect = Some(data),

@@ -14,7 +14,8 @@ impl<T: Clone + Send + Sync + 'static> Dataset<T> {
         self.stage(self.plan.then_streaming("cache", self.plan.len), move |input, pass| {
             let kept = kept.clone();
             let mut input = kept.get().is_none().then(|| input.open(pass.in_first_order().with_first_keys()));
-            let (mut read, mut replayed) = (Vec::new(), 0);
+            let mut read = Vec::new();
+            let mut replayed = 0;
             move |wanted| {
                 let Some(input) = &mut input else {
                     replayed += 1;

@@ -63,8 +63,11 @@ impl<T: Send + 'static> Dataset<T> {
     ) -> Dataset<U> {
         let f = Arc::new(f);
         self.stage(self.plan.then_streaming(name, None).with_batches(false), move |input, pass| {
-            let (part, mut made) = (input.plan.part, 0);
-            let (inner_pass, mut input, f) = (pass.aside(), input.open(pass), f.clone());
+            let part = input.plan.part;
+            let mut made = 0;
+            let inner_pass = pass.aside();
+            let mut input = input.open(pass);
+            let f = f.clone();
             let mut turns: VecDeque<Stream<U>> = VecDeque::new();
             move |wanted| loop {
                 // A dataset that is opened now takes the turn of the one that ended, or of one that has yet to start.

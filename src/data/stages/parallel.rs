@@ -82,7 +82,9 @@ impl<T: Send + 'static, U: Send + 'static> ParallelMap<T, U> {
         let jobs = Arc::new(Mutex::new(jobs));
         self.jobs = Some(sender);
         for _ in 0..self.count {
-            let (jobs, f, stop) = (jobs.clone(), self.f.clone(), self.stop.clone());
+            let jobs = jobs.clone();
+            let f = self.f.clone();
+            let stop = self.stop.clone();
             let next_job = move || lock(&jobs).recv();
             self.workers.push(spawn(move || {
                 while let Ok((element, result)) = next_job() {

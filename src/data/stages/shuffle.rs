@@ -34,7 +34,8 @@ impl<T: Send + 'static> Dataset<T> {
                 })
             }),
             None => self.stage(plan, move |input, pass| {
-                let (mut random, mut input) = (Random::new(seed, pass.order()), input.open(pass));
+                let mut random = Random::new(seed, pass.order());
+                let mut input = input.open(pass);
                 deferred(move || {
                     let mut elements = std::iter::from_fn(|| input.one().transpose()).collect::<Result<Vec<_>>>()?;
                     random.shuffle(&mut elements);
@@ -55,7 +56,9 @@ impl<T: Send + 'static> Dataset<T> {
         require_positive("shuffle_buffer", "size", size);
         let plan = self.plan.then_streaming(&format!("shuffle_buffer({size}, {seed})"), self.plan.len);
         self.stage(plan, move |input, pass| {
-            let (mut random, mut input, mut buffer) = (Random::new(seed, pass.order()), input.open(pass), Vec::new());
+            let mut random = Random::new(seed, pass.order());
+            let mut input = input.open(pass);
+            let mut buffer = Vec::new();
             move |_| {
                 while buffer.len() < size {
                     match input.one()? {

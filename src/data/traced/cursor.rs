@@ -48,7 +48,8 @@ impl Traced {
 
     /// The input for one call, with its failed elements among it.
     fn read(&mut self) -> Vec<Piece<Loose>> {
-        let (mut pieces, mut len) = (Vec::new(), 0);
+        let mut pieces = Vec::new();
+        let mut len = 0;
         while len < self.size.unwrap_or(1)
             && let Ok(Some(mut piece)) = self.input.next(self.pass.batch).map_err(|error| self.broken = Some(error))
         {
@@ -71,7 +72,9 @@ impl Traced {
 
     /// Runs the good elements of `pieces` in one call. On failure nothing has changed.
     fn run_stacked(&mut self, pieces: &[Piece<Loose>], size: usize) -> Result<()> {
-        let (mut indices, mut failures, mut done) = (Vec::with_capacity(size), Vec::new(), self.done);
+        let mut indices = Vec::with_capacity(size);
+        let mut failures = Vec::new();
+        let mut done = self.done;
         for piece in pieces {
             match piece {
                 Piece::Failed(error) => failures.push((indices.len(), error.clone())),
@@ -79,7 +82,8 @@ impl Traced {
             }
             done += piece.len();
         }
-        let (len, steps) = (indices.len(), self.dropped.len());
+        let len = indices.len();
+        let steps = self.dropped.len();
         let mut values = join(pieces.iter().filter(|piece| !matches!(piece, Piece::Failed(_))))?;
         if len < size {
             // Repeating the last element keeps to one compiled size, and shows the closure only values that exist.
@@ -92,7 +96,8 @@ impl Traced {
         let (mut rows, mut dropped): (Vec<usize>, _) = ((0..len).collect(), self.dropped.clone());
         for (dropped, mask) in dropped.iter_mut().zip(&response.kept) {
             if let Some(mask) = mask {
-                let (mask, before) = (mask.to_vec::<bool>()?, rows.len());
+                let mask = mask.to_vec::<bool>()?;
+                let before = rows.len();
                 rows.retain(|&row| mask[row]);
                 *dropped += (before - rows.len()) as i64;
             }
@@ -133,7 +138,8 @@ impl Traced {
     /// Stops at each filter, since the steps after it may not suit the shape of an element that it drops.
     fn run_one(&mut self, mut values: Loose) -> Result<Option<Loose>> {
         let fused = self.fused.clone();
-        let (mut start, mut index) = (0, self.pass.index(self.done) as i64);
+        let mut start = 0;
+        let mut index = self.pass.index(self.done) as i64;
         for segment in fused.program.steps().split_inclusive(|step| matches!(step, Step::Filter(_))) {
             let last = start + segment.len() - 1;
             let response =

@@ -78,7 +78,8 @@ impl Program {
 
 fn run(steps: &[Step], request: Request) -> Response {
     let Request { mut values, stacked, steps: range, mut randomness } = request;
-    let (mut kept, mut alive) = (vec![None; steps.len()], None::<Tensor>);
+    let mut kept = vec![None; steps.len()];
+    let mut alive = None::<Tensor>;
     for number in range {
         match &steps[number] {
             Step::Map(f) => values = each(stacked, alive.as_ref(), &values, |x| f.call(x.clone())),

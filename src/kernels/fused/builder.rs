@@ -63,7 +63,8 @@ impl RowBuilder {
 
     /// Like `map` on `f32` or `f64` operands, but broadcasts them without copies and keeps results in registers.
     pub fn arithmetic(&mut self, op: Arithmetic, args: &[Value]) -> Value {
-        let (dtype, extent) = (self.dtype(args[0]), self.joint_extent(args));
+        let dtype = self.dtype(args[0]);
+        let extent = self.joint_extent(args);
         assert!(is_wide_float(dtype) && args.iter().all(|&arg| self.dtype(arg) == dtype));
         // Short rows would leave vectors partly empty, while repeating them down a tile is done only once.
         let is_short = self.size[1] < SHORT_ROW;

@@ -70,7 +70,8 @@ impl<'a> Machine<'a> {
             Op::Load(source) => source.start(run.inputs, step.dtype.size()),
             _ => ptr::null(),
         };
-        let (sources, buffers) = (program.instructions.iter().map(source).collect(), memory.as_mut_ptr());
+        let sources = program.instructions.iter().map(source).collect();
+        let buffers = memory.as_mut_ptr();
         let links = SmallVec::new();
         Self {
             program,
@@ -129,7 +130,8 @@ impl<'a> Machine<'a> {
             match op {
                 Op::Load(source) => {
                     let within = |range: &Range<usize>, varies| if varies { range.clone() } else { 0..1 };
-                    let (rows, columns) = (within(&tile.rows, extent.rows), within(&tile.columns, extent.columns));
+                    let rows = within(&tile.rows, extent.rows);
+                    let columns = within(&tile.columns, extent.columns);
                     let start = self.sources[index];
                     if let Some((offset, stride)) = source.in_place(&rows, &columns, program.whole_rows) {
                         self.views[index] = View { start: start.add(offset * dtype.size()).cast_mut(), stride };
@@ -230,7 +232,8 @@ impl<'a> Machine<'a> {
 
     /// Copies a value, repeating it along the axes that it lacks.
     unsafe fn copy(&self, value: Value, to: View, size: [usize; 2]) {
-        let (from, Instruction { dtype, extent, .. }) = (self.views[value.0], &self.program.instructions[value.0]);
+        let from = self.views[value.0];
+        let Instruction { dtype, extent, .. } = &self.program.instructions[value.0];
         // An input that is stored over itself is there already.
         if from.start == to.start {
             return;
@@ -257,7 +260,8 @@ impl<'a> Machine<'a> {
 
     /// Adds a tile to this task's subtotal.
     unsafe fn add(&self, total: usize, x: View, tile: &Tile, [height, width]: [usize; 2]) {
-        let (subtotals, total) = (self.run.subtotals[total], self.program.totals[total]);
+        let subtotals = self.run.subtotals[total];
+        let total = self.program.totals[total];
         // SAFETY: the caller's promise for the view, and these subtotals are this task's.
         unsafe {
             if total.per_column {
@@ -282,7 +286,8 @@ impl<'a> Machine<'a> {
 
 impl Consumer for Machine<'_> {
     fn expect(&self, rows: &Range<usize>, columns: &Range<usize>, upcoming: &Upcoming) {
-        let (program, tile) = (self.program, Tile { task: 0, rows: rows.clone(), columns: columns.clone() });
+        let program = self.program;
+        let tile = Tile { task: 0, rows: rows.clone(), columns: columns.clone() };
         for (index, step) in program.instructions.iter().enumerate().filter(|(_, step)| step.extent == Extent::FULL) {
             let size = step.dtype.size();
             let (start, stride) = match &step.op {

@@ -60,7 +60,8 @@ impl RowProgram {
         totals: Vec<Total>,
         late_outputs: &[usize],
     ) -> Self {
-        let ([rows, columns], schedule) = (size, Schedule::new(&instructions, late_outputs));
+        let [rows, columns] = size;
+        let schedule = Schedule::new(&instructions, late_outputs);
         let whole_rows = schedule.body.iter().any(|&index| matches!(instructions[index].op, Op::Rows(_)));
         let element_size = instructions.iter().map(|step| step.dtype.size()).max().unwrap_or(1);
         let wide = instructions.iter().zip(&schedule.homes).filter(|(step, _)| step.extent.columns);
@@ -73,7 +74,8 @@ impl RowProgram {
         let elements = (work / MAX_TASKS).max(TASK_WORK).div_ceil(cost).clamp(tile, TASK_TILES * tile);
         let width = if rows * tile >= elements { tile } else { (elements / rows).next_multiple_of(tile) }.min(columns);
         let height = (elements / width).max(1).next_multiple_of((tile / width).max(1));
-        let (task, tasks) = ([height, width], [rows.div_ceil(height), columns.div_ceil(width)]);
+        let task = [height, width];
+        let tasks = [rows.div_ceil(height), columns.div_ceil(width)];
         let parallel = work >= 2 * TASK_WORK;
         Self { size, instructions, schedule, totals, tile, element_size, whole_rows, task, tasks, parallel }
     }
@@ -98,12 +100,15 @@ impl RowProgram {
     }
 
     fn run_on(&self, product: Option<&[f32]>, inputs: &[Array], outputs: &mut [Output]) {
-        let ([rows, columns], [height, width], [down, across]) = (self.size, self.task, self.tasks);
+        let [rows, columns] = self.size;
+        let [height, width] = self.task;
+        let [down, across] = self.tasks;
         self.with_run(inputs, outputs, self.tasks, &|run| {
             let work = |tasks: &mut Tasks| {
                 let mut machine = Machine::new(self, run);
                 for task in tasks {
-                    let (row, column) = (task % down * height, task / down * width);
+                    let row = task % down * height;
+                    let column = task / down * width;
                     let view = product.map(|whole| View::of(&whole[row * columns + column..], columns));
                     // SAFETY: the view starts at this task's first element, and tasks do not overlap.
                     unsafe {

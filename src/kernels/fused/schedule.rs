@@ -40,7 +40,8 @@ impl Schedule {
     pub fn new(instructions: &[Instruction], late_outputs: &[usize]) -> Self {
         let is_needed = needed(instructions);
         let mut homes = vec![Home::Nowhere; instructions.len()];
-        let (mut setup, mut body) = (Vec::new(), Vec::new());
+        let mut setup = Vec::new();
+        let mut body = Vec::new();
         let mut is_fixed = vec![false; instructions.len()];
         for (index, Instruction { op, args, extent, .. }) in instructions.iter().enumerate() {
             is_fixed[index] = match op {
@@ -71,10 +72,13 @@ impl Schedule {
         for (position, group) in groups.iter().enumerate() {
             args_of(group).iter().for_each(|arg| last_groups[arg.0] = Some(position));
         }
-        let (mut buffers, mut free, mut chains) = (0, Vec::new(), vec![Vec::new(); instructions.len()]);
+        let mut buffers = 0;
+        let mut free = Vec::new();
+        let mut chains = vec![Vec::new(); instructions.len()];
         for (position, group) in groups.iter().enumerate() {
             let is_used_outside = |index: usize| last_groups[index] > Some(position) || homes[index] != Home::Nowhere;
-            let (last, links) = (group[group.len() - 1], links(instructions, group, is_used_outside));
+            let last = group[group.len() - 1];
+            let links = links(instructions, group, is_used_outside);
             for &index in group {
                 let is_stored = match &instructions[index].op {
                     Op::Arithmetic(_) => links.iter().any(|link| link.1 == Some(Value(index))),

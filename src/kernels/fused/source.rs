@@ -48,7 +48,8 @@ impl Lines {
     /// The offset of the first of `positions`, and how many of them are on its line.
     #[inline]
     fn locate(&self, positions: &Range<usize>) -> (usize, usize) {
-        let (mut start, mut within) = (0, positions.start);
+        let mut start = 0;
+        let mut within = positions.start;
         if within >= self.line.size {
             ([start], within) = (self.starts.offsets(within / self.line.size), within % self.line.size);
         }
@@ -62,8 +63,8 @@ impl Source {
             |&at: &usize| [&shape[..at], &shape[at..]].map(|part| part.iter().product::<usize>()) == size;
         let split = (0..=shape.len()).find(splits_there).unwrap_or_else(|| panic!("{shape:?} is not {size:?}"));
         let reach = offset + 1 + shape.iter().zip(strides).map(|(size, stride)| (size - 1) * stride).sum::<usize>();
-        let (rows, columns) =
-            (Lines::new(&shape[..split], &strides[..split]), Lines::new(&shape[split..], &strides[split..]));
+        let rows = Lines::new(&shape[..split], &strides[..split]);
+        let columns = Lines::new(&shape[split..], &strides[split..]);
         let mut steps = shape.iter().zip(strides).zip(shape::row_major(shape));
         let is_row_major = steps.all(|((&size, &stride), dense)| size == 1 || stride == dense);
         Self { origin, offset, rows, columns, reach, is_row_major }
@@ -87,7 +88,8 @@ impl Source {
     /// The offset and row stride of a tile that can be read where it is. With `dense`, rows may not have gaps.
     #[inline]
     pub fn in_place(&self, rows: &Range<usize>, columns: &Range<usize>, dense: bool) -> Option<(usize, usize)> {
-        let ((down, height), (across, width)) = (self.rows.locate(rows), self.columns.locate(columns));
+        let (down, height) = self.rows.locate(rows);
+        let (across, width) = self.columns.locate(columns);
         let stride = if height == 1 { width } else { self.rows.line.strides[0] };
         let is_whole = height == rows.len() && width == columns.len();
         let is_contiguous = width == 1 || self.columns.line.strides == [1];
@@ -109,7 +111,8 @@ impl Source {
     ) {
         let repeats = self.rows.starts.axes.iter().all(|axis| axis.strides == [0]);
         let distinct = if repeats { rows.len().min(self.rows.line.size) } else { rows.len() };
-        let (mut done, len) = (distinct * columns.len(), rows.len() * columns.len());
+        let mut done = distinct * columns.len();
+        let len = rows.len() * columns.len();
         // SAFETY: the caller's promise.
         unsafe { self.gather_rows(start, rows.start..rows.start + distinct, columns, target) };
         while done < len {
@@ -129,7 +132,8 @@ impl Source {
     ) {
         let strides = [self.rows.line.strides[0], self.columns.line.strides[0]];
         while !rows.is_empty() {
-            let ((down, height), mut left) = (self.rows.locate(&rows), columns.clone());
+            let (down, height) = self.rows.locate(&rows);
+            let mut left = columns.clone();
             while !left.is_empty() {
                 let (across, width) = self.columns.locate(&left);
                 let first = start.wrapping_add(self.offset + down + across);

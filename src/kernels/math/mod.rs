@@ -148,7 +148,8 @@ pub(crate) fn minimum<T: Number>(a: T, b: T) -> T {
 /// Coefficients run from the highest power down.
 #[inline(always)]
 fn polynomial<T: Float, const N: usize>(x: T, coefficients: [f64; N]) -> T {
-    let (mut sum, mut index) = (T::from_f64(coefficients[0]), 1);
+    let mut sum = T::from_f64(coefficients[0]);
+    let mut index = 1;
     while index < N {
         sum = sum.mul_add(x, T::from_f64(coefficients[index]));
         index += 1;
@@ -158,7 +159,10 @@ fn polynomial<T: Float, const N: usize>(x: T, coefficients: [f64; N]) -> T {
 
 /// The reciprocals of the factorials of `first`, `first + step` and so on, last first.
 const fn taylor<const N: usize>(first: usize, step: usize) -> [f64; N] {
-    let (mut coefficients, mut factorial, mut n, mut found) = ([0.0; N], 1.0, 1, 0);
+    let mut coefficients = [0.0; N];
+    let mut factorial = 1.0;
+    let mut n = 1;
+    let mut found = 0;
     while found < N {
         factorial *= n as f64;
         if n == first + found * step {

@@ -128,7 +128,8 @@ fn rows_mut<T>(mut values: &mut [T], len: usize) -> impl Iterator<Item = &mut [T
 /// The softmax of a block, or its logarithm. A NaN reaches the whole row through the total.
 #[inline(always)]
 unsafe fn exponentiate<V: Vector<Element = T>, T: Float>(x: &[T], len: usize, log: bool, out: &mut [T]) {
-    let (mut peaks, mut totals) = ([T::ZERO; BLOCK_ROWS], [T::ONE; BLOCK_ROWS]);
+    let mut peaks = [T::ZERO; BLOCK_ROWS];
+    let mut totals = [T::ONE; BLOCK_ROWS];
     let totals = &mut totals[..out.len() / len];
     // SAFETY: the caller has checked the CPU, and all rows are `len` long.
     unsafe {
@@ -194,7 +195,8 @@ unsafe fn normalize<V: Vector<Element = T>, T: Float>(
     out: &mut [T],
     scales: &mut [T],
 ) {
-    let (mut means, count) = ([T::ZERO; BLOCK_ROWS], T::from_f64(len as f64));
+    let mut means = [T::ZERO; BLOCK_ROWS];
+    let count = T::from_f64(len as f64);
     // SAFETY: the caller has checked the CPU, and all rows are `len` long.
     unsafe {
         if centre == Centre::Mean {

@@ -45,9 +45,11 @@ pub(crate) fn normalize_tangent(y: &Array, scale: &Array, t: &Array, centre: Cen
 
 /// Shares runs of rows among the threads.
 fn run(function: RowFunction, args: &[&Array], out: &mut Output, scales: &mut [u8]) {
-    let (dtype, len) = (out.dtype(), args[0].shape()[args[0].rank() - 1]);
+    let dtype = out.dtype();
+    let len = args[0].shape()[args[0].rank() - 1];
     let args: SmallVec<[Cow<Array>; 3]> = args.iter().map(|arg| contiguous(arg)).collect();
-    let (width, scale_width) = (len * dtype.size(), if scales.is_empty() { 0 } else { dtype.size() });
+    let width = len * dtype.size();
+    let scale_width = if scales.is_empty() { 0 } else { dtype.size() };
     parallel::for_each_row_pair((out.bytes_mut(), width), (scales, scale_width), COST * len, |first, out, scales| {
         let mut runs: [&[u8]; 3] = [&[]; 3];
         for ((run, arg), width) in runs.iter_mut().zip(&args).zip([width, width, dtype.size()]) {

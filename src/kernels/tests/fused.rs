@@ -60,9 +60,11 @@ impl Case {
             }
             1 => {
                 // Against zero or between equals, rounding could not change the mask.
-                let (less, select) = (single(kernel!(|a, b| -> bool, float: a < b)), select_kernel(DType::F32));
+                let less = single(kernel!(|a, b| -> bool, float: a < b));
+                let select = select_kernel(DType::F32);
                 let zeros = Array::from_slice(&[0f32], &[]).broadcast(&self.size, &[]);
-                let ((first, firsts), zero) = (self.known[0].clone(), self.builder.array(&zeros));
+                let (first, firsts) = self.known[0].clone();
+                let zero = self.builder.array(&zeros);
                 let masks = run(DType::Bool, &self.size, |out| map(less, &[&firsts, &zeros], out));
                 let mask = self.builder.map(less, &[first, zero], DType::Bool);
                 (
@@ -106,12 +108,10 @@ impl Case {
                 (self.builder.reduce(kind, a), self.per_row(|out| eager::reduce(kind, &x, &[1], out)))
             }
             _ => {
-                let ((unit, scale), mut scales) =
-                    (self.builder.normalize(a, eager::Centre::Mean, 0.1), dirty(DType::F32, &self.size[..1]));
-                let (units, scales) = (
-                    self.full(|out| eager::normalize(&x, eager::Centre::Mean, 0.1, out, &mut scales)),
-                    scales.finish(),
-                );
+                let (unit, scale) = self.builder.normalize(a, eager::Centre::Mean, 0.1);
+                let mut scales = dirty(DType::F32, &self.size[..1]);
+                let units = self.full(|out| eager::normalize(&x, eager::Centre::Mean, 0.1, out, &mut scales));
+                let scales = scales.finish();
                 self.known.extend([(unit, units.clone()), (scale, scales.broadcast(&self.size, &[0]))]);
                 let tangents = self.full(|out| eager::normalize_tangent(&units, &scales, &y, eager::Centre::Mean, out));
                 (self.builder.normalize_tangent(unit, scale, b, eager::Centre::Mean), tangents)
@@ -256,7 +256,8 @@ fn an_epilogue_sums_the_blocks_of_its_product() {
             let [a, b] = [[batch, m, k], [batch, k, n]]
                 .map(|shape| some_array(rng, DType::F32, &shape, |rng| rng.i8(-2..3).into()));
             let mut case = Case::new([batch, m, 1, n]);
-            let (value, product) = (case.builder.product(), case.full(|out| eager::matmul(&a, &b, out)));
+            let value = case.builder.product();
+            let product = case.full(|out| eager::matmul(&a, &b, out));
             case.builder.store_column_sums(value, 0);
             case.builder.store_sum(value, Extent::FULL, 1);
             let sum =

@@ -10,12 +10,16 @@ fn row_kernels_match_their_formulas_on_short_and_long_rows() {
             let (dtype, tolerance) = pick(rng, &[(DType::F32, 2e-5), (DType::F64, 1e-12)]);
             let shape = pick(rng, &[[0, 3], [5, 1], [70, 3], [41, 10], [9, 32], [7, 45], [5, 1000], [2, 4500]]);
             let [x, t] = [(); 2].map(|()| some_array(rng, dtype, &shape, |rng| 4.0 * rng.f64() - 1.0));
-            let (xs, ts, len) = (values(&x), values(&t), shape[1]);
+            let xs = values(&x);
+            let ts = values(&t);
+            let len = shape[1];
             let mean = |row: &[f64], term: &dyn Fn(usize) -> f64| (0..row.len()).map(term).sum::<f64>() / len as f64;
             let mut expected: [Vec<f64>; 6] = Default::default();
             for (x, t) in xs.chunks(len).zip(ts.chunks(len)) {
                 let total = mean(x, &|at| x[at].exp()) * len as f64;
-                let (center, drift, along) = (mean(x, &|at| x[at]), mean(x, &|at| t[at]), mean(x, &|at| x[at] * t[at]));
+                let center = mean(x, &|at| x[at]);
+                let drift = mean(x, &|at| t[at]);
+                let along = mean(x, &|at| x[at] * t[at]);
                 let scale = 1.0 / (mean(x, &|at| (x[at] - center).powi(2)) + 0.1).sqrt();
                 expected[5].push(scale);
                 for (x, t) in x.iter().zip(t) {

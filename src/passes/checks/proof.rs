@@ -23,7 +23,8 @@ fn given(graph: &Graph, inputs: &[Option<Range>]) -> Result<Graph> {
             let args: Vec<Id> = node.args.iter().map(|arg| copies[arg.index()]).collect();
             let arg_ranges: Vec<Range> = node.args.iter().map(|arg| known[arg.index()]).collect();
             if let Some(check) = node.op.downcast::<Check>() {
-                let (operand, allowed) = (node.args[0], Range::from(&check.allowed));
+                let operand = node.args[0];
+                let allowed = Range::from(&check.allowed);
                 let source = with_same_elements(graph, operand);
                 let range = known[operand.index()].meet(known[source.index()]);
                 if graph.ty(operand).len() > 0 && !allowed.holds(range) {

@@ -102,7 +102,8 @@ fn of_integers(graph: &Graph, node: &Node, args: &[Range]) -> Option<Range> {
     if let Some(Iota { shape, axis, .. }) = node.op.downcast() {
         return Some(Range::below(shape[*axis]));
     }
-    let (op, x) = (&node.op, graph.ty(*node.args.first()?));
+    let op = &node.op;
+    let x = graph.ty(*node.args.first()?);
     if let Some(ArgReduce { axis, .. }) = op.downcast() {
         return Some(Range::below(x.shape[*axis]));
     }

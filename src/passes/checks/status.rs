@@ -18,7 +18,8 @@ pub(crate) type Numbered = Vec<(Check, DType)>;
 
 /// `graph`, whose only subgraphs are branches and loops, with the status as a last output in place of its checks.
 pub(super) fn tracked(graph: &Graph) -> Result<(Graph, Numbered)> {
-    let (checks, at) = (RefCell::default(), graph.node(0).at);
+    let checks = RefCell::default();
+    let at = graph.node(0).at;
     let graph = Graph::build(graph.input_types(), |builder, inputs| {
         let passed = builder.zeros(&word(), at);
         let tracker =
@@ -84,7 +85,8 @@ impl Stage for Tracker<'_> {
         }
         self.may_have_failed.set(true);
         let bodies: Vec<Graph> = op.bodies.iter().map(|body| self.with_status(body)).collect::<Result<_>>()?;
-        let (args, status) = (Vec::from_iter(args.iter().map(|&&arg| arg)), self.status.get());
+        let args = Vec::from_iter(args.iter().map(|&&arg| arg));
+        let status = self.status.get();
         let mut results = match op.form {
             Form::Cond => {
                 self.builder.nested(&op.form.with(bodies), &refs(&[&args[..1], &status, &args[1..]].concat()), at)?
@@ -108,7 +110,8 @@ impl Tracker<'_> {
 
     /// Chooses the offender as `Check::offender` does.
     fn check(&self, check: &Check, x: &Id, at: Location) {
-        let (builder, ty) = (self.builder, self.ty(x));
+        let builder = self.builder;
+        let ty = self.ty(x);
         self.checks.borrow_mut().push((check.clone(), ty.dtype));
         let number = self.checks.borrow().len() as f64;
         for (kind, limit) in [(Reduction::Max, *check.allowed.end()), (Reduction::Min, *check.allowed.start())] {

@@ -74,8 +74,10 @@ pub trait TensorGroup: Clone + Send + Sync + 'static {
     #[must_use]
     #[track_caller]
     fn with_tensors(&self, tensors: impl IntoIterator<Item = Tensor>) -> Self {
-        let (mut group, mut tensors) = (self.clone(), tensors.into_iter().fuse());
-        let (mut wanted, mut given) = (0, 0);
+        let mut group = self.clone();
+        let mut tensors = tensors.into_iter().fuse();
+        let mut wanted = 0;
+        let mut given = 0;
         group.__visit_mut(&mut |slot| {
             wanted += 1;
             if let Some(tensor) = tensors.next() {

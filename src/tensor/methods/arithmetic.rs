@@ -49,9 +49,11 @@ impl Tensor {
     #[doc(alias = "where")]
     #[track_caller]
     pub fn select(&self, on_true: impl Operand, on_false: impl Operand) -> Tensor {
-        let (a, b) = (on_true.value(), on_false.value());
+        let a = on_true.value();
+        let b = on_false.value();
         Kind::Bool.expect("select", self);
-        let (dtype, shape) = (common_dtype("select", Kind::Any, a, b), common_shape("select", &[self.value(), a, b]));
+        let dtype = common_dtype("select", Kind::Any, a, b);
+        let shape = common_shape("select", &[self.value(), a, b]);
         let mask = stretch("select", self, &shape);
         raw::select(&mask, &a.conform("select", dtype, &shape), &b.conform("select", dtype, &shape))
     }
@@ -89,7 +91,8 @@ impl Tensor {
     #[track_caller]
     pub fn floor_divide(&self, other: impl Operand) -> Tensor {
         let (a, b) = widened_pair("floor_divide", Kind::Number, self.value(), other.value());
-        let (rest, quotient) = (&a % &b, &a / &b);
+        let rest = &a % &b;
+        let quotient = &a / &b;
         // Taking the remainder off first keeps a float quotient that rounds up to an integer from counting as one.
         let truncated = if a.dtype().is_float() { ((&a - &rest) / &b).round() } else { quotient.clone() };
         let floored = opposes(&rest, &b).select(&truncated - 1, &truncated);
@@ -129,7 +132,8 @@ impl Tensor {
         let (a, b) = widened_pair("logaddexp", Kind::Float, self.value(), other.value());
         // Unlike `maximum`, a select picks one smooth branch at a tie, so every derivative is right there.
         let first = a.ge(&b);
-        let (high, low) = (first.select(&a, &b), first.select(&b, &a));
+        let high = first.select(&a, &b);
+        let low = first.select(&b, &a);
         let gap = (a.eq(&b) & a.isinf()).select(0, low - &high);
         (high + gap.exp().log1p()).cast(self.dtype())
     }
@@ -139,7 +143,8 @@ impl Tensor {
     #[track_caller]
     pub fn isclose(&self, other: impl Operand, rtol: f64, atol: f64) -> Tensor {
         let (a, b) = widened_pair("isclose", Kind::Any, self.value(), other.value());
-        let (a, b) = (a.cast(DType::F64), b.cast(DType::F64));
+        let a = a.cast(DType::F64);
+        let b = b.cast(DType::F64);
         let within = (&a - &b).abs().le(b.abs() * rtol + atol);
         a.eq(&b) | (within & a.isfinite() & b.isfinite())
     }
@@ -175,7 +180,8 @@ impl Tensor {
             return self.ones_like();
         }
         let base = if exponent < 0 { self.widened().reciprocal() } else { self.widened() };
-        let (mut power, exponent) = (base.clone(), exponent.unsigned_abs());
+        let mut power = base.clone();
+        let exponent = exponent.unsigned_abs();
         for bit in (0..exponent.ilog2()).rev() {
             power = power.square();
             if exponent >> bit & 1 == 1 {

@@ -52,7 +52,8 @@ impl Tensor {
         let (x, sliding, _) = self.pooling("max_pool_with_indices", options);
         let (values, chosen) = raw::pair(&MaxPool(sliding.clone()), &x);
         let Sliding { window, input, .. } = sliding;
-        let (taps, mut indices) = (chosen.cast(DType::I64), Tensor::zeros(chosen.shape(), DType::I64));
+        let taps = chosen.cast(DType::I64);
+        let mut indices = Tensor::zeros(chosen.shape(), DType::I64);
         for (axis, inner) in shape::row_major(&window.size).into_iter().enumerate() {
             let start = raw::iota(chosen.shape(), axis + 1, DType::I64) * window.stride[axis] - window.pad_low[axis];
             let at = start + &taps / inner % window.size[axis] * window.dilation[axis];
@@ -129,7 +130,8 @@ fn window(size: Dims, stride: &Amounts, dilation: &Amounts, rank: usize) -> Resu
 /// Pads the window for `input`, and returns the padding after each axis.
 fn pad_for(input: &[usize], padding: &Padding, window: &mut Window) -> Dims {
     padding.apply(window, |window, axis| {
-        let (size, stride) = (input[axis], window.stride[axis]);
+        let size = input[axis];
+        let stride = window.stride[axis];
         (size.saturating_sub(1) / stride * stride + window.reach(axis)).saturating_sub(size)
     })
 }

@@ -61,7 +61,8 @@ fn render(array: &Array, precision: Option<usize>, comma: &str, indent: usize) -
 /// The entries to show of each axis. `None` stands for those left out.
 fn shown_entries(shape: &[usize]) -> Vec<Vec<Option<usize>>> {
     let summarise = shape.iter().product::<usize>() > SUMMARY_THRESHOLD;
-    let (mut shown, mut count) = (Vec::new(), 1);
+    let mut shown = Vec::new();
+    let mut count = 1;
     for &size in shape.iter().rev() {
         let entries: Vec<_> = if size > 1 && count * size.min(2 * EDGE_ITEMS) > MAX_SHOWN {
             vec![Some(0), None]
@@ -84,7 +85,8 @@ struct Layout<'a> {
 
 impl Layout<'_> {
     fn block(&mut self, shown: &[Vec<Option<usize>>], indent: usize) {
-        let (entries, inner) = (&shown[0], &shown[1..]);
+        let entries = &shown[0];
+        let inner = &shown[1..];
         let mut column = indent;
         self.text.push('[');
         for (position, entry) in entries.iter().enumerate() {

@@ -30,7 +30,8 @@ impl Tensor {
                 "write one letter for each axis, as in \"bij,bjk->bik\""
             ),
         };
-        let (mut terms, in_steps) = (Vec::new(), parsed.takes_several_steps());
+        let mut terms = Vec::new();
+        let in_steps = parsed.takes_several_steps();
         for (x, labels) in operands.iter().zip(&parsed.inputs) {
             check::same_dtype("einsum", operands[0], x);
             Kind::Number.expect("einsum", x);
@@ -64,7 +65,8 @@ impl Equation {
         if left.split(',').count() != operands.len() {
             return Err(format!("it describes {} operands", left.split(',').count()));
         }
-        let (mut inputs, mut sizes) = (Vec::new(), vec![1; ELLIPSIS + shape::MAX_RANK]);
+        let mut inputs = Vec::new();
+        let mut sizes = vec![1; ELLIPSIS + shape::MAX_RANK];
         for (term, x) in left.split(',').zip(operands) {
             let labels = labels(term, x.rank().saturating_sub(term.len().saturating_sub(3)))?;
             if labels.len() != x.rank() {
@@ -115,8 +117,9 @@ impl Equation {
     fn cheapest_pair(&self, terms: &[Term]) -> Option<(usize, usize)> {
         let pairs = (0..terms.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
         pairs.min_by_key(|&(first, second)| {
-            let (a, b, needed) =
-                (&terms[first].labels, &terms[second].labels, self.needed_beyond(terms, first, second));
+            let a = &terms[first].labels;
+            let b = &terms[second].labels;
+            let needed = self.needed_beyond(terms, first, second);
             let left =
                 a.iter().chain(b.iter().filter(|label| !a.contains(label))).filter(|label| needed.contains(label));
             left.fold(1usize, |size, &label| size.saturating_mul(self.sizes[label]))
@@ -150,7 +153,8 @@ impl Term {
     #[track_caller]
     fn new(x: &Tensor, labels: &[usize], sizes: &[usize]) -> Self {
         let real: Dims = (0..x.rank()).filter(|&axis| x.shape()[axis] == sizes[labels[axis]]).collect();
-        let (mut tensor, mut labels) = (x.reshaped(&shape::pick(x.shape(), &real)), shape::pick(labels, &real));
+        let mut tensor = x.reshaped(&shape::pick(x.shape(), &real));
+        let mut labels = shape::pick(labels, &real);
         while let Some(twins) = repeated(&labels) {
             let order = shape::join(&[&shape::others(labels.len(), &twins), &twins]);
             tensor = tensor.permuted(&order).diagonal(0);

@@ -39,7 +39,8 @@ impl Tensor {
     pub fn solve(&self, b: &Tensor) -> Tensor {
         let system = System::new("solve", self, b);
         let (factors, rows) = raw::lu(&self.widened());
-        let (factors, rows) = (system.batched(&factors), system.batched(&rows.expand_dims(-1)));
+        let factors = system.batched(&factors);
+        let rows = system.batched(&rows.expand_dims(-1));
         let permuted = raw::gather(&system.columns.widened(), &rows, rows.rank() - 2);
         let halfway = raw::triangular_solve(&factors, &permuted, true, true);
         system.answer(raw::triangular_solve(&factors, &halfway, false, false).cast(self.dtype()))

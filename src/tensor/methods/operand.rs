@@ -176,14 +176,16 @@ pub(super) fn common_dtype(op: &str, kind: Kind, a: Value, b: Value) -> DType {
 /// Two operands as tensors of one dtype and shape.
 #[track_caller]
 fn pair<'a>(op: &str, kind: Kind, a: Value<'a>, b: Value<'a>) -> (Cow<'a, Tensor>, Cow<'a, Tensor>) {
-    let (dtype, shape) = (common_dtype(op, kind, a, b), common_shape(op, &[a, b]));
+    let dtype = common_dtype(op, kind, a, b);
+    let shape = common_shape(op, &[a, b]);
     (a.conform(op, dtype, &shape), b.conform(op, dtype, &shape))
 }
 
 /// As [`pair`], but with 16-bit floats as `F32`.
 #[track_caller]
 pub(super) fn widened_pair(op: &str, kind: Kind, a: Value, b: Value) -> (Tensor, Tensor) {
-    let (dtype, shape) = (common_dtype(op, kind, a, b), common_shape(op, &[a, b]));
+    let dtype = common_dtype(op, kind, a, b);
+    let shape = common_shape(op, &[a, b]);
     (a.conform_widened(op, dtype, &shape), b.conform_widened(op, dtype, &shape))
 }
 

@@ -14,7 +14,8 @@ impl Tensor {
     #[track_caller]
     pub fn matmul(&self, other: &Tensor) -> Tensor {
         check_factors("matmul", self, other);
-        let (a, b) = (self.shape(), other.shape());
+        let a = self.shape();
+        let b = other.shape();
         let inner = inner_axis("matmul", self, other);
         if b.len() <= 2 {
             return match (a, b) {
@@ -55,7 +56,8 @@ impl Tensor {
     #[track_caller]
     pub fn tensordot(&self, other: &Tensor, axes: impl Axes, other_axes: impl Axes) -> Tensor {
         check_factors("tensordot", self, other);
-        let (left, right) = (check::axes("tensordot", self, &axes), check::axes("tensordot", other, &other_axes));
+        let left = check::axes("tensordot", self, &axes);
+        let right = check::axes("tensordot", other, &other_axes);
         require!(
             shape::pick(self.shape(), &left) == shape::pick(other.shape(), &right),
             "tensordot: the axes {left:?} of {} do not match the axes {right:?} of {}", self.ty(), other.ty();
@@ -67,7 +69,8 @@ impl Tensor {
     /// The dot products of the vectors along `axis`. The other axes broadcast.
     #[track_caller]
     pub fn vecdot(&self, other: &Tensor, axis: impl Axis) -> Tensor {
-        let (a, b) = (self.moved_last("vecdot", axis), other.moved_last("vecdot", axis));
+        let a = self.moved_last("vecdot", axis);
+        let b = other.moved_last("vecdot", axis);
         require!(
             a.dim(-1) == b.dim(-1), "vecdot: the vectors of {} and {} differ in length", self.ty(), other.ty();
             "choose an axis on which the sizes are equal"
@@ -123,7 +126,8 @@ fn inner_axis(op: &str, a: &Tensor, b: &Tensor) -> usize {
         "scale by a rank-0 tensor with `*`"
     );
     let axis = b.rank().saturating_sub(2);
-    let (left, right) = (a.shape()[a.rank() - 1], b.shape()[axis]);
+    let left = a.shape()[a.rank() - 1];
+    let right = b.shape()[axis];
     require!(
         left == right, "{op}: cannot multiply {} by {}: the inner sizes {left} and {right} differ", a.ty(), b.ty();
         "{}", if b.dim(-1) == left { "transpose the second operand" } else { "the first operand needs as many columns as the second has rows" }

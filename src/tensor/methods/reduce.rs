@@ -95,9 +95,11 @@ impl Tensor {
     /// `log(sum(exp(x)))` over `axes`, without overflow. Where the result is infinite, its gradient is that of `max`.
     #[track_caller]
     pub fn logsumexp(&self, axes: impl Axes) -> Tensor {
-        let (over, x) = (Over::floats("logsumexp", self, &axes), self.widened());
+        let over = Over::floats("logsumexp", self, &axes);
+        let x = self.widened();
         let peak = over.reduce(Reduction::Max, &x);
-        let (finite, shift) = (peak.isfinite(), peak.stop_gradient());
+        let finite = peak.isfinite();
+        let shift = peak.stop_gradient();
         let shifted = over.restore(&finite).select(&x - over.restore(&shift), 0);
         (over.reduce(Reduction::Sum, &shifted.exp()).log() + finite.select(shift, peak)).cast(self.dtype())
     }
@@ -147,7 +149,8 @@ impl Tensor {
         let axis = check::axis("diff", self, axis);
         let mut x = if n > 1 { self.widened() } else { self.clone() };
         for len in (0..self.shape()[axis]).rev().take(n) {
-            let (later, earlier) = (x.narrowed(axis, 1, len), x.narrowed(axis, 0, len));
+            let later = x.narrowed(axis, 1, len);
+            let earlier = x.narrowed(axis, 0, len);
             x = if x.dtype() == DType::Bool { later ^ earlier } else { later - earlier };
         }
         x.cast(self.dtype())

@@ -68,7 +68,8 @@ impl Tensor {
     /// The first `k`, or all, of the indices that sort along `axis`.
     #[track_caller]
     fn order(&self, op: &str, axis: impl Axis, descending: bool, k: Option<usize>) -> Tensor {
-        let (axis, last) = (check::axis(op, self, axis), self.rank() - 1);
+        let axis = check::axis(op, self, axis);
+        let last = self.rank() - 1;
         let size = self.shape()[axis];
         let k = k.unwrap_or(size);
         require!(k <= size, "{op}: cannot take {k} entries of axis {axis} of {}", self.ty(); "ask for at most {size}");
@@ -80,9 +81,11 @@ impl Tensor {
     fn bisect(&self, op: &str, values: &Tensor, past_equal: bool) -> Tensor {
         require!(self.rank() == 1, "{op}: needs a sorted vector, not {}", self.ty(); "search each row with `vmap`");
         check::same_dtype(op, self, values);
-        let (entries, values) = (self.stop_gradient(), values.stop_gradient());
+        let entries = self.stop_gradient();
+        let values = values.stop_gradient();
         // The answer is one of the `candidates` places from `low` on.
-        let (mut low, mut candidates) = (Tensor::zeros(values.shape(), DType::I64), self.size() + 1);
+        let mut low = Tensor::zeros(values.shape(), DType::I64);
+        let mut candidates = self.size() + 1;
         while candidates > 1 {
             let half = candidates / 2;
             let entry = entries.at(&low + (half - 1)).clamped().get();

@@ -29,7 +29,8 @@ pub(super) fn checked_indices(op: &str, x: &Tensor, axis: usize, indices: &Tenso
 /// `start`, on condition that `len` entries from there fit in an `axis` of `x`.
 #[track_caller]
 pub(super) fn checked_start(op: &str, x: &Tensor, axis: usize, start: &Tensor, len: usize) -> Tensor {
-    let (size, len) = (x.shape()[axis] as i64, len as i64);
+    let size = x.shape()[axis] as i64;
+    let len = len as i64;
     let complaint = || Complaint::Value {
         before: format!("{op}: {len} entries from "),
         after: format!(" are out of range for axis {axis} of {}, whose size is {size}", x.ty()),

@@ -182,7 +182,8 @@ impl Picks {
         for &(.., axis) in picked {
             expect_entries(op, x, axis, &gathered);
         }
-        let (added, before) = (columns[0].rank(), if together { axes[0] } else { 0 });
+        let added = columns[0].rank();
+        let before = if together { axes[0] } else { 0 };
         let arrangement: Dims = (added..added + before).chain(0..added).chain(added + before..gathered.len()).collect();
         let shape = shape::pick(&gathered, &arrangement);
         Self { indices: Tensor::stack(columns, -1), order: shape::join(&[&axes, &rest]), arrangement, shape }

@@ -93,8 +93,8 @@ impl At<'_> {
     #[track_caller]
     pub fn get_or(&self, fill: impl Operand) -> Tensor {
         let plan = Plan::new(self.op, self.target, self.items.clone(), OutOfRange::Drop);
-        let (elements, fill) =
-            (plan.read(self.target), fill.value().conform(self.op, self.target.dtype(), plan.shape()));
+        let elements = plan.read(self.target);
+        let fill = fill.value().conform(self.op, self.target.dtype(), plan.shape());
         let Some(picks) = &plan.picks else { return elements };
         raw::select(&picks.spread(&picks.in_range(&plan.view)).permuted(&picks.arrangement), &elements, &fill)
     }
@@ -131,7 +131,8 @@ impl At<'_> {
 
     #[track_caller]
     fn update(&self, kind: Kind, reduction: Option<Reduction>, values: Value) -> Tensor {
-        let (op, x) = (self.op, self.target);
+        let op = self.op;
+        let x = self.target;
         kind.expect(op, x);
         // As in other arithmetic, a scalar keeps its precision until a 16-bit result is rounded.
         let widens = matches!((reduction, values), (Some(Reduction::Sum | Reduction::Prod), Value::Scalar(..)));
@@ -181,7 +182,8 @@ fn harmless(
     values: &Tensor,
     reduction: Option<Reduction>,
 ) -> (Tensor, Tensor) {
-    let (dtype, mask) = (values.dtype(), picks.spread(in_range));
+    let dtype = values.dtype();
+    let mask = picks.spread(in_range);
     if let Some(kind) = reduction {
         // Adding +0 would change -0.
         let neutral = if kind == Reduction::Sum { Scalar::Float(-0.0) } else { kind.identity(dtype) };
