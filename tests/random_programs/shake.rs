@@ -147,6 +147,7 @@ impl Semantics for Shaker {
 
 /// How many units in the last place a row's result may be off by.
 fn units(row: &Row, operands: &[Tensor], result: &Tensor) -> f64 {
+    // Any other family may add up a whole axis.
     let is_elementwise = matches!(row.family, "arithmetic" | "functions");
     let summed = if is_elementwise { 0.0 } else { terms(operands, result) as f64 / 8.0 };
     // XLA's `log1p` of an `F64` near -0.4 is off by about 100 units, and other functions are made of it.
@@ -181,14 +182,14 @@ impl Shaker {
             y = rounds.select(&y + self.signs(&y) * underflow(y.dtype(), row.rounding >= Rounding::Sums), &y);
         }
         if y.dtype() != DType::F16 && self.rng.borrow_mut().bool() {
-            y = (y.abs().lt(limits(y.dtype()).1) & y.ne(0)).select(&y * 0, &y);
+            y = (y.abs().lt(limits(y.dtype()).1) & y.ne(0)).select(&y * 0.0, &y);
         }
         if matches!(row.rounding, Rounding::Picked | Rounding::Sums) {
             y = y.eq(0).select((y.stop_gradient() * self.signs(&y)) - motion(&y), &y);
         }
         for x in operands.iter().filter(|x| x.dtype() == result.dtype()) {
             if row.is(Mark::Spreading) {
-                y += (x * 0).sum(..);
+                y += (x * 0.0).sum(..);
             }
             if has_slope && row.rounding >= Rounding::Relative {
                 // A slope such as `1 - tanh(x)^2` has the absolute error of its terms, however small it is.

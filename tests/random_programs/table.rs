@@ -10,6 +10,11 @@ fn within(indices: &Tensor, len: usize) -> Tensor {
     indices.remainder(len)
 }
 
+/// A matrix as one image of one channel. Any other tensor is as it was.
+fn images(x: &Tensor) -> Tensor {
+    if x.rank() == 2 { x.expand_dims([0, 1]) } else { x.clone() }
+}
+
 /// The square matrices of `x`, made symmetric, positive definite and well conditioned.
 fn definite(x: &Tensor) -> Tensor {
     let bounded = x.tanh();
@@ -229,11 +234,12 @@ pub static ROWS: &[Row] = rows! {
         Sums: |x, y = same(x)| Tensor::einsum("...i,...i->i", [x, y]);
     }
     windows {
-        Sums Spreading Common: |x, kernel = kernel(x); options = convolution(x, kernel)| x.conv(kernel, &options);
-        Sums Spreading: |x, kernel = transposed_kernel(x); stride = among(&[1, 2])|
-            x.conv_transpose(kernel, &ConvOptions::new().stride(stride));
-        Picked: |x; options = pooling()| x.max_pool(&options);
-        Relative: |x; options = pooling()| x.avg_pool(&options);
+        Sums Spreading Common: |x, kernel = kernel(&images(x)); options = convolution(&images(x), kernel)|
+            images(x).conv(kernel, &options);
+        Sums Spreading: |x, kernel = transposed_kernel(&images(x)); stride = among(&[1, 2])|
+            images(x).conv_transpose(kernel, &ConvOptions::new().stride(stride));
+        Picked: |x; options = pooling()| images(x).max_pool(&options);
+        Relative: |x; options = pooling()| images(x).avg_pool(&options);
     }
     sorting {
         Exact Steep Common: |x; axis = axis(x)| x.sort(axis);
