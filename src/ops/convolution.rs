@@ -164,6 +164,10 @@ impl Primitive for Conv {
         if ty.dtype.is_half() {
             return one(a.convert(DType::F32).apply(self, &[b.convert(DType::F32)]).convert(ty.dtype));
         }
+        // Where the plugin folds a convolution, narrow integers saturate instead of wrapping.
+        if ty.dtype.is_integer() && ty.dtype.size() < 8 && to.may_fold(a) && to.may_fold(b) {
+            return one(a.convert(DType::I64).apply(self, &[b.convert(DType::I64)]).convert(ty.dtype));
+        }
         let b = if self.gives == Role::Input { self.turned(b) } else { b };
         to.op("stablehlo.convolution", &[a, b], &(self.attributes() + to.precision()), types)
     }

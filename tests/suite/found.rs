@@ -37,3 +37,13 @@ fn many_small_triangular_systems_are_solved() {
         }
     });
 }
+
+#[test]
+fn a_convolution_of_constant_integers_wraps() {
+    plain_and_optimised(|| {
+        for (dtype, wrapped) in [(DType::I8, [44.0, -56.0]), (DType::U8, [44.0, 200.0])] {
+            let (image, kernel) = (Tensor::from([[[100, 50, 50]]]).cast(dtype), Tensor::from([[[2, 2]]]).cast(dtype));
+            assert_eq!(numbers(&jit(move |()| image.conv(&kernel, &ConvOptions::new())).call(())), wrapped);
+        }
+    });
+}
