@@ -109,7 +109,7 @@ impl Program {
             spares: Vec::new(),
             host_ops: Vec::new(),
             host_calls: OnceCell::new(),
-            early_checks: None,
+            early_checks: Default::default(),
             late_checks: Default::default(),
             writes_back: false,
             headroom: None,

@@ -27,7 +27,7 @@ pub(crate) struct Program {
     spares: Vec<TensorType>,
     host_ops: Vec<Op>,
     host_calls: OnceCell<host_calls::Table>,
-    early_checks: Option<EarlyChecks>,
+    early_checks: EarlyChecks,
     /// If there are any, the last result is their status.
     late_checks: Arc<Numbered>,
     /// Whether the caller has `&mut` arguments, and so must know of a failure before it replaces them.

@@ -5,17 +5,14 @@ use smallvec::SmallVec;
 use super::{Program, Source};
 use crate::base::{Array, Result, TensorType};
 use crate::compile::{Counters, Event};
-use crate::ir::{Interpreter, replay};
-use crate::passes::checks::{self, EarlyChecks};
+use crate::passes::checks;
 use crate::runtime::{Data, Executable, Input, Verdicts};
 
 impl Program {
     /// Makes the checks that come before `run`. `read` gives the traced graph's input at a position.
     #[inline]
     pub fn check_inputs(&self, read: impl Fn(usize) -> Result<Array>) -> Result<()> {
-        let Some(EarlyChecks { graph, inputs }) = &self.early_checks else { return Ok(()) };
-        let arrays = inputs.iter().map(|&position| read(position)).collect::<Result<SmallVec<[Array; 4]>>>()?;
-        replay(graph, &Interpreter::default(), arrays).map(drop)
+        self.early_checks.run(read)
     }
 
     /// On a device, a failed check is left to whoever reads a result, if the caller `keeps_results`: a transform may not.
