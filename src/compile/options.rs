@@ -18,6 +18,8 @@ pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
     // That pass regroups arithmetic: `1 - p + 1e-8` loses its last term, and `x / 41` becomes a product.
     // Without it, `constant_folding` must stay on: nothing else removes the empty products of a triangular solve.
     skipped += ",algsimp";
+    // That pass leaves pairs of transposes for `algsimp` to cancel. Alone, it piles them up until the stack overflows.
+    skipped += ",reshape-mover";
     if !has_large_value(graph) {
         skipped += ",cpu-parallel-task-assigner";
     }

@@ -47,3 +47,16 @@ fn a_convolution_of_constant_integers_wraps() {
         }
     });
 }
+
+/// XLA moved the transposes of these gathers back and forth, adding more each time, until its stack overflowed.
+#[test]
+fn picks_of_16_bit_floats_along_inner_axes_compile() {
+    plain_and_optimised(|| {
+        let x = Tensor::from([[[0.5f32], [-0.25]], [[2.0], [1.0]]]).cast(DType::BF16);
+        let picks = jit(|x: Tensor| {
+            let (last, middle) = (x.take(Tensor::from([0u8, 0, 0]), 2), x.take(Tensor::from([0, 1, 0]), 1));
+            (middle.clip(-1, 1).prod(0), last)
+        });
+        assert_eq!(numbers(&picks.call(x).0), [0.5, -0.25, 0.5]);
+    });
+}
