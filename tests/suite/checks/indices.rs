@@ -65,6 +65,8 @@ fn clamping_dropping_and_filling_are_there_on_request() {
     assert_gives(|i| three().at(i).dropping().set(1.0), [7, -7], &[10., 20., 30.]);
     assert_gives(|i| grid().at((.., i)).dropping().set(9.0), [[5], [1]], &[0., 9., 2., 3., 9., 5.]);
     assert_gives(|i| grid().at((i, [2, 3, 0])).dropping().get(), [1, 0, 2], &[5., 0., 0.]);
+    assert_gives(|i| three().i(..0).at(i).get_or(-1.0), [0, 1], &[-1., -1.]);
+    assert_gives(|i| three().i(..0).at(i).dropping().add(1.0), [0, 1], &[]);
     let written: Case = |i| grad(|u: &Tensor| (three().at(i).dropping().set(u) * three()).sum(..), &three());
     assert_gives(written, [1, 7, 0], &[20., 0., 10.]);
 }

@@ -89,7 +89,11 @@ impl Plan {
         }
         check::limits(op, x.dtype(), &plan.view);
         if !picked.is_empty() {
-            plan.picks = Some(Picks::new(op, x, &plan.view, &picked, together));
+            let picks = Picks::new(op, x, &plan.view, &picked, together);
+            for &(.., axis) in picked.iter().filter(|_| out_of_range != OutOfRange::Drop) {
+                expect_entries(op, x, axis, &picks.shape);
+            }
+            plan.picks = Some(picks);
         }
         plan
     }
@@ -104,7 +108,7 @@ impl Plan {
         let view = cut(x, &self.windows).reshaped(&self.view);
         match &self.picks {
             None => view,
-            Some(picks) if picks.shape.contains(&0) => Tensor::zeros(&picks.shape[..], x.dtype()),
+            Some(picks) if picks.shape.contains(&0) || view.size() == 0 => Tensor::zeros(&picks.shape[..], x.dtype()),
             Some(picks) => raw::gather(&view.permuted(&picks.order), &picks.indices, 0).permuted(&picks.arrangement),
         }
     }
@@ -179,9 +183,6 @@ impl Picks {
         let rest = shape::others(view.len(), &axes);
         let gathered = shape::join(&[columns[0].shape(), &shape::pick(view, &rest)]);
         check::limits(op, x.dtype(), &gathered);
-        for &(.., axis) in picked {
-            expect_entries(op, x, axis, &gathered);
-        }
         let added = columns[0].rank();
         let before = if together { axes[0] } else { 0 };
         let arrangement: Dims = (added..added + before).chain(0..added).chain(added + before..gathered.len()).collect();

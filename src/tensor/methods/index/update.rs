@@ -151,7 +151,7 @@ impl At<'_> {
         }
         let plan = Plan::new(op, x, self.items.clone(), self.out_of_range);
         let values = values.conform(op, working_dtype, plan.shape());
-        if values.size() == 0 {
+        if values.size() == 0 || x.size() == 0 {
             return x.clone();
         }
         let window = cut(x, &plan.windows);
