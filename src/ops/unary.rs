@@ -128,6 +128,10 @@ impl Primitive for Unary {
             // StableHLO's `abs` and `sign` do not take unsigned integers.
             _ if *self == Self::Abs && ty.dtype == ty.dtype.unsigned() => one(x),
             _ if *self == Self::Sign && ty.dtype == ty.dtype.unsigned() => one(x.min(1.0)),
+            // Where the plugin folds this, it loses the sign of a zero.
+            Op(name) if *self == Self::Sign && ty.dtype.is_float() && to.may_fold(x) => {
+                one(x.abs().gt(0.0).select(to.op(name, args, "", types)[0], x))
+            }
             Op(name) => to.op(name, args, "", types),
             Composed(compose) => one(compose(x)),
         }

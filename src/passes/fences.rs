@@ -10,7 +10,7 @@ use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Node, Stage, Values, refs, replay};
 use crate::ops::{
     Barrier, Binary, Bitcast, Broadcast, Choose, Class, Concat, Constant, DynamicSlice, Gather, Id, Normalize, Pad,
-    Primitive, Reshape, Reverse, Scatter, Select, Slice, Softmax, Transpose, Unary, UpdateSlice,
+    Primitive, Reshape, Reverse, Scatter, Select, Slice, Softmax, Transpose, Unary, UpdateSlice, Val,
 };
 
 /// What one loop may recompute before a shared value is written out. Each step of a stencil, which reads a shared value
@@ -30,17 +30,18 @@ const REACH: usize = 256;
 pub(crate) fn fenced(graph: &Graph) -> Result<Graph> {
     let flat = Graph::build(graph.input_types(), |builder, inputs| replay(graph, &Flat(builder), inputs.to_vec()))?;
     let products = products_to_round(&flat);
+    let from_inputs = flat.reached(&vec![true; flat.inputs().len()], |_, _| true);
     let chain_ends = ends_of_chains(&flat);
     flat.map_bodies(fenced)?.rewrite(|builder, node, args| {
-        if let Some(other) = added_to_zero(&flat, node) {
-            let sum = builder.compute(&[&args[other]], node.at, |_, x| x[0].ne(0.0).select(x[0], 0.0));
-            return Ok(Some(vec![sum]));
-        }
         let mut args = args.to_vec();
         if let Some(update) = overlapping_update(&flat, node) {
             args[update] = builder.primitive(&Barrier, &[&args[update]], node.at)?[0];
         }
         let mut results = builder.apply(&node.op, &refs(&args), node.at)?.into_vec();
+        if let Some(op) = sum_with_possible_zero(&flat, node, &from_inputs) {
+            let operands = [&results[0], &args[0], &args[1]];
+            results[0] = builder.compute(&operands, node.at, |_, x| with_sign_of_zero(op, x[0], x[1], x[2]));
+        }
         for (value, result) in node.results().zip(&mut results) {
             if chain_ends[value.index()] && flat.nodes().len() > SHORT_GRAPH {
                 *result = builder.primitive(&Barrier, &[result], node.at)?[0];
@@ -84,23 +85,26 @@ fn is<T: Primitive>(node: &Node) -> bool {
     node.op.downcast::<T>().is_some()
 }
 
-/// The position of the float that `node` adds +0 to. XLA drops such a sum as it reads the program, though it turns -0
-/// into +0.
-fn added_to_zero(graph: &Graph, node: &Node) -> Option<usize> {
-    let is_full_of = |position: usize, zero: f64| {
-        let repeats = |source: &&Node| source.op.class() == Class::View;
-        let first = graph.producer(node.args[position]);
-        let source =
-            std::iter::successors(first, |source| graph.producer(Some(*source).filter(repeats)?.args[0])).last();
-        source.and_then(|source| source.op.downcast()).is_some_and(|Constant(array)| {
-            array.dtype().is_float() && (0..array.len()).all(|at| array.get(at).to_f64().to_bits() == zero.to_bits())
-        })
+/// `node`'s op, if it adds or subtracts floats that XLA may fold to zeros. It drops such an op as it reads the program,
+/// though adding +0 turns -0 into +0.
+fn sum_with_possible_zero(graph: &Graph, node: &Node, from_inputs: &[bool]) -> Option<Binary> {
+    let op = *node.op.downcast().filter(|op| matches!(op, Binary::Add | Binary::Sub))?;
+    let may_be_zeros = |&arg: &Id| {
+        let repeated =
+            |source: &&Node| graph.producer(*source.args.first().filter(|_| source.op.class() == Class::View)?);
+        let literal =
+            std::iter::successors(graph.producer(arg), repeated).last().and_then(|source| source.op.downcast());
+        literal.is_none_or(|Constant(array)| (0..array.len()).any(|at| array.get(at).to_f64() == 0.0))
     };
-    match node.op.downcast()? {
-        Binary::Add => (0..2).find(|other| is_full_of(1 - other, 0.0)),
-        Binary::Sub => is_full_of(1, -0.0).then_some(0),
-        _ => None,
-    }
+    let is_folded = |arg: &Id| !from_inputs[arg.index()] && may_be_zeros(arg);
+    (graph.ty(node.result()).dtype.is_float() && node.args.iter().any(is_folded)).then_some(op)
+}
+
+/// `result`, of `op` on `a` and `b`, with the right sign where both are zero: negative only if both terms are.
+fn with_sign_of_zero<'e>(op: Binary, result: Val<'e>, a: Val<'e>, b: Val<'e>) -> Val<'e> {
+    let bits = |x: Val<'e>| x.apply(&Bitcast(x.dtype().unsigned()), &[]);
+    let second_term = if op == Binary::Sub { bits(b).unary(Unary::Not) } else { bits(b) };
+    (a.eq(0.0) & b.eq(0.0)).select((bits(a) & second_term).apply(&Bitcast(a.dtype()), &[]), result)
 }
 
 /// For each value, whether it may be a product that one reader would see rounded and another, in a fused multiply-add,

@@ -60,3 +60,18 @@ fn picks_of_16_bit_floats_along_inner_axes_compile() {
         assert_eq!(numbers(&picks.call(x).0), [0.5, -0.25, 0.5]);
     });
 }
+
+#[test]
+fn folded_constants_keep_the_sign_of_zero() {
+    plain_and_optimised(|| {
+        let zero = Tensor::from([-0f32]);
+        let constant = zero.clone();
+        let f = jit(move |x: Tensor| {
+            let counted = Tensor::arange(1, DType::I32).cast(DType::F32);
+            let sign = Tensor::stack([&constant, &constant], 0).sign().i(0);
+            Tensor::concat([&x + &counted, &x - &counted, &x - -&counted, &x + -&counted, sign], 0)
+        });
+        let signs = Vec::from_iter(numbers(&f.call(zero)).into_iter().map(f64::is_sign_negative));
+        assert_eq!(signs, [false, true, false, true, true]);
+    });
+}
