@@ -1,8 +1,11 @@
-//! What a program waits for before it runs at speed: `cargo bench --bench latency [background | phases | start]`.
+//! What a program waits for before it runs at speed: `cargo bench --bench latency [background | phases | sharing | start]`.
 //!
 //! `start` prints the first result of mlp and exits; `race/cold_start.py` times it beside JAX.
 
 mod workloads;
+
+use std::process::Command;
+use std::time::{Duration, Instant};
 
 use tracewright::prelude::*;
 use workloads::timing::{samples, timed};
@@ -15,6 +18,10 @@ fn main() -> tracewright::Result<()> {
         println!("{}", (workload("mlp").traced)(&params, &data)[0]);
         return Ok(());
     }
+    if chosen.as_deref() == Some("caller") {
+        report("one of two processes", call_times());
+        return Ok(());
+    }
     let mut config = Config::from_env()?;
     config.cache_megabytes = 0;
     config.log = tracewright::LogLevel::Off;
@@ -24,6 +31,9 @@ fn main() -> tracewright::Result<()> {
     }
     if chosen.as_deref().is_none_or(|chosen| chosen == "phases") {
         phases()?;
+    }
+    if chosen.as_deref().is_none_or(|chosen| chosen == "sharing") {
+        sharing();
     }
     Ok(())
 }
@@ -74,4 +84,38 @@ fn phases() -> tracewright::Result<()> {
         println!("{ops} ops: ours {:.1} ms, {:.1} us an op", ours * 1e3, ours * 1e6 / f64::from(ops));
     }
     Ok(())
+}
+
+/// How long each caller of `sharing` keeps calling.
+const CALLING: Duration = Duration::from_secs(3);
+
+/// One caller that has the cores to itself, beside two threads and two processes that share them.
+fn sharing() {
+    report("one caller", call_times());
+    let other = std::thread::spawn(call_times);
+    let mut times = call_times();
+    times.extend(other.join().expect("the other caller finishes"));
+    report("two callers together", times);
+    let program = std::env::current_exe().expect("this program's path");
+    let processes = [(); 2].map(|()| Command::new(&program).arg("caller").spawn().expect("a process starts"));
+    for mut process in processes {
+        assert!(process.wait().expect("the process ends").success());
+    }
+}
+
+/// The seconds of each of many compiled calls of mlp.
+fn call_times() -> Vec<f64> {
+    let mlp = workload("mlp");
+    let (params, data) = (mlp.inputs)();
+    let call = || timed(|| (mlp.traced)(&params, &data)).0;
+    call();
+    let start = Instant::now();
+    std::iter::repeat_with(call).take_while(|_| start.elapsed() < CALLING).collect()
+}
+
+fn report(who: &str, mut times: Vec<f64>) {
+    times.sort_by(f64::total_cmp);
+    let rate = times.len() as f64 / CALLING.as_secs_f64();
+    let [median, p99] = [50, 99].map(|percent| times[times.len() * percent / 100] * 1e3);
+    println!("{who}: {rate:.0} calls a second, median {median:.2} ms, p99 {p99:.2} ms");
 }

@@ -1,6 +1,7 @@
 //! The process's settings, and their environment variables.
 
 use std::env;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use once_cell::sync::OnceCell;
@@ -32,6 +33,10 @@ pub struct Config {
     /// `TRACEWRIGHT_NATIVE`: whether programs for the CPU may use the native kernels. On by default; off leaves all the
     /// work to XLA.
     pub native: bool,
+    /// `TRACEWRIGHT_THREADS`: how many threads share an op, from 1 to 1024, in the native kernels and in XLA. By default
+    /// one for each CPU that the process may use. XLA needs a thread for each CPU device, so fewer than 4 threads also
+    /// give fewer devices, unless `cpu_devices` asks for them.
+    pub threads: Option<usize>,
     /// `TRACEWRIGHT_LOG`: what is written to stderr. A subscriber of the `tracing` crate gets every level regardless.
     pub log: LogLevel,
     /// `TRACEWRIGHT_CPU_DEVICES`: how many devices the CPU plugin offers.
@@ -85,6 +90,9 @@ pub enum Precision {
     Highest,
 }
 
+const THREADS: RangeInclusive<usize> = 1..=1024;
+const EXPECTED_THREADS: &str = "a whole number from 1 to 1024";
+
 static CONFIG: OnceCell<Config> = OnceCell::new();
 
 impl Config {
@@ -97,6 +105,9 @@ impl Config {
             check_nans: switch("TRACEWRIGHT_CHECK_NANS")?.unwrap_or(false),
             rewrites: switch("TRACEWRIGHT_REWRITES")?.unwrap_or(true),
             native: switch("TRACEWRIGHT_NATIVE")?.unwrap_or(true),
+            threads: parsed("TRACEWRIGHT_THREADS", EXPECTED_THREADS, |text| {
+                text.parse().ok().filter(|count| THREADS.contains(count))
+            })?,
             log: parsed("TRACEWRIGHT_LOG", "off, warn, info or debug", log_level)?.unwrap_or(LogLevel::Warn),
             cpu_devices: parsed("TRACEWRIGHT_CPU_DEVICES", "a whole number", |text| text.parse().ok())?,
             default_device: parsed("TRACEWRIGHT_DEVICE", "a device's index", |text| text.parse().ok())?,
@@ -116,8 +127,12 @@ impl Config {
         })
     }
 
-    /// Makes these the process's settings. Fails if different ones are already in use.
+    /// Makes these the process's settings. Fails if `threads` is out of range, or if different ones are already in use.
     pub fn install(self) -> Result<()> {
+        if let Some(count) = self.threads.filter(|count| !THREADS.contains(count)) {
+            let message = format!("Config::install: `threads` is {count}, but must be {EXPECTED_THREADS}");
+            return Err(Error::new(ErrorKind::Config, message).help("leave it `None` to use every CPU"));
+        }
         if *CONFIG.get_or_init(|| self.clone()) == self {
             return Ok(());
         }

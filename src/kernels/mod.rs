@@ -3,8 +3,6 @@
 //! Callers have checked shapes and dtypes. Inputs may be any strided view, and every element of an output is written.
 //! How work is split never changes the order of arithmetic, so results are the same bits on any number of threads.
 
-#[cfg(target_os = "linux")]
-mod affinity;
 mod convolution;
 pub(crate) mod elementwise;
 mod extremes;

@@ -11,6 +11,9 @@ use crate::base::{Config, DType, Error, ErrorKind, Result, config};
 /// Each device costs XLA a thread.
 const MAX_CPU_DEVICES: usize = 1024;
 
+/// How many devices the CPU plugin offers unless it is told.
+const DEFAULT_CPU_DEVICES: usize = 4;
+
 /// The client. A failure to start it is not remembered, so a later call tries again.
 #[inline]
 pub(super) fn client() -> Result<&'static Client> {
@@ -78,7 +81,7 @@ fn installed_cuda_plugin(config: &Config) -> Option<PathBuf> {
 
 fn connect(path: &Path, config: &Config) -> Result<&'static Client> {
     let plugin = Plugin::load(path).map_err(failure(ErrorKind::Plugin))?;
-    let client = plugin.client(&client_options(config)).map_err(|error| {
+    let client = bounded_client(plugin, config).map_err(|error| {
         Error::new(ErrorKind::Plugin, error).context(format_args!("cannot start the PJRT plugin {}", path.display()))
     })?;
     if let Some(index) = config.default_device.filter(|&index| index >= client.devices().len()) {
@@ -89,6 +92,20 @@ fn connect(path: &Path, config: &Config) -> Result<&'static Client> {
         host_calls::register(plugin).map_err(failure(ErrorKind::Plugin))?;
     }
     Ok(client)
+}
+
+/// A client whose pools have no more threads than the settings allow, unless they ask for more devices than that.
+fn bounded_client(plugin: &'static Plugin, config: &Config) -> xla_shim::Result<&'static Client> {
+    let options = client_options(config);
+    let Some(threads) = config.threads else { return plugin.client(&options) };
+    plugin.limit_threads(threads);
+    if config.cpu_devices.is_some() || threads >= DEFAULT_CPU_DEVICES {
+        return plugin.client(&options);
+    }
+    // The pools have at least a thread for each device. Only a plugin for other hardware refuses this option.
+    let mut with_fewer_devices = client_options(config);
+    with_fewer_devices.push(("cpu_device_count", Value::Int(threads as i64)));
+    plugin.client(&with_fewer_devices).or_else(|_| plugin.client(&options))
 }
 
 /// Only what the user has set, since a plugin refuses options that it does not know.

@@ -33,5 +33,6 @@ mod random;
 mod sharding;
 mod stress;
 mod support;
+mod threads;
 mod unused_values;
 mod windows_and_solving;

@@ -42,6 +42,8 @@ mod quiet;
 mod search;
 mod shape;
 mod sys;
+#[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+mod threads;
 mod value;
 
 pub use buffer::Buffer;

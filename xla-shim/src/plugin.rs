@@ -55,6 +55,14 @@ impl Plugin {
         (self.api.major_version, self.api.minor_version)
     }
 
+    /// Sets the size of the thread pools of the clients that start from now on, as `PJRT_NPROC` would, which it overrides.
+    /// A CPU client still has a thread for each device. The environment is left as it is. Without glibc this does nothing.
+    pub fn limit_threads(&self, threads: usize) {
+        #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
+        crate::threads::limit_library(std::ptr::from_ref(self.api).cast(), threads);
+        let _ = threads;
+    }
+
     /// Tells this build of the plugin from others by its file's path, size and time, without reading the file.
     pub(crate) fn build(&self) -> &str {
         &self.build
