@@ -32,16 +32,22 @@ impl<T: Factor> Contraction<'_, T> {
     /// # Safety
     /// The layouts must stay inside `a`, `b` and `c`, and give each element of `c` a place of its own.
     pub unsafe fn run(&self, c: &mut [T]) {
-        let plan = Plan::new(self, false, parallel::threads());
+        // SAFETY: the caller's promise.
+        unsafe { self.follow(&Plan::new(self, false, parallel::threads()), c) }
+    }
+
+    /// # Safety
+    /// As for `run`, and the plan must be one for this contraction.
+    pub(super) unsafe fn follow(&self, plan: &Plan, c: &mut [T]) {
         if plan.parts == 1 {
             // SAFETY: the caller's promise.
-            return unsafe { self.compute(&plan, c, false) };
+            return unsafe { self.compute(plan, c, false) };
         }
         let (rows, columns) = (self.c_rows.len(), self.columns.size);
         let size = self.batch.len() * rows * columns;
         let mut partials = Scratch::<T>::new(plan.parts * size);
         // SAFETY: the caller's promise for the operands, and there is room for every part.
-        unsafe { self.compute(&plan, &mut partials, true) };
+        unsafe { self.compute(plan, &mut partials, true) };
         let c = Disjoint::new(c);
         let partials = &*partials;
         parallel::for_each_range(size / columns, columns * plan.parts / 4, &|lines| {

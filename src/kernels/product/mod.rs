@@ -10,6 +10,8 @@ mod outer;
 mod pack;
 mod plan;
 mod rank_one;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 use std::borrow::Cow;

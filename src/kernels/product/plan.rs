@@ -28,9 +28,16 @@ pub(super) const STEP: usize = 256;
 /// The most depth of `b` that is kept packed.
 const SLAB: usize = 1024;
 const MAX_PARTS: usize = 16;
+/// A result with at most this many rows and columns has few blocks, so threads need more parts of the depth.
+const SMALL_RESULT: usize = 96;
+const MAX_PARTS_OF_SMALL_RESULT: usize = 64;
+/// No block is cut lower for the sake of more than two threads: four tiles still share each panel of `b`.
+const LEAST_BLOCK_ROWS: usize = 24;
 /// The least work for a task, and for using more than one thread, in vector multiply-adds.
 const TASK_WORK: usize = 12_000;
 pub(super) const PARALLEL_WORK: usize = 40_000;
+/// The least work for each of more than two threads.
+const THREAD_WORK: usize = 4 * TASK_WORK;
 const PREFETCH_WORK: usize = 200_000;
 
 /// The innermost loop, as `Kernels` describes them.
@@ -78,6 +85,46 @@ impl Cut {
     }
 }
 
+/// How the result of one product is cut into blocks, and what follows from that for packing.
+#[derive(Clone, Copy)]
+struct Grid {
+    rows: Cut,
+    columns: Cut,
+    keep_b: bool,
+    slab: usize,
+}
+
+impl Grid {
+    /// This grid or a finer one that `cut` makes, whichever lets `threads` threads finish so many `products` soonest.
+    fn refined(self, cut: impl Fn(usize, usize) -> Self, whole_rows: bool, products: usize, threads: usize) -> Self {
+        // An even count, so that the plan suits two threads too.
+        let most_rows = (self.rows.len / (2 * LEAST_BLOCK_ROWS) * 2).max(self.rows.count);
+        let mut best = self;
+        let mut column_count = self.columns.count;
+        loop {
+            for tasks_each in 2..=4 {
+                let row_count = tasks_each * threads / (products * column_count);
+                let finer = cut(row_count.clamp(self.rows.count, most_rows), column_count);
+                let is_allowed = !whole_rows || (finer.columns.count == self.columns.count && finer.slab == self.slab);
+                if is_allowed && finer.span(products, threads) < best.span(products, threads) {
+                    best = finer;
+                }
+            }
+            let is_finest = cut(self.rows.count, column_count).columns.count < column_count;
+            if whole_rows || is_finest || products * column_count >= 4 * threads {
+                return best;
+            }
+            column_count *= 2;
+        }
+    }
+
+    /// The work of the busiest thread. Fetching a block's operands costs about as much as 8 more rows and columns.
+    fn span(&self, products: usize, threads: usize) -> usize {
+        let tasks_each = (products * self.rows.count * self.columns.count).div_ceil(threads);
+        tasks_each.saturating_mul((self.rows.size + 8) * (self.columns.size + 8))
+    }
+}
+
 /// What one task computes.
 #[derive(Clone)]
 pub(super) struct Block {
@@ -110,7 +157,8 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// With `whole_rows`, columns are cut only where the caches demand it.
+    /// With `whole_rows`, columns are cut only where the caches demand it. Blocks stay large enough that a plan for many
+    /// `threads` is about as fast on a few.
     pub fn new<T: Factor>(of: &Contraction<T>, whole_rows: bool, threads: usize) -> Self {
         let kernels = T::kernels();
         let (batches, m, k, n) = (of.batch.len(), of.a_rows.len(), of.a_depth.len(), of.columns.size);
@@ -144,7 +192,8 @@ impl Plan {
             _ if thin => 64,
             _ => STEP,
         };
-        let parts = paying.min(MAX_PARTS / batches).min(k / least_depth).min(work / (2 * TASK_WORK));
+        let most_parts = if m.max(n) <= SMALL_RESULT { MAX_PARTS_OF_SMALL_RESULT } else { MAX_PARTS };
+        let parts = paying.min(most_parts / batches).min(k / least_depth).min(work / (2 * TASK_WORK));
         let depth = Cut::new(k, 1 << parts.max(1).ilog2(), 16);
         let a_takes_a_line_a_step =
             of.a_depth.axes.last().is_some_and(|axis| axis.strides[0] >= CACHE_LINE / size_of::<T>());
@@ -158,7 +207,8 @@ impl Plan {
         let step = Cut::new(depth.size, depth.size.div_ceil(longest_step), 16).size;
 
         let parallel = work >= PARALLEL_WORK && threads > 1;
-        let wanted = if parallel { (2 * threads).div_ceil(batches * depth.count) } else { 1 };
+        // The first cut is for the caches and two threads, with two tasks each.
+        let wanted = if parallel { 4usize.div_ceil(batches * depth.count) } else { 1 };
         let by_columns = m <= ONE_BLOCK_ROWS && !whole_rows && n >= m.max(wanted * kernels.width / 2);
         let row_count = if by_columns || (wanted == 1 && m <= ONE_BLOCK_ROWS) {
             1
@@ -166,17 +216,24 @@ impl Plan {
             // The rows of a transposed `a` are runs of memory, which are better long.
             let least_rows = if a_rows == Some(1) && !pack_a { 2 * BLOCK_ROWS } else { BLOCK_ROWS };
             let block_rows = (TASK_WORK * depth.count / row_work).clamp(least_rows, ONE_BLOCK_ROWS);
-            m.div_ceil(block_rows).next_multiple_of(wanted.min(threads)).max(wanted)
+            m.div_ceil(block_rows).next_multiple_of(wanted.min(2)).max(wanted)
         };
-        let rows = Cut::new(m, row_count, if outer { kernels.tile_rows(n) } else { 8 });
-
-        let keep_b = method != Method::Dots && rows.count > 1;
-        let slab = if keep_b && depth.size > SLAB { SLAB / step * step } else { depth.size };
-        // A block of `b` that is used once should leave most of the cache to `a`.
-        let packed_depth = if keep_b { slab } else { usize::from(pack_b) * 4 * step };
-        let fitting = (n * packed_depth * size_of::<T>()).div_ceil(PACKED_BYTES);
-        let column_count = if by_columns { fitting.next_multiple_of(wanted.min(threads)).max(wanted) } else { fitting };
-        let columns = Cut::new(n, column_count, kernels.width);
+        let row_unit = if outer { kernels.tile_rows(n) } else { 8 };
+        // The blocks for so many cuts, or more of the columns if the caches demand it.
+        let grid = |row_count: usize, column_count: usize| {
+            let rows = Cut::new(m, row_count, row_unit);
+            let keep_b = method != Method::Dots && rows.count > 1;
+            let slab = if keep_b && depth.size > SLAB { SLAB / step * step } else { depth.size };
+            // A block of `b` that is used once should leave most of the cache to `a`.
+            let packed_depth = if keep_b { slab } else { usize::from(pack_b) * 4 * step };
+            let fitting = (n * packed_depth * size_of::<T>()).div_ceil(PACKED_BYTES);
+            let even = if by_columns { fitting.next_multiple_of(wanted.min(2)) } else { fitting };
+            Grid { rows, columns: Cut::new(n, even.max(column_count), kernels.width), keep_b, slab }
+        };
+        let first = grid(row_count, if by_columns { wanted } else { 1 });
+        let sharers = threads.min(work / THREAD_WORK);
+        let Grid { rows, columns, keep_b, slab } =
+            if sharers > 2 { first.refined(grid, whole_rows, batches * depth.count, sharers) } else { first };
 
         let batches = Cut::new(batches, work / (TASK_WORK * rows.count * columns.count * depth.count), 1);
         let prefetch = outer && !thin && work >= PREFETCH_WORK && k >= 16;
