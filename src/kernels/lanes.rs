@@ -6,7 +6,7 @@ use std::hint::black_box;
 use super::fold::Fold;
 use super::number::Number;
 
-const LANES: usize = 8;
+pub(super) const LANES: usize = 8;
 
 /// Enough independent totals to hide the latency of an addition.
 const WIDE: usize = 4 * LANES;

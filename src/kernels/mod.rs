@@ -4,6 +4,7 @@
 //! How work is split never changes the order of arithmetic, so results are the same bits on any number of threads.
 
 mod convolution;
+mod cumulative;
 pub(crate) mod elementwise;
 mod extremes;
 mod fold;
@@ -23,7 +24,9 @@ mod product;
 mod reduce;
 mod rows;
 mod scratch;
+mod search;
 mod simd;
+mod sort;
 #[cfg(test)]
 mod tests;
 mod transfer;
@@ -31,6 +34,7 @@ mod vector;
 mod window;
 
 pub(crate) use convolution::{conv, conv_input_grad, conv_kernel_grad};
+pub(crate) use cumulative::cumulative;
 pub(crate) use elementwise::{
     Kernel, convert_kernel, kernel, map, next_after_kernel, retried, select_kernel, threefry_kernel,
 };
@@ -42,9 +46,11 @@ pub(crate) use linalg::{cholesky, lu, triangular_solve};
 pub(crate) use movement::{
     concat, contiguous, copy, copy_to_block, duplicate, iota, pad, reverse, stack, update_slice,
 };
-pub(crate) use order::{arg_reduce, argsort};
+pub(crate) use order::arg_reduce;
 pub(crate) use pooling::{max_pool, window_gather, window_scatter};
 pub(crate) use product::{matmul, matmul_permuted};
-pub(crate) use reduce::{cumulative, reduce};
+pub(crate) use reduce::reduce;
 pub(crate) use rows::{Centre, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
+pub(crate) use search::search_sorted;
+pub(crate) use sort::argsort;
 pub(crate) use window::Window;

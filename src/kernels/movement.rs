@@ -89,9 +89,20 @@ pub(crate) fn pad(x: &Array, fill: &Array, low: &[usize], interior: &[usize], ou
 }
 
 /// `x` with `update` in place of its entries from `start` along `axis`.
+///
+/// `out` may be the very memory of a contiguous `x`, which is then not copied. It must not overlap `update`.
 pub(crate) fn update_slice(x: &Array, update: &Array, axis: usize, start: usize, out: &mut Output) {
+    if is_same_memory(x, out) {
+        return place_along(update, axis, start, out);
+    }
     let end = start + update.shape()[axis];
     concat(&[&x.narrow(axis, 0, start), update, &x.narrow(axis, end, x.shape()[axis] - end)], axis, out);
+}
+
+/// Whether `out`, which has `x`'s type, already holds `x`. No reference to the memory is made; if it does, the caller
+/// must make none through `x`.
+pub(super) fn is_same_memory(x: &Array, out: &mut Output) -> bool {
+    std::ptr::eq(x.raw_bytes(), out.raw_bytes()) && x.is_contiguous()
 }
 
 fn place_along(x: &Array, axis: usize, start: usize, out: &mut Output) {

@@ -1,5 +1,6 @@
 //! The arithmetic that generic kernels need of an element, and dispatch from a dtype to a Rust type.
 
+use std::hint::select_unpredictable;
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
 use crate::base::{Element, Plain};
@@ -111,7 +112,7 @@ macro_rules! floats {
                 is_nan(self) -> bool = $T::is_nan(self);
                 sort_key(self) -> u64 = {
                     let (bits, sign) = ((self + 0.0).to_bits(), $T::to_bits(-0.0));
-                    if self.is_nan() { u64::MAX } else { u64::from(if bits < sign { bits | sign } else { !bits }) }
+                    if self.is_nan() { u64::MAX } else { u64::from(select_unpredictable(bits < sign, bits | sign, !bits)) }
                 };
             }
         }

@@ -9,6 +9,19 @@ use super::vector::CACHE_LINE;
 /// What one request fetches.
 const PAIR: usize = 2 * CACHE_LINE;
 
+/// Asks at once for so many bytes from `start`, which need not be valid.
+#[inline(always)]
+pub(super) fn request<T>(start: *const T, bytes: usize) {
+    for line in 0..bytes.div_ceil(CACHE_LINE) {
+        let _address = start.cast::<i8>().wrapping_add(line * CACHE_LINE);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch reads nothing and never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address);
+        }
+    }
+}
+
 /// Evenly spaced requests, of which the last repeats. Addresses are only hints, so they need not be valid.
 #[derive(Clone, Copy)]
 pub(super) struct Requests {

@@ -1,4 +1,4 @@
-//! Reductions over any axes, and running totals along one.
+//! Reductions over any axes.
 
 use std::cmp::Reverse;
 
@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 use super::elementwise::{in_f32, widened};
 use super::fold::{Fold, Reduction, with_fold};
 use super::lanes::{self, RUN};
-use super::layout::around;
 use super::movement::{contiguous, copy};
 use super::number::{Number, with_number};
 use super::parallel::{self, Disjoint, GRAIN};
@@ -162,45 +161,4 @@ fn fold_columns<F: Fold, T: Number>(x: &[T], stride: usize, out: &mut [T]) {
             }
         },
     );
-}
-
-/// Combines each element with all before it along `axis`, or with all after it if `reverse`.
-pub(crate) fn cumulative(kind: Reduction, x: &Array, axis: usize, reverse: bool, out: &mut Output) {
-    in_f32(out, |out| {
-        let (_, len, inner) = around(x.shape(), axis);
-        // Subtotals keep a long sum accurate. In a product they could overflow where the running total does not.
-        let run = if kind == Reduction::Sum { 8 * RUN } else { len };
-        copy(&widened(x), out);
-        with_number!(out.dtype(), T => {
-            let scan = with_fold!(kind, out.dtype(), F => scan::<F, T> as fn(&mut [T], _, _, _));
-            parallel::for_each_rows(out.data_mut(), len * inner, 2 * len * inner, |_, planes| {
-                planes.chunks_mut(len * inner).for_each(|plane| scan(plane, inner, run, reverse));
-            });
-        });
-    });
-}
-
-/// Running totals down the rows of `plane`: within each run of rows, and then from one run to the next.
-fn scan<F: Fold, T: Number>(plane: &mut [T], width: usize, run: usize, reverse: bool) {
-    let len = plane.len() / width;
-    let at = |step: usize| if reverse { (len - 1 - step) * width } else { step * width };
-    let carry = |plane: &mut [T], from: usize, to: usize| {
-        let rows = plane.get_disjoint_mut([at(from)..at(from) + width, at(to)..at(to) + width]);
-        let [from, to] = rows.expect("the rows differ");
-        lanes::accumulate::<F, T>(to, from);
-    };
-    for start in (0..len).step_by(run) {
-        let steps = start..len.min(start + run);
-        if width == 1 {
-            let (mut total, before) =
-                (F::identity(), start.checked_sub(1).map_or(F::identity(), |last| plane[at(last)]));
-            for step in steps {
-                total = F::combine(total, plane[at(step)]);
-                plane[at(step)] = F::combine(before, total);
-            }
-        } else {
-            steps.clone().skip(1).for_each(|step| carry(plane, step - 1, step));
-            steps.filter(|_| start > 0).for_each(|step| carry(plane, start - 1, step));
-        }
-    }
 }

@@ -45,7 +45,7 @@ pub(crate) use join::{Concat, Pad};
 pub(crate) use linalg::{Cholesky, Lu, TriangularSolve, side};
 pub(crate) use lowering::Lowering;
 pub(crate) use matmul::MatMul;
-pub(crate) use order::{ArgReduce, ArgSort};
+pub(crate) use order::{ArgReduce, ArgSort, SearchSorted};
 pub(crate) use place::Place;
 pub(crate) use placing::place_results;
 pub(crate) use pooling::{MaxPool, SumPool};

@@ -107,3 +107,74 @@ impl Primitive for ArgSort {
         args.apply(self)
     }
 }
+
+/// Whether `a` is sorted before `b`, where NaN is greatest.
+fn precedes<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
+    a.lt(b) | (a.eq(a) & b.ne(b))
+}
+
+/// For sorted rows `[B.., n]` and values `[B.., V..]`, how many entries of its row precede each value, or with
+/// `past_equal` do not follow it. The search has fixed steps, so rows that are not sorted give the same in every mode.
+#[derive(Clone, Debug, PartialEq, Hash)]
+pub(crate) struct SearchSorted {
+    pub past_equal: bool,
+}
+
+impl Primitive for SearchSorted {
+    fn name(&self) -> &'static str {
+        "searchsorted"
+    }
+
+    fn class(&self) -> Class {
+        Class::Opaque
+    }
+
+    fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        let rows = args[0];
+        let values = args[1];
+        let batch_agrees = rows.shape.split_last().is_some_and(|(_, batch)| values.shape.starts_with(batch));
+        ensure!(batch_agrees && rows.dtype == values.dtype, "searchsorted: cannot search {rows} for {values}");
+        Ok(one(values.with_dtype(DType::I64)))
+    }
+
+    fn follow_axis(&self, args: &[&TensorType], operand: usize, axis: usize) -> Option<usize> {
+        (operand == 1 || axis + 1 < args[0].rank()).then_some(axis)
+    }
+
+    fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        out.write(|out| kernels::search_sorted(args[0], args[1], self.past_equal, out))
+    }
+
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        let rows = args[0];
+        let values = args[1];
+        let batch = rows.rank() - 1;
+        // The answer is one of the `candidates` places from `low` on.
+        let mut low = Val::filled(to, 0.0, &types[0]);
+        let mut candidates = rows.shape()[batch] + 1;
+        while candidates > 1 {
+            let half = candidates / 2;
+            let probes = (low + (half - 1) as f64).reshape(&shape::join(&[&types[0].shape, &[1]]));
+            let entries = rows.apply(&Gather { batch }, &[probes]);
+            let further = low + half as f64;
+            low = match self.past_equal {
+                true => precedes(values, entries).select(low, further),
+                false => precedes(entries, values).select(further, low),
+            };
+            candidates -= half;
+        }
+        one(low)
+    }
+
+    fn jvp<'e>(&self, _: &[Val<'e>], _: &[Val<'e>], _: &[Option<Val<'e>>]) -> Tangents<'e> {
+        Tangents::new()
+    }
+
+    fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
+        if args.batched[0] {
+            return args.apply(self);
+        }
+        let batch = args.values[0].rank() - 1;
+        one(args.values[0].apply(self, &[args.values[1].move_axis(0, batch)]).move_axis(batch, 0))
+    }
+}

@@ -1,7 +1,7 @@
 //! Gathering, scattering and the kernels that only move data.
 
 use super::*;
-use crate::kernels::{concat, copy, gather, pad, reverse, scatter};
+use crate::kernels::{concat, copy, gather, pad, reverse, scatter, update_slice};
 
 #[test]
 fn gather_and_scatter_clamp_and_apply_updates_in_order() {
@@ -35,6 +35,54 @@ fn gather_and_scatter_clamp_and_apply_updates_in_order() {
             }
             assert_close(&run(dtype, &shape, |out| scatter(&x, &indices, &updates, batch, kind, out)), &expected, 0.0);
         }
+    });
+}
+
+#[test]
+fn many_picks_are_applied_in_order_however_threads_share_them() {
+    let sizes = [[1, 50, 70_000, 1], [1, 37, 2100, 33], [3, 11, 700, 48], [700, 5, 1, 1], [90, 7, 300, 2]];
+    for_seeds(60, |rng| {
+        let [batch, places, picks, width] = pick(rng, &sizes);
+        let dtype = pick(rng, &[DType::F32, DType::I32]);
+        let kind = pick(rng, &[None, Some(Reduction::Sum), Some(Reduction::Sum), Some(Reduction::Max)]);
+        let run_length = pick(rng, &[1, 40]);
+        let runs: Vec<usize> = (0..batch * picks).map(|_| rng.usize(..places)).collect();
+        let chosen: Vec<f64> = (0..batch * picks).map(|at| runs[at / run_length] as f64).collect();
+        let indices = array(pick(rng, &[DType::U8, DType::I32, DType::I64]), &[batch, picks, 1], &chosen);
+        let [x, updates] =
+            [places, picks].map(|len| some_array(rng, dtype, &[batch, len, width], |rng| rng.f64() * 9.0));
+        let repeated = array(dtype, &[], &[1.1]).broadcast(updates.shape(), &[]);
+        let updates = if rng.u8(..4) == 0 { repeated } else { updates };
+
+        let place = |at: usize| (at / width / picks * places + chosen[at / width] as usize) * width + at % width;
+        let mut expected = values(&x);
+        let gathered: Vec<f64> = (0..updates.len()).map(|at| expected[place(at)]).collect();
+        assert_close(&run(dtype, updates.shape(), |out| gather(&x, &indices, 1, out)), &gathered, 0.0);
+        for (at, update) in values(&updates).into_iter().enumerate() {
+            let exact = kind.map_or(update, |kind| combine(kind, expected[place(at)], update));
+            expected[place(at)] = f64::from(exact as f32);
+        }
+        assert_close(&run(dtype, x.shape(), |out| scatter(&x, &indices, &updates, 1, kind, out)), &expected, 0.0);
+    });
+}
+
+#[test]
+fn updates_can_be_made_in_the_memory_of_their_operand() {
+    for_seeds(60, |rng| {
+        let dtype = pick(rng, &DTYPES);
+        let kind = pick(rng, &[None, Some(Reduction::Sum)]);
+        let [x, rows, columns] = [[6, 9], [3, 9], [6, 4]].map(|shape| whole_numbers(rng, dtype, &shape));
+        let indices = array(DType::I64, &[3, 1], &[4.0, 0.0, 4.0]);
+        let check = |update: &dyn Fn(&Array, &mut Output)| {
+            let in_place = run(dtype, x.shape(), |out| {
+                copy(&x, out);
+                // SAFETY: the kernels allow this one overlap, and the alias is dropped before the output.
+                update(&unsafe { out.alias() }, out);
+            });
+            assert_eq!(in_place.bytes(), run(dtype, x.shape(), |out| update(&x, out)).bytes());
+        };
+        check(&|x, out| scatter(x, &indices, &rows, 0, kind, out));
+        check(&|x, out| update_slice(x, &columns, 1, 2, out));
     });
 }
 

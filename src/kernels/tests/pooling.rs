@@ -23,7 +23,8 @@ fn pooling_and_its_transpose_match_a_loop_over_taps() {
         let (batch, channels) = (rng.usize(..4), pick(rng, &[1, 3, 8, 11]));
         let mut sizes = |least: usize, most: usize| (0..rank).map(|_| rng.usize(least..=most)).collect::<Dims>();
         let window = Window { size: sizes(1, 3), stride: sizes(1, 3), dilation: sizes(1, 2), pad_low: sizes(0, 2) };
-        let [input, output] = [sizes(1, 6), sizes(1, 3)].map(|sizes| shape::join(&[&[batch], &sizes, &[channels]]));
+        let [input, output] = [sizes(1, [20, 9, 6][rank - 1]), sizes(1, [20, 5, 3][rank - 1])]
+            .map(|sizes| shape::join(&[&[batch], &sizes, &[channels]]));
         let (x, t) = (whole_numbers(rng, dtype, &input), whole_numbers(rng, dtype, &output));
         let (xs, ts) = (values(&x), values(&t));
         let windows: Vec<_> = (0..t.len()).map(|at| taps(&window, &input, &coordinates(&output, at))).collect();

@@ -3,8 +3,8 @@
 use super::arguments::Axis;
 use super::check::{self, require};
 use crate::base::DType;
-use crate::raw;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, bind};
+use crate::{ops, raw};
 
 impl Tensor {
     /// Sorts along `axis`, ascending, with NaN last.
@@ -76,28 +76,10 @@ impl Tensor {
         raw::argsort(&self.moved(axis, last), descending, k).moved(last, axis)
     }
 
-    /// A binary search whose steps are fixed by the length, so that it traces.
     #[track_caller]
     fn bisect(&self, op: &str, values: &Tensor, past_equal: bool) -> Tensor {
         require!(self.rank() == 1, "{op}: needs a sorted vector, not {}", self.ty(); "search each row with `vmap`");
         check::same_dtype(op, self, values);
-        let entries = self.stop_gradient();
-        let values = values.stop_gradient();
-        // The answer is one of the `candidates` places from `low` on.
-        let mut low = Tensor::zeros(values.shape(), DType::I64);
-        let mut candidates = self.size() + 1;
-        while candidates > 1 {
-            let half = candidates / 2;
-            let entry = entries.at(&low + (half - 1)).clamped().get();
-            let passed = if past_equal { !precedes(&values, &entry) } else { precedes(&entry, &values) };
-            low += passed.cast(DType::I64) * half;
-            candidates -= half;
-        }
-        low
+        bind(&ops::SearchSorted { past_equal }, &[self, values])
     }
-}
-
-#[track_caller]
-fn precedes(a: &Tensor, b: &Tensor) -> Tensor {
-    if a.dtype().is_float() { !(a.ge(b) | a.isnan()) } else { a.lt(b) }
 }

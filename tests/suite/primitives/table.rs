@@ -161,6 +161,7 @@ pub fn reducing() -> Vec<Case> {
         cases.extend([
             case!(|x = data(shape)| [Reduction::Max, Reduction::Min].map(|kind| raw::arg_reduce(kind, x, last))),
             case!(|x = data(shape)| (raw::argsort(x, false, shape[last]), raw::argsort(x, true, 1))),
+            case!(|x = data(shape), row = data(&[7])| (row.sort(0).searchsorted(x), row.searchsorted_right(x))),
         ]);
     }
     for shape in [&[0, 3][..], &[3, 0], &[1], &[12, 3]] {

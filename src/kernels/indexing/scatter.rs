@@ -1,0 +1,228 @@
+//! Updating the picked slices. Each element gets its updates in order, however threads share the work, unless it is an
+//! integer, for which the order makes no difference.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use super::picks::{BLOCK, Picks};
+use crate::base::{Array, Output, Plain, shape};
+use crate::kernels::elementwise::{in_f32, widened};
+use crate::kernels::fold::{Fold, Reduction, with_fold};
+use crate::kernels::movement::{contiguous, copy, is_same_memory};
+use crate::kernels::number::{Number, with_bits, with_number};
+use crate::kernels::parallel::{self, Disjoint, GRAIN};
+use crate::kernels::scratch::Scratch;
+use crate::kernels::transfer::copy_run;
+use crate::kernels::vector::unrolled;
+use crate::kernels::{lanes, simd};
+
+/// Looking at a pick costs about as much as updating this many elements of a row.
+const PICK_COST: usize = 8;
+
+/// `x` with `updates`, shaped as `gather` gives them, combined into the picked slices in order. Without a reduction
+/// they replace the slices, and the last write wins.
+///
+/// `out` may be the very memory of a contiguous `x`, which is then not copied. It must not overlap the other operands.
+pub(crate) fn scatter(
+    x: &Array,
+    indices: &Array,
+    updates: &Array,
+    batch: usize,
+    kind: Option<Reduction>,
+    out: &mut Output,
+) {
+    let strides = shape::row_major(x.shape());
+    let picks = Picks::new(x.shape(), &strides, indices, batch);
+    let entry = x.shape()[batch..].iter().product();
+    let start_from = |x: &Array, out: &mut Output| {
+        if !is_same_memory(x, out) {
+            copy(x, out);
+        }
+    };
+    let Some(kind) = kind else {
+        start_from(x, out);
+        return with_bits!(x.dtype(), T => {
+            Updates::new(&picks, updates, entry, replace::<T>).apply_by_places(out.data_mut())
+        });
+    };
+    in_f32(out, |out| {
+        start_from(&widened(x), out);
+        let updates = widened(updates);
+        let dtype = out.dtype();
+        with_number!(dtype, T => {
+            let (write, identity) = with_fold!(kind, dtype, F => (combine::<F, T> as Write<T>, F::identity()));
+            let updates = Updates::new(&picks, &updates, entry, write);
+            let tables = parallel::threads().min(updates.len / (2 * GRAIN).max(8 * x.len()));
+            if tables > 1 && !dtype.is_float() && x.len() == entry {
+                updates.apply_by_picks(tables, identity, out.data_mut());
+            } else {
+                updates.apply_by_places(out.data_mut());
+            }
+        });
+    });
+}
+
+/// Writes a block of updates of some width at their offsets. Rows that start outside the output are left out.
+type Write<T> = fn(&[usize], &[T], usize, &mut [T]);
+
+struct Updates<'a, T> {
+    picks: &'a Picks<'a>,
+    /// Contiguous. One block's worth if `is_repeated`.
+    values: Cow<'a, Array>,
+    is_repeated: bool,
+    /// The elements of all updates, and of one batch entry of the output.
+    len: usize,
+    entry: usize,
+    write: Write<T>,
+}
+
+impl<'a, T: Plain> Updates<'a, T> {
+    fn new(picks: &'a Picks, updates: &'a Array, entry: usize, write: Write<T>) -> Self {
+        let len = updates.len();
+        let is_repeated = len > BLOCK * picks.width && updates.raw_bytes().len() == size_of::<T>();
+        let values = if is_repeated {
+            let block = updates.view([BLOCK * picks.width][..].into(), [0][..].into(), 0);
+            Cow::Owned(contiguous(&block).into_owned())
+        } else {
+            contiguous(updates)
+        };
+        Self { picks, values, is_repeated, len, entry, write }
+    }
+
+    /// Applies some picks to the part of the output that starts at `origin`.
+    fn apply(&self, picks: Range<usize>, origin: usize, out: &mut [T]) {
+        let values = self.values.data::<T>();
+        let width = self.picks.width;
+        self.picks.for_each_block(picks, origin, &mut |first, offsets| {
+            let start = if self.is_repeated { 0 } else { first * width };
+            (self.write)(offsets, &values[start..][..offsets.len() * width], width, out);
+        });
+    }
+
+    /// Each thread has a part of the output: whole batch entries or, if there are few and rows are wide, a run of rows,
+    /// for which it looks through all the picks of those entries.
+    fn apply_by_places(&self, out: &mut [T]) {
+        if self.len == 0 {
+            return;
+        }
+        let Picks { width, per_batch, .. } = *self.picks;
+        let apply_to_part = |origin: usize, part: &mut [T]| {
+            let entries = origin / self.entry..(origin + part.len()).div_ceil(self.entry);
+            self.apply(entries.start * per_batch..entries.end * per_batch, origin, part);
+        };
+        let entries = out.len() / self.entry;
+        let rows = out.len() / width;
+        let owners = (self.len / (2 * GRAIN)).min(entries * (width / PICK_COST)).min(rows).min(parallel::threads());
+        if owners <= entries {
+            let cost = per_batch * (width + 2);
+            return parallel::for_each_rows(out, self.entry, cost, |first, part| {
+                apply_to_part(first * self.entry, part)
+            });
+        }
+        let out = Disjoint::new(out);
+        parallel::for_each(owners, &|owner| {
+            let [start, end] = [owner, owner + 1].map(|owner| rows * owner / owners * width);
+            // SAFETY: the owners' runs do not overlap.
+            apply_to_part(start, unsafe { out.slice(start, end - start) });
+        });
+    }
+
+    /// Each thread has a share of the picks and a table of its own, and the tables are then combined into the output.
+    fn apply_by_picks(&self, count: usize, identity: T, out: &mut [T]) {
+        let len = out.len();
+        let picks = self.len / self.picks.width;
+        // Tables that shared a cache line would pass it back and forth.
+        let pitch = len + 128 / size_of::<T>();
+        let mut tables = Scratch::<T>::new(count * pitch);
+        parallel::for_each_rows(&mut tables, pitch, GRAIN, |first, tables| {
+            for (share, table) in (first..).zip(tables.chunks_mut(pitch)) {
+                table.fill(identity);
+                self.apply(picks * share / count..picks * (share + 1) / count, 0, &mut table[..len]);
+            }
+        });
+        tables.chunks(pitch).for_each(|table| (self.write)(&[0], &table[..len], len, out));
+    }
+}
+
+fn replace<T: Plain>(offsets: &[usize], updates: &[T], width: usize, out: &mut [T]) {
+    if width == 1 {
+        update_elements(offsets, updates, out, |_, update| update);
+    } else {
+        update_rows(offsets, updates, width, out, |row, update| copy_run(update, row));
+    }
+}
+
+fn combine<F: Fold, T: Number>(offsets: &[usize], updates: &[T], width: usize, out: &mut [T]) {
+    if width > 1 {
+        simd::wide_for::<T, _>(
+            #[inline(always)]
+            || {
+                update_rows(
+                    offsets,
+                    updates,
+                    width,
+                    out,
+                    #[inline(always)]
+                    |row, update| lanes::accumulate::<F, T>(row, update),
+                )
+            },
+        );
+    } else if has_long_runs(offsets) {
+        combine_runs::<F, T>(offsets, updates, out);
+    } else {
+        update_elements(offsets, updates, out, F::combine);
+    }
+}
+
+/// Finds several places before writing any, since a CPU may hold back a load until it knows where earlier stores go.
+#[inline(always)]
+fn update_elements<T: Copy>(offsets: &[usize], updates: &[T], out: &mut [T], f: impl Fn(T, T) -> T) {
+    let (groups, rest) = updates.as_chunks::<8>();
+    let (group_offsets, rest_offsets) = offsets.as_chunks::<8>();
+    for (group, &places) in groups.iter().zip(group_offsets) {
+        assert!(places.iter().all(|&at| at < out.len()));
+        unrolled!(i < 8 => out[places[i]] = f(out[places[i]], group[i]));
+    }
+    rest.iter().zip(rest_offsets).for_each(|(&update, &at)| out[at] = f(out[at], update));
+}
+
+/// Whether picks seem to repeat their neighbours, as the ids of sorted segments do. A few of them are asked.
+fn has_long_runs(offsets: &[usize]) -> bool {
+    offsets.len() == BLOCK && offsets.as_chunks::<32>().0.iter().filter(|sample| sample[0] == sample[7]).count() >= 4
+}
+
+/// Keeps a run's total in a register, where each update would otherwise wait for the last one's store.
+fn combine_runs<F: Fold, T: Number>(offsets: &[usize], updates: &[T], out: &mut [T]) {
+    let mut place = offsets[0];
+    let mut total = out[place];
+    for (&at, &update) in offsets.iter().zip(updates) {
+        if at != place {
+            out[place] = total;
+            place = at;
+            total = out[at];
+        }
+        total = F::combine(total, update);
+    }
+    out[place] = total;
+}
+
+#[inline(always)]
+fn update_rows<T>(offsets: &[usize], updates: &[T], width: usize, out: &mut [T], f: impl Fn(&mut [T], &[T])) {
+    let mut own = [0u8; BLOCK];
+    let mut count = offsets.len();
+    let is_own = |&at: &usize| at < out.len();
+    let owns_all = offsets.iter().all(is_own);
+    if !owns_all {
+        // Listed without a branch, which could not be predicted.
+        const { assert!(BLOCK <= 256) };
+        count = 0;
+        for (pick, at) in offsets.iter().enumerate() {
+            own[count] = pick as u8;
+            count += usize::from(is_own(at));
+        }
+    }
+    for (turn, &listed) in own[..count].iter().enumerate() {
+        let pick = if owns_all { turn } else { listed.into() };
+        f(&mut out[offsets[pick]..][..width], &updates[pick * width..][..width]);
+    }
+}
