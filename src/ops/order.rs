@@ -1,6 +1,4 @@
-//! Positions of extremes, and sorted order.
-
-use smallvec::smallvec;
+//! Positions by order: of extremes, in sorted order, and in a sorted row.
 
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, shape};
@@ -61,6 +59,43 @@ pub(crate) struct ArgSort {
     pub count: usize,
 }
 
+impl ArgSort {
+    /// For a dtype of at most 32 bits, as an `f32` whose total order is the reverse of the one wanted.
+    fn top_k_key<'e>(&self, x: Val<'e>) -> Val<'e> {
+        let bits = match x.dtype() {
+            DType::U32 => (x ^ f64::from(1u32 << 31)).apply(&Bitcast(DType::I32), &[]),
+            dtype if dtype.is_float() => {
+                // The total order tells the zeros apart, and puts a NaN at either end, by its sign.
+                let x = x.convert(DType::F32);
+                let bits = x.ne(0.0).select(x.apply(&Bitcast(DType::I32), &[]), 0.0);
+                flip_negatives(x.eq(x).select(bits, f64::from(i32::MAX)))
+            }
+            _ => x.convert(DType::I32),
+        };
+        flip_negatives(if self.descending { bits } else { bits ^ -1.0 }).apply(&Bitcast(DType::F32), &[])
+    }
+}
+
+/// Turns the bits of `f32`s into `i32`s in the floats' total order, and back.
+fn flip_negatives(bits: Val) -> Val {
+    bits.lt(0.0).select(bits ^ f64::from(i32::MAX), bits)
+}
+
+/// The positions, as `dtype`, that a stable sort along the last axis gives.
+fn sorted_positions<'e>(
+    to: &'e Lowering,
+    x: Val<'e>,
+    dtype: DType,
+    comes_first: impl FnOnce(Val<'e>, Val<'e>) -> Val<'e>,
+) -> Val<'e> {
+    let axis = x.rank() - 1;
+    let positions = Val::iota(to, dtype, &x.shape(), axis);
+    let scalars = [x.dtype(), x.dtype(), dtype, dtype].map(|dtype| TensorType::new(dtype, &[]));
+    let comparator = to.region(&scalars, |pair| one(comes_first(pair[0], pair[1])));
+    let attributes = format!("dimension = {axis} : i64, is_stable = true");
+    to.op_with_regions("stablehlo.sort", &[x, positions], &attributes, &[comparator], &[x.ty(), positions.ty()])[1]
+}
+
 impl Primitive for ArgSort {
     fn name(&self) -> &'static str {
         "argsort"
@@ -80,23 +115,22 @@ impl Primitive for ArgSort {
         out.write(|out| kernels::argsort(args[0], self.descending, out))
     }
 
-    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        let (x, axis) = (args[0], args[0].rank() - 1);
-        let positions = Val::iota(to, DType::I64, &x.shape(), axis);
-        let scalars = [x.dtype(), x.dtype(), DType::I64, DType::I64].map(|dtype| TensorType::new(dtype, &[]));
-        let comes_first = to.region(&scalars, |pair| {
-            let (a, b) = if self.descending { (pair[1], pair[0]) } else { (pair[0], pair[1]) };
-            smallvec![a.lt(b) | (a.eq(a) & b.ne(b))]
-        });
-        let attributes = format!("dimension = {axis} : i64, is_stable = true");
-        let sorted = to.op_with_regions(
-            "stablehlo.sort",
-            &[x, positions],
-            &attributes,
-            &[comes_first],
-            &[x.ty(), positions.ty()],
-        );
-        one(sorted[1].narrow(axis, 0, self.count))
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        let x = args[0];
+        let axis = x.rank() - 1;
+        let len = x.shape()[axis];
+        if types[0].len() == 0 {
+            return one(Val::filled(to, 0.0, &types[0]));
+        }
+        if self.count < len && x.dtype().size() <= 4 && i32::try_from(len).is_ok() {
+            // XLA runs exactly this sort and slice as its `TopK` kernel, which takes only `f32`. It spells `chlo.top_k`
+            // the same way, but with broadcasts that hide the pattern unless its algebraic pass is on.
+            let rank = |key: Val<'e>| flip_negatives(key.apply(&Bitcast(DType::I32), &[]));
+            let positions = sorted_positions(to, self.top_k_key(x), DType::I32, |a, b| rank(a).gt(rank(b)));
+            return one(positions.narrow(axis, 0, self.count).convert(DType::I64));
+        }
+        let comes_first = |a, b| if self.descending { precedes(b, a) } else { precedes(a, b) };
+        one(sorted_positions(to, x, DType::I64, comes_first).narrow(axis, 0, self.count))
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], _: &[Val<'e>], _: &[Option<Val<'e>>]) -> Tangents<'e> {

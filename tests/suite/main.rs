@@ -34,5 +34,6 @@ mod sharding;
 mod stress;
 mod support;
 mod threads;
+mod top_k;
 mod unused_values;
 mod windows_and_solving;
