@@ -4,8 +4,7 @@ mod workloads;
 
 use tracewright::prelude::*;
 use workloads::data::{PIPELINES, epoch};
-use workloads::wider::WIDER;
-use workloads::{RACE, Workload, lazily, squared};
+use workloads::{RACE, SUITES, Workload, lazily, squared};
 
 fn main() -> tracewright::Result<()> {
     let (flags, mut names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
@@ -20,11 +19,13 @@ fn main() -> tracewright::Result<()> {
         let mut config = Config::from_env()?;
         config.eager = true;
         config.install()?;
+    } else {
+        // This loads the plugin, which would otherwise count towards one workload's first call.
+        jit(|x: Tensor| x + 1.0).try_call(Tensor::from(1.0))?.wait()?;
     }
-    RACE.iter()
-        .chain(&WIDER)
-        .filter(|workload| is_named(workload.name))
-        .try_for_each(|workload| run(workload, mode))?;
+    for workload in SUITES.into_iter().flatten().filter(|workload| is_named(workload.name)) {
+        run(workload, mode)?;
+    }
     for (name, pipeline) in PIPELINES.into_iter().filter(|(name, _)| is_named(name)) {
         let data = pipeline();
         report(mode, name, || epoch(&data), |last| squared(last));

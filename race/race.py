@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """Race tracewright against its peers in one run. From the project's root:
 
-    race/race.py [--rounds N] [--peers-only] [--wider] [--candle] [--chart FILE] [WORKLOAD...]
+    race/race.py [--wider | --idioms | --science | --data] [--rounds N] [--no-eager] [WORKLOAD...]
 
-Prints each side's time and the ratio to the fastest peer. Exits 1 if a result is missing or the checks disagree.
+Prints each side's time, the ratio to the fastest peer and the traced side's first call, and last a line of JSON with
+the geometric mean and the lowest of the ratios. Exits 1 if a result is missing or the checks disagree.
 """
 
 import argparse
@@ -12,30 +13,15 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 from chart import draw
+from suites import LOOPS, SUITES, UNSCORED
 
 HERE = Path(__file__).resolve().parent
 ENVS = Path.home() / ".cache" / "tracewright-race"
-TENSOR = ["tiny", "chain", "norm", "mlp-small", "mlp", "per-example", "cnn", "transformer", "decode", "rnn"]
-WIDER = [
-    "product",
-    "logistic",
-    "adam",
-    "options",
-    "options-f64",
-    "n-body",
-    "k-means",
-    "heat",
-    "pendulum",
-    "lstm",
-    "llama",
-    "resnet",
-]
-LOOPS = {"rnn", "pendulum", "lstm"}  # torch.compile would unroll their steps
-DATA = ["map", "map-batched"]
 PACKAGES = {"jax": "jax==0.10.2", "torch": "torch==2.16.0", "tfdata": "tensorflow-cpu==2.22.0"}
 
 
@@ -55,75 +41,114 @@ def benchmark_path(name: str) -> str:
     return next(row["executable"] for row in rows if row.get("executable"))
 
 
-def commands(names: list[str], peers_only: bool, candle: bool) -> list[list[str]]:
-    data = [n for n in names if n in DATA]
-    ours = ["cargo", "bench", "-q", "--bench", "race", "--"]
+def peer_commands(names: list[str]) -> list[list[str]]:
     runs = []
-    for prefix, known in (("peer", TENSOR), ("wider", WIDER)):
-        if tensor := [n for n in names if n in known]:
-            runs += [[python(p), str(HERE / f"{prefix}_{p}.py"), *tensor] for p in ("jax", "torch")]
-        if compilable := [n for n in tensor if n not in LOOPS]:
-            runs.append([python("torch"), str(HERE / f"{prefix}_torch.py"), "--compile", *compilable])
-    if data:
-        runs.append([python("tfdata"), str(HERE / "peer_tfdata.py"), *data])
-    if candle:
+    for suite in SUITES.values():
+        for peer in suite.peers:
+            compiles = peer == "torch-compile"
+            package = peer.removesuffix("-compile")
+            if entered := [n for n in names if n in suite.workloads and not (compiles and n in LOOPS)]:
+                script = str(HERE / f"{suite.prefix}_{package}.py")
+                runs.append([python(package), script, *(["--compile"] if compiles else []), *entered])
+    return runs
+
+
+def commands(names: list[str], args: argparse.Namespace) -> list[list[str]]:
+    ours = ["cargo", "bench", "-q", "--bench", "race", "--"]
+    runs = peer_commands(names)
+    if args.candle:
         runs.append(["cargo", "run", "-q", "--release", "--manifest-path", str(HERE / "candle/Cargo.toml"), *names])
-    if not peers_only:
-        runs += [[*ours, *names], [*ours, "--eager", *names]]
+    if not args.peers_only:
+        runs.append([*ours, *names])
+    if not args.peers_only and not args.no_eager:
+        runs.append([*ours, "--eager", *names])
     return runs
 
 
 def measure(runs: list[list[str]], rounds: int) -> dict[str, dict[str, dict]]:
-    """workload -> side -> the round with the lowest median. Sides take turns, so noise hits them alike."""
+    """workload -> side -> the round with the lowest median, and the quickest first call of any round.
+
+    Sides take turns, so noise hits them alike.
+    """
     best: dict[str, dict[str, dict]] = defaultdict(dict)
-    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     for run in runs * rounds:
-        done = subprocess.run(run, capture_output=True, text=True, env=env, check=False)
+        # With an empty cache, each first call compiles.
+        with tempfile.TemporaryDirectory() as cache:
+            env = os.environ | {"PYTHONDONTWRITEBYTECODE": "1", "TRACEWRIGHT_CACHE_DIR": cache}
+            done = subprocess.run(run, capture_output=True, text=True, env=env, check=False)
         if done.returncode:
             sys.exit(f"{done.stderr[-2000:]}\nfailed: {' '.join(run)}")
         for row in (json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")):
             sides = best[row["workload"]]
-            sides[row["peer"]] = min(row, sides.get(row["peer"], row), key=lambda r: r["median_us"])
+            rows = [row, sides.get(row["peer"], row)]
+            first_ms = min(r["first_ms"] for r in rows)
+            sides[row["peer"]] = min(rows, key=lambda r: r["median_us"]) | {"first_ms": first_ms}
     return best
 
 
+def faults(name: str, sides: dict[str, dict], peers_only: bool) -> list[str]:
+    checks = {side: row["check"] for side, row in sides.items()}
+    reference = next(iter(checks.values()))
+    if not all(abs(check - reference) <= 1e-3 * abs(reference) for check in checks.values()):
+        return [f"{name}: the checks disagree: {checks}"]
+    return [] if peers_only or "traced" in sides else [f"{name}: no traced result"]
+
+
+def ratio(sides: dict[str, dict]) -> float:
+    fastest_peer = min(row["median_us"] for side, row in sides.items() if side not in ("traced", "eager"))
+    return fastest_peer / sides["traced"]["median_us"]
+
+
+def describe(name: str, sides: dict[str, dict]) -> str:
+    line = f"{name:16}" + "".join(f" {side} {row['median_us']:9,.1f}" for side, row in sides.items()) + " us"
+    if "traced" in sides:
+        line += f"  => {ratio(sides):5.2f}x the fastest peer, first call {sides['traced']['first_ms']:,.0f} ms"
+    return f"{line} (not scored: {UNSCORED[name]})" if name in UNSCORED else line
+
+
+def score(ratios: dict[str, float], first_ms: dict[str, float]) -> dict[str, object]:
+    scored = {name: r for name, r in ratios.items() if name not in UNSCORED}
+    lowest = min(scored, key=lambda name: scored[name], default=None)
+    return {
+        "geomean": round(statistics.geometric_mean(scored.values()), 2) if scored else None,
+        "lowest": round(scored[lowest], 2) if lowest else None,
+        "lowest_workload": lowest,
+        "ratios": {name: round(r, 2) for name, r in ratios.items()},
+        "first_ms": {name: round(ms, 1) for name, ms in first_ms.items()},
+    }
+
+
 def summarize(best: dict[str, dict[str, dict]], peers_only: bool, chart: Path | None) -> None:
-    ratios = {}
     for name, sides in best.items():
-        checks = [row["check"] for row in sides.values()]
-        if not all(abs(c - checks[0]) <= 1e-3 * abs(checks[0]) for c in checks):
-            sys.exit(f"{name}: the checks disagree: { {side: row['check'] for side, row in sides.items()} }")
-        times = {side: row["median_us"] for side, row in sides.items()}
-        line = f"{name:12}" + "".join(f" {side} {us:,.1f}" for side, us in times.items()) + " us"
-        if not peers_only:
-            if "traced" not in times:
-                sys.exit(f"{name}: no traced result")
-            ratios[name] = min(us for side, us in times.items() if side not in ("traced", "eager")) / times["traced"]
-            line += f"  => {ratios[name]:.2f}x the fastest peer"
-        print(line)
-    if ratios and chart:
+        print(describe(name, sides))
+    if found := [fault for name, sides in best.items() for fault in faults(name, sides, peers_only)]:
+        sys.exit("\n".join(found))
+    if peers_only:
+        return
+    ratios = {name: ratio(sides) for name, sides in best.items()}
+    if chart:
         draw(ratios, chart)
-    if ratios:
-        print(
-            json.dumps(
-                {
-                    "geomean": round(statistics.geometric_mean(ratios.values()), 2),
-                    "ratios": {n: round(r, 2) for n, r in ratios.items()},
-                }
-            )
-        )
+    print(json.dumps(score(ratios, {name: sides["traced"]["first_ms"] for name, sides in best.items()})))
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("workloads", nargs="*")
-    parser.add_argument("--wider", action="store_true", help="race the wider workloads instead of the ten")
+    parser.add_argument("workloads", nargs="*", help="race these, from any suite, instead of a whole suite")
+    choice = parser.add_mutually_exclusive_group()
+    for name, suite in SUITES.items():
+        choice.add_argument(f"--{name}", dest="suite", action="store_const", const=name, help=suite.about)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers-only", action="store_true")
+    parser.add_argument("--no-eager", action="store_true", help="skip tracewright's eager side, which no ratio needs")
     parser.add_argument("--candle", action="store_true", help="add candle on tiny, mlp and transformer")
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     args = parser.parse_args()
-    if unknown := set(args.workloads) - {*TENSOR, *WIDER, *DATA}:
-        parser.error(f"unknown workloads {sorted(unknown)}; choose from {TENSOR + WIDER + DATA}")
-    names = args.workloads or (WIDER if args.wider else TENSOR)
-    summarize(measure(commands(names, args.peers_only, args.candle), args.rounds), args.peers_only, args.chart)
+    known = [name for suite in SUITES.values() for name in suite.workloads]
+    if unknown := set(args.workloads) - set(known):
+        parser.error(f"unknown workloads {sorted(unknown)}; choose from {known}")
+    names = args.workloads or SUITES[args.suite or "ten"].workloads
+    summarize(measure(commands(names, args), args.rounds), args.peers_only, args.chart)
+
+
+if __name__ == "__main__":
+    main()

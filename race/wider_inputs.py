@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from common import dense, fill, labels
-
-Inputs = tuple[list[np.ndarray], list[np.ndarray]]
+from common import Inputs, dense, fill, fill_f64, labels
 
 
 def tokens(rows: int, columns: int, vocabulary: int) -> np.ndarray:
@@ -17,7 +15,7 @@ WIDER: dict[str, Callable[[], Inputs]] = {
     "logistic": lambda: ([fill(3, 0.05, 300)], [fill(1, 1, 5000, 300), fill(2, 1, 5000)]),
     "adam": lambda: ([], [fill(tag, 1, 600, 1000) for tag in range(1, 5)]),
     "options": lambda: ([], [fill(tag, 1, 200_000) for tag in range(1, 4)]),
-    "options-f64": lambda: ([], [fill(tag, 1, 200_000).astype(np.float64) for tag in range(1, 4)]),
+    "options-f64": lambda: ([], [fill_f64(tag, 1, 200_000) for tag in range(1, 4)]),
     "n-body": lambda: ([], [fill(1, 1, 512, 3), fill(2, 1, 512)]),
     "k-means": lambda: ([], [fill(1, 1, 4000, 24), fill(2, 1, 20, 24)]),
     "heat": lambda: ([], [fill(1, 1, 256, 256)]),
@@ -33,5 +31,3 @@ WIDER: dict[str, Callable[[], Inputs]] = {
         [fill(1, 1, 16, 3, 32, 32), labels(16)],
     ),
 }
-
-WIDER_TRAINING = {"logistic", "pendulum", "lstm", "llama", "resnet"}

@@ -5,10 +5,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from common import TRAINING, checksum, chosen, report
+from common import chosen
 from jax import Array, lax
-from peer_jax import cross_entropy, train
-from wider_inputs import WIDER, WIDER_TRAINING
+from peer_jax import cross_entropy, race, train
+from wider_inputs import WIDER
 
 
 def logistic(p: list[Array], x: Array, y: Array) -> Array:
@@ -107,14 +107,6 @@ WORKLOADS: dict[str, Callable[..., Any]] = {
 }
 
 
-def race(name: str) -> None:
-    jax.config.update("jax_enable_x64", name.endswith("f64"))
-    params, data = jax.device_put(WIDER[name]())
-    compiled = jax.jit(WORKLOADS[name])
-    report("jax", name, lambda: jax.block_until_ready(compiled(params, *data)), lambda ys: checksum(name, params, ys))
-
-
 if __name__ == "__main__":
-    TRAINING.update(WIDER_TRAINING)
-    for workload in chosen(list(WORKLOADS)):
-        race(workload)
+    for name in chosen(list(WORKLOADS)):
+        race(name, WORKLOADS[name], WIDER[name]())

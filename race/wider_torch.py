@@ -5,10 +5,10 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from common import TRAINING, checksum, chosen, report
-from peer_torch import COMPILE, maybe_compile, train
+from common import chosen
+from peer_torch import maybe_compile, race, train
 from torch import Tensor
-from wider_inputs import WIDER, WIDER_TRAINING
+from wider_inputs import WIDER
 
 
 def logistic(p: list[Tensor], x: Tensor, y: Tensor) -> Tensor:
@@ -103,13 +103,6 @@ WORKLOADS: dict[str, Callable[..., Any]] = {
 }
 
 
-def race(name: str) -> None:
-    params, data = ([torch.from_numpy(a) for a in group] for group in WIDER[name]())
-    peer = "torch-compile" if COMPILE else "torch"
-    report(peer, name, lambda: WORKLOADS[name](params, *data), lambda ys: checksum(name, params, ys))
-
-
 if __name__ == "__main__":
-    TRAINING.update(WIDER_TRAINING)
-    for workload in chosen(list(WORKLOADS)):
-        race(workload)
+    for name in chosen(list(WORKLOADS)):
+        race(name, WORKLOADS[name], WIDER[name]())

@@ -6,6 +6,26 @@ pub fn fill(tag: usize, scale: f64, shape: &[usize]) -> Tensor {
     Tensor::from_vec(super::values::fill(tag, scale, shape), shape)
 }
 
+pub fn fill_f64(tag: usize, scale: f64, shape: &[usize]) -> Tensor {
+    fill(tag, scale, shape).cast(DType::F64)
+}
+
+pub fn indices(tag: usize, below: usize, shape: &[usize]) -> Tensor {
+    Tensor::from_vec(super::values::scrambled(tag, shape).map(|n| (n % below) as i32).collect(), shape)
+}
+
+/// Up to a million values in `[0, 1)` without ties, which each side would break in its own way.
+pub fn distinct(tag: usize, shape: &[usize]) -> Tensor {
+    // Cubing permutes the residues of a prime that is 2 modulo 3.
+    const PRIME: usize = 1_000_037;
+    let residues = (0..shape.iter().product()).map(|i: usize| (i * 7919 + tag) % PRIME);
+    Tensor::from_vec(residues.map(|i| ((i * i % PRIME * i % PRIME) as f64 / PRIME as f64) as f32).collect(), shape)
+}
+
+pub fn random_key() -> Tensor {
+    Key::new(7).tensor().clone()
+}
+
 pub fn labels(count: usize) -> Tensor {
     Tensor::from_vec((0..count as i32).map(|i| i * 7 % 10).collect(), [count])
 }

@@ -41,8 +41,12 @@ macro_rules! workload {
     }};
 }
 
-// After the macro, which it uses.
+// After the macro, which they use.
+pub mod idioms;
+pub mod science;
 pub mod wider;
+
+pub const SUITES: [&[Workload]; 4] = [&RACE, &wider::WIDER, idioms::IDIOMS, &science::SCIENCE];
 
 pub const RACE: [Workload; 10] = [
     workload!("tiny", (vec![], vec![fill(1, 1.0, &[16]), fill(2, 1.0, &[16])]), |_p, x| vec![
