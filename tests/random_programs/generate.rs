@@ -51,13 +51,20 @@ pub fn generate(seed: u64) -> Program {
 
 /// A program whose first input has at most this many elements.
 pub fn generate_up_to(seed: u64, elements: usize) -> Program {
+    generate_from(seed, |rng| {
+        let mut types = std::iter::repeat_with(|| inputs::first_type(rng));
+        types.find(|ty| ty.shape.iter().product::<usize>() <= elements).unwrap()
+    })
+}
+
+/// A program that grows from an input of the type that `first_type` draws.
+pub fn generate_from(seed: u64, first_type: impl FnOnce(&mut Rng) -> Type) -> Program {
     let mut rng = Rng::with_seed(seed);
     let palette =
         weighted(&mut rng, &[(Palette::Whole, 3), (Palette::Special, 2), (Palette::Smooth, 3), (Palette::Wide, 2)]);
     // A long chain passes the limits on the length of a fusion and of a run of views.
     let chain = (rng.u8(..100) == 0).then(|| ["arithmetic", "views"][rng.usize(..2)]);
-    let mut types = std::iter::repeat_with(|| inputs::first_type(&mut rng));
-    let first = types.find(|ty| ty.shape.iter().product::<usize>() <= elements).unwrap();
+    let first = first_type(&mut rng);
     let mut generator = Generator {
         rows: row_weights(&mut rng, chain),
         avoids_rounding: matches!(palette, Palette::Whole | Palette::Special) && rng.u8(..3) > 0,
