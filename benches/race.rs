@@ -1,4 +1,4 @@
-//! tracewright's side of `race/race.py`: `cargo bench --bench race -- [--eager | --lazy | --ir] [WORKLOAD...]`.
+//! tracewright's side of `race/race.py`: `cargo bench --bench race -- [--eager | --lazy | --ir | --nests] [WORKLOAD...]`.
 
 mod workloads;
 
@@ -8,8 +8,10 @@ use workloads::{RACE, SUITES, Workload, lazily, squared};
 
 fn main() -> tracewright::Result<()> {
     let (flags, mut names): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|arg| arg.starts_with('-'));
-    let mode =
-        ["eager", "lazy", "ir"].into_iter().find(|mode| flags.contains(&format!("--{mode}"))).unwrap_or("traced");
+    let mode = ["eager", "lazy", "ir", "nests"]
+        .into_iter()
+        .find(|mode| flags.contains(&format!("--{mode}")))
+        .unwrap_or("traced");
     if names.is_empty() {
         names.extend(RACE.map(|workload| workload.name.to_owned()));
     }
@@ -39,9 +41,10 @@ fn run(workload: &Workload, mode: &str) -> tracewright::Result<()> {
     match mode {
         "eager" => report(mode, workload.name, || ready(eager(&params, &data)), check),
         "lazy" => report(mode, workload.name, || ready(lazily(eager, &params, &data)), check),
-        "ir" => {
+        "ir" | "nests" => {
             let function = jit(move |(params, data): (Vec<_>, Vec<_>)| eager(&params, &data));
-            println!("{}", function.lower(&(params, data))?.optimized_ir()?);
+            let lowered = function.lower(&(params, data))?;
+            println!("{}", if mode == "ir" { lowered.optimized_ir()? } else { lowered.nests()? });
         }
         _ => report(mode, workload.name, || ready((workload.traced)(&params, &data)), check),
     }

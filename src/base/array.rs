@@ -50,6 +50,11 @@ impl Array {
         &self.strides
     }
 
+    /// The elements of the storage before its first.
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
     pub fn rank(&self) -> usize {
         self.shape.len()
     }
@@ -126,13 +131,12 @@ impl Array {
         Self { dtype: self.dtype, shape, strides, offset: self.offset + offset, storage: self.storage.clone() }
     }
 
-    /// This view of other memory, which starts `offset` bytes after `base`'s first element.
+    /// This view of other memory.
     #[inline]
-    pub fn moved_to(&self, base: &Self, offset: usize) -> Self {
-        let offset = self.offset + ((base.offset * base.dtype.size() + offset) >> self.dtype.size().trailing_zeros());
+    pub fn over(&self, storage: Storage) -> Self {
         let shape = Dims::from_slice(&self.shape);
         let strides = Dims::from_slice(&self.strides);
-        Self { dtype: self.dtype, shape, strides, offset, storage: base.storage.clone() }
+        Self { dtype: self.dtype, shape, strides, offset: self.offset, storage: Arc::new(storage) }
     }
 
     /// The same bits as another dtype of the same size.
@@ -152,6 +156,14 @@ impl Array {
             strides[to] = self.strides[from];
         }
         self.view(Dims::from_slice(shape), strides, 0)
+    }
+
+    /// On each axis, every `step`th entry from `start`, as many as `shape` says.
+    pub fn stepped(&self, starts: &[usize], steps: &[usize], shape: &[usize]) -> Self {
+        let offset = starts.iter().zip(&self.strides).map(|(start, stride)| start * stride).sum();
+        // A step that is never taken may be large enough to overflow.
+        let stride = |axis: usize| self.strides[axis] * if shape[axis] > 1 { steps[axis] } else { 1 };
+        self.view(shape.into(), (0..shape.len()).map(stride).collect(), offset)
     }
 
     /// `len` entries of one axis, from `start`.

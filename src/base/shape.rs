@@ -82,3 +82,8 @@ pub(crate) fn resized(shape: &[usize], axis: usize, size: usize) -> Dims {
 pub(crate) fn join(parts: &[&[usize]]) -> Dims {
     parts.iter().flat_map(|part| part.iter().copied()).collect()
 }
+
+/// The greatest size that divides both.
+pub(crate) fn common_divisor(a: usize, b: usize) -> usize {
+    if b == 0 { a } else { common_divisor(b, a % b) }
+}

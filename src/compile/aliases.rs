@@ -76,7 +76,7 @@ fn updated(graph: &Graph, output: Id) -> Vec<Id> {
     for next in 0..REACH {
         let Some(&value) = seen.get_index(next) else { break };
         let Some(node) = graph.producer(value) else { continue };
-        match node.op.nested().filter(|op| op.is_native() || op.form == Form::Fusion).map(|op| op.body()) {
+        match node.op.nested().filter(|op| op.is_native()).map(|op| op.body()) {
             Some(body) => {
                 let inner = updated(body, body.outputs()[value.index() - node.result().index()]);
                 seen.extend(

@@ -1,7 +1,7 @@
 //! The functions that a program calls on the host: its `Native` nodes, and the user's closures.
 
-use super::native::Plan;
 use crate::base::{Array, Output, Result, TensorType};
+use crate::cpu::Plan;
 use crate::ir::{Op, refs};
 use crate::ops::Results;
 use crate::runtime::{HostCall, HostCalls};

@@ -7,7 +7,6 @@ pub(crate) mod guard;
 mod headroom;
 mod host_calls;
 pub(crate) mod log;
-mod native;
 mod options;
 mod program;
 mod site;

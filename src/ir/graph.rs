@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Form, Nested};
 use crate::base::{KeyBytes, Location, Result, TensorType, lock};
-use crate::ops::{Check, Class, Id, Ids, Primitive, Types, place_results};
+use crate::ops::{Check, Class, Id, Ids, Primitive, Structure, Types, place_results};
 
 /// A cheaply cloned graph whose nodes are in an order that they can run in. Graphs are equal when they differ at most
 /// in source locations.
@@ -77,10 +77,15 @@ impl Op {
     }
 
     pub fn class(&self) -> Class {
+        self.structure().class()
+    }
+
+    /// To the loop compiler, a subgraph is a kernel.
+    pub fn structure(&self) -> Structure<'_> {
         match self {
-            Self::Primitive(op) => op.class(),
-            Self::Nested(op) if op.bodies.iter().any(Graph::has_effects) => Class::Effect,
-            Self::Nested(_) => Class::Opaque,
+            Self::Primitive(op) => op.structure(),
+            Self::Nested(op) if op.bodies.iter().any(Graph::has_effects) => Structure::Effect,
+            Self::Nested(_) => Structure::Library,
         }
     }
 

@@ -83,7 +83,7 @@ impl Stage for Interpreter {
 
     fn nested(&self, op: &Nested, args: &[&Array], _: Location) -> Result<Values<Array>> {
         let results = match op.form {
-            Form::Call | Form::Checkpoint | Form::Fusion | Form::Native { .. } => self.run(op.body(), args)?,
+            Form::Call | Form::Checkpoint | Form::Native { .. } => self.run(op.body(), args)?,
             Form::Cond => self.run(&op.bodies[usize::from(!is_true(args[0]))], &args[1..])?,
             Form::While { carries } => {
                 let mut state: Vec<Array> = args.iter().copied().cloned().collect();

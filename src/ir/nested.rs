@@ -19,9 +19,7 @@ pub(crate) enum Form {
     Call,
     /// As `Call`, but the backward pass recomputes the body's values. On a tape, a second body does that.
     Checkpoint,
-    /// As `Call`, for ops that run as one kernel.
-    Fusion,
-    /// As `Call`, for ops that a compiled program leaves to the native kernels. The first `in_place` results
+    /// As `Call`, for ops that a compiled program leaves to the loop compiler. The first `in_place` results
     /// are written over as many first operands.
     Native {
         in_place: usize,
@@ -75,13 +73,20 @@ impl Form {
         match self {
             Self::Call => "call",
             Self::Checkpoint => "checkpoint",
-            Self::Fusion => "fusion",
             Self::Native { .. } => "native",
             Self::Cond => "cond",
             Self::While { .. } => "while_loop",
             Self::Scan(_) => "scan",
             Self::CustomVjp { .. } => "custom_vjp",
             Self::Pullback { .. } => "pullback",
+        }
+    }
+
+    /// How many of its first operands and results pass from one step to the next.
+    pub fn carries(self) -> usize {
+        match self {
+            Self::While { carries } | Self::Scan(Scan { carries, .. }) => carries,
+            _ => 0,
         }
     }
 
@@ -113,9 +118,7 @@ impl Nested {
             Form::Call if args.iter().zip(body.inputs()).all(|(&arg, &input)| arg == body.ty(input)) => {
                 return Ok(body.output_types().into());
             }
-            Form::Call | Form::Checkpoint | Form::Fusion | Form::Native { .. } | Form::Cond => {
-                body.output_types().into()
-            }
+            Form::Call | Form::Checkpoint | Form::Native { .. } | Form::Cond => body.output_types().into(),
             Form::While { carries: count } | Form::CustomVjp { outputs: count, .. } => first(count).collect(),
             Form::Scan(scan) => {
                 let stacks = body.outputs()[scan.carries..].iter().map(|&entry| scan.stacked(body.ty(entry)));

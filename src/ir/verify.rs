@@ -31,7 +31,7 @@ impl Nested {
         let outputs = self.body().output_types();
         let predicate = [TensorType::new(DType::Bool, &[])];
         match self.form {
-            Form::Call | Form::Checkpoint | Form::Fusion | Form::Native { .. } => all_take(args),
+            Form::Call | Form::Checkpoint | Form::Native { .. } => all_take(args),
             Form::Cond => {
                 same(&args[..1], &predicate) && all_take(&args[1..]) && same(&outputs, &self.bodies[1].output_types())
             }

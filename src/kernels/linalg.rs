@@ -89,7 +89,7 @@ fn factor_cholesky<T: Float>(matrix: &mut [T], n: usize) {
         row[index + 1..].fill(T::ZERO);
     }
     if !definite {
-        matrix.chunks_mut(n).enumerate().for_each(|(index, row)| row[..=index].fill(T::from_f64(f64::NAN)));
+        matrix.chunks_mut(n).enumerate().for_each(|(index, row)| row[..=index].fill(T::of(f64::NAN)));
     }
 }
 

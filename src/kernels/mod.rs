@@ -8,7 +8,6 @@ mod cumulative;
 pub(crate) mod elementwise;
 mod extremes;
 mod fold;
-mod fused;
 mod indexing;
 mod lanes;
 mod layout;
@@ -40,7 +39,6 @@ pub(crate) use elementwise::{
 };
 pub(crate) use extremes::extremes;
 pub use fold::Reduction;
-pub(crate) use fused::{Arithmetic, Extent, RowBuilder, RowProgram, Value as RowValue};
 pub(crate) use indexing::{gather, scatter};
 pub(crate) use linalg::{cholesky, lu, triangular_solve};
 pub(crate) use movement::{
@@ -48,9 +46,11 @@ pub(crate) use movement::{
 };
 pub(crate) use order::arg_reduce;
 pub(crate) use pooling::{max_pool, window_gather, window_scatter};
-pub(crate) use product::{matmul, matmul_permuted};
+pub(crate) use prefetch::Upcoming;
+pub(crate) use product::{Blocking, Blocks, Consumer, matmul, matmul_permuted};
 pub(crate) use reduce::reduce;
 pub(crate) use rows::{Centre, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
+pub(crate) use scratch::Scratch;
 pub(crate) use search::search_sorted;
 pub(crate) use sort::argsort;
 pub(crate) use window::Window;

@@ -1,8 +1,8 @@
 //! The arithmetic that generic kernels need of an element, and dispatch from a dtype to a Rust type.
 
 use std::hint::select_unpredictable;
-use std::ops::{Add, Div, Mul, Neg, Sub};
 
+use super::math::Real;
 use crate::base::{Element, Plain};
 
 /// An integer, `f32` or `f64`. Integers wrap.
@@ -23,16 +23,10 @@ pub(crate) trait Number: Element + Plain + PartialOrd {
 }
 
 /// `f32` or `f64`.
-pub(crate) trait Float:
-    Number + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self>
-{
+pub(crate) trait Float: Number + Real {
     fn from_f32(value: f32) -> Self;
-    fn from_f64(value: f64) -> Self;
     fn to_f32(self) -> f32;
     fn to_f64(self) -> f64;
-    fn abs(self) -> Self;
-    fn sqrt(self) -> Self;
-    fn mul_add(self, factor: Self, addend: Self) -> Self;
 }
 
 /// One of the eight integer types.
@@ -57,6 +51,7 @@ macro_rules! inlined {
         }
     )*};
 }
+pub(super) use inlined;
 
 macro_rules! integers {
     ($($T:ident)*) => {$(
@@ -120,12 +115,8 @@ macro_rules! floats {
         impl Float for $T {
             inlined! {
                 from_f32(value: f32) -> Self = value as $T;
-                from_f64(value: f64) -> Self = value as $T;
                 to_f32(self) -> f32 = self as f32;
                 to_f64(self) -> f64 = self as f64;
-                abs(self) -> Self = $T::abs(self);
-                sqrt(self) -> Self = $T::sqrt(self);
-                mul_add(self, factor: Self, addend: Self) -> Self = $T::mul_add(self, factor, addend);
             }
         }
     )*};

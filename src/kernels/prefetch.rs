@@ -59,7 +59,7 @@ struct Region {
 }
 
 /// Regions to fetch, the latest first.
-pub(super) struct Upcoming {
+pub(crate) struct Upcoming {
     run: Cell<Requests>,
     regions: RefCell<SmallVec<[Region; 8]>>,
 }
@@ -85,7 +85,7 @@ impl Upcoming {
 
     /// The run of requests to go on with. `pause` takes back what is left of it.
     #[inline(always)]
-    pub fn resume(&self) -> Requests {
+    pub(super) fn resume(&self) -> Requests {
         let run = self.run.get();
         if run.next != run.last {
             return run;
@@ -101,7 +101,7 @@ impl Upcoming {
     }
 
     #[inline(always)]
-    pub fn pause(&self, run: Requests) {
+    pub(super) fn pause(&self, run: Requests) {
         self.run.set(run);
     }
 }

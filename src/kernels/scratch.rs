@@ -14,7 +14,7 @@ thread_local! {
 }
 
 /// An aligned buffer of unspecified contents, which its thread reuses.
-pub(super) struct Scratch<T> {
+pub(crate) struct Scratch<T> {
     storage: Option<Storage>,
     bytes: usize,
     element: PhantomData<T>,

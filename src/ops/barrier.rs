@@ -12,8 +12,8 @@ impl Primitive for StopGradient {
         "stop_gradient"
     }
 
-    fn class(&self) -> Class {
-        Class::View
+    fn structure(&self) -> Structure<'_> {
+        Structure::View(View::Reshaped)
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -46,8 +46,8 @@ impl Primitive for Barrier {
         "barrier"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Fence
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -90,8 +90,8 @@ impl Primitive for Underivable {
         "underivable"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Unavailable
     }
 
     fn infer(&self, _: &[&TensorType]) -> Result<Types> {

@@ -2,10 +2,12 @@
 
 use smallvec::smallvec;
 
+use super::scalar::{ScalarRule, scalar};
 use super::unary::{eval_elementwise, jvp_in_f32};
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
 use crate::kernels::{self, Kernel, kernel, math, retried};
+use crate::loops::Lane;
 
 /// How the op is written in StableHLO.
 enum Form {
@@ -26,13 +28,13 @@ type Partial = for<'e> fn(Val<'e>, Val<'e>, Val<'e>, Val<'e>) -> Option<Val<'e>>
 
 struct Row {
     name: &'static str,
-    kernel: fn(DType) -> Option<Kernel>,
+    scalar: ScalarRule,
     form: Form,
     partials: [Partial; 2],
 }
 
 macro_rules! table {
-    ($($(#[$doc:meta])* $Op:ident $name:literal, $kernel:expr, $form:expr $(, |$($x:pat_param),+| [$left:expr, $right:expr])?;)*) => {
+    ($($(#[$doc:meta])* $Op:ident $name:literal, $scalar:expr, $form:expr $(, |$($x:pat_param),+| [$left:expr, $right:expr])?;)*) => {
         /// An elementwise function of two operands, for [`raw::binary`](crate::raw::binary).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -41,11 +43,14 @@ macro_rules! table {
         }
 
         impl Binary {
+            #[cfg(test)]
+            pub(crate) const ALL: &[Self] = &[$(Self::$Op),*];
+
             fn row(self) -> &'static Row {
                 match self {
                     $(Self::$Op => {
                         static ROW: Row =
-                            Row { name: $name, kernel: $kernel, form: $form, partials: table!(@partials $([$($x),+] $left, $right)?) };
+                            Row { name: $name, scalar: $scalar, form: $form, partials: table!(@partials $([$($x),+] $left, $right)?) };
                         &ROW
                     })*
                 }
@@ -61,49 +66,65 @@ macro_rules! table {
 }
 
 macro_rules! compare {
-    ($operator:tt) => {
-        kernel!(|a, b| -> bool, float: a $operator b, int: a $operator b, bool: u8::from(a) $operator u8::from(b))
+    ($operator:tt, |$a:ident, $b:ident| $body:expr) => {
+        scalar!(
+            kernel!(|a, b| -> bool, float: a $operator b, int: a $operator b, bool: u8::from(a) $operator u8::from(b)),
+            |$a, $b| $body
+        )
+    };
+}
+
+/// For a function of `math::quick` on floats, and one of `math` on integers.
+macro_rules! by_family {
+    ($float:ident, $integer:ident, |$a:ident, $b:ident, $kernel:ident| $body:expr) => {
+        scalar!(|dtype| retried!($float(a, b))(dtype).or(kernel!(|a, b| int: math::$integer(a, b))(dtype)), |$a, $b; $kernel| {
+            if $a.dtype.is_float() { (scalar!(quick $float(a, b)).body)(&[$a, $b], $kernel) } else { $body }
+        })
     };
 }
 
 table! {
-    Add "add", kernel!(|a, b| float: a + b, int: a.wrapping_add(b)), Op("stablehlo.add"), |_, _, _, t| [t, t];
-    Sub "subtract", kernel!(|a, b| float: a - b, int: a.wrapping_sub(b)), Op("stablehlo.subtract"), |_, _, _, t| [t, -t];
-    Mul "multiply", kernel!(|a, b| float: a * b, int: a.wrapping_mul(b)), Op("stablehlo.multiply"),
-        |a, b, _, t| [t * b, a * t];
+    Add "add", scalar!(kernel!(|a, b| float: a + b, int: a.wrapping_add(b)), |a, b| a.add(b)),
+        Op("stablehlo.add"), |_, _, _, t| [t, t];
+    Sub "subtract", scalar!(kernel!(|a, b| float: a - b, int: a.wrapping_sub(b)), |a, b| a.sub(b)),
+        Op("stablehlo.subtract"), |_, _, _, t| [t, -t];
+    Mul "multiply", scalar!(kernel!(|a, b| float: a * b, int: a.wrapping_mul(b)), |a, b| a.mul(b)),
+        Op("stablehlo.multiply"), |a, b, _, t| [t * b, a * t];
     /// Truncating, for integers:
-    Div "divide", kernel!(|a, b| float: a / b, int: math::int_div(a, b)),
+    Div "divide", scalar!(kernel!(|a, b| float: a / b, int: math::int_div(a, b)), |a, b; kernel| a.div(b, kernel)),
         Dividing("stablehlo.divide", |a| a.full(0.0).unary(Unary::Not)),
         |_, b, y, t| [t / b, t * -(y / b)];
     /// With the sign of the first operand:
-    Rem "fmod", kernel!(|a, b| float: a % b, int: math::int_rem(a, b)), Dividing("stablehlo.remainder", |a| a),
+    Rem "fmod", by_family!(fmod, int_rem, |a, b, kernel| a.rem(b, kernel)), Dividing("stablehlo.remainder", |a| a),
         |a, b, y, t| [t, t * ((y - a) / b).unary(Unary::Round)];
     // The selects keep `0 * inf` out of the derivatives of `x^0`, `0^x` and `inf^-x`.
-    Pow "pow", |dtype| retried!(pow(a, b))(dtype).or(kernel!(|a, b| int: math::int_pow(a, b))(dtype)),
+    Pow "pow", by_family!(pow, int_pow, |a, b, kernel| Lane::call(kernel, &[a, b], a.dtype, None)),
         Op("stablehlo.power"),
         |a, b, y, t| [t * (b * a.binary(Binary::Pow, b.ne(0.0).select(b - 1.0, 0.0))), t * (y * (a.ne(0.0) & y.ne(0.0)).select(a, 1.0).log())];
-    Atan2 "atan2", kernel!(|a, b| float: math::atan2(a, b)), Op("stablehlo.atan2"),
+    Atan2 "atan2", scalar!(quick atan2(a, b)), Op("stablehlo.atan2"),
         |a, b, _, t| [t * over_squares(b, a), t * -over_squares(a, b)];
-    NextAfter "nextafter", kernels::next_after_kernel, Op("chlo.next_after"), |_, _, _, t| [t, None];
-    Max "maximum", kernel!(|a, b| float: math::maximum(a, b), int: a.max(b), bool: a | b), Op("stablehlo.maximum"),
-        |a, b, y, t| [t * share(a, b, y), t * share(b, a, y)];
-    Min "minimum", kernel!(|a, b| float: math::minimum(a, b), int: a.min(b), bool: a & b), Op("stablehlo.minimum"),
-        |a, b, y, t| [t * share(a, b, y), t * share(b, a, y)];
-    And "bitwise_and", kernel!(|a, b| int: a & b, bool: a & b), Op("stablehlo.and");
-    Or "bitwise_or", kernel!(|a, b| int: a | b, bool: a | b), Op("stablehlo.or");
-    Xor "bitwise_xor", kernel!(|a, b| int: a ^ b, bool: a ^ b), Op("stablehlo.xor");
-    ShiftLeft "bitwise_left_shift", kernel!(|a, b| int: math::shift_left(a, b)), Op("stablehlo.shift_left");
+    NextAfter "nextafter", scalar!(kernels::next_after_kernel, |a, b; kernel| Lane::call(kernel, &[a, b], a.dtype, None)),
+        Op("chlo.next_after"), |_, _, _, t| [t, None];
+    Max "maximum", scalar!(kernel!(|a, b| float: math::maximum(a, b), int: a.max(b), bool: a | b), |a, b| a.max(b)),
+        Op("stablehlo.maximum"), |a, b, y, t| [t * share(a, b, y), t * share(b, a, y)];
+    Min "minimum", scalar!(kernel!(|a, b| float: math::minimum(a, b), int: a.min(b), bool: a & b), |a, b| a.min(b)),
+        Op("stablehlo.minimum"), |a, b, y, t| [t * share(a, b, y), t * share(b, a, y)];
+    And "bitwise_and", scalar!(kernel!(|a, b| int: a & b, bool: a & b), |a, b| a.and(b)), Op("stablehlo.and");
+    Or "bitwise_or", scalar!(kernel!(|a, b| int: a | b, bool: a | b), |a, b| a.or(b)), Op("stablehlo.or");
+    Xor "bitwise_xor", scalar!(kernel!(|a, b| int: a ^ b, bool: a ^ b), |a, b| a.xor(b)), Op("stablehlo.xor");
+    ShiftLeft "bitwise_left_shift", scalar!(kernel!(|a, b| int: math::shift_left(a, b)), |a, b| a.shift_left(b)),
+        Op("stablehlo.shift_left");
     /// Arithmetic for signed integers:
-    ShiftRight "bitwise_right_shift", kernel!(|a, b| int: math::shift_right(a, b)),
+    ShiftRight "bitwise_right_shift", scalar!(kernel!(|a, b| int: math::shift_right(a, b)), |a, b| a.shift_right(b)),
         BySign("stablehlo.shift_right_arithmetic", "stablehlo.shift_right_logical");
-    Eq "equal", compare!(==), Compare("EQ");
-    Ne "not_equal", compare!(!=), Compare("NE");
-    Lt "less", compare!(<), Compare("LT");
-    Le "less_equal", compare!(<=), Compare("LE");
-    Gt "greater", compare!(>), Compare("GT");
-    Ge "greater_equal", compare!(>=), Compare("GE");
+    Eq "equal", compare!(==, |a, b| a.eq(b)), Compare("EQ");
+    Ne "not_equal", compare!(!=, |a, b| a.ne(b)), Compare("NE");
+    Lt "less", compare!(<, |a, b| a.lt(b)), Compare("LT");
+    Le "less_equal", compare!(<=, |a, b| a.le(b)), Compare("LE");
+    Gt "greater", compare!(>, |a, b| b.lt(a)), Compare("GT");
+    Ge "greater_equal", compare!(>=, |a, b| b.le(a)), Compare("GE");
     /// Threefry-2x32 with 20 rounds, of a `u64` key and counter whose high halves are word 0:
-    Threefry "threefry", crate::kernels::threefry_kernel, Composed(threefry);
+    Threefry "threefry", scalar!(kernels::threefry_kernel, |key, counter| key.threefry(counter)), Composed(threefry);
 }
 
 impl Primitive for Binary {
@@ -111,8 +132,8 @@ impl Primitive for Binary {
         self.row().name
     }
 
-    fn class(&self) -> Class {
-        Class::Elementwise
+    fn structure(&self) -> Structure<'_> {
+        Structure::Map
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -197,7 +218,11 @@ impl Primitive for Binary {
     }
 
     fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
-        (self.row().kernel)(dtypes[0])
+        (self.row().scalar.kernel)(dtypes[0])
+    }
+
+    fn body<'b>(&self, args: &[Lane<'b>]) -> Lane<'b> {
+        (self.row().scalar.body)(args, self.kernel(&[args[0].dtype]).expect("the shape rule checked the dtypes"))
     }
 }
 
@@ -229,20 +254,25 @@ fn integer_power<'e>(base: Val<'e>, exponent: Val<'e>) -> Val<'e> {
 }
 
 fn threefry<'e>(key: Val<'e>, counter: Val<'e>) -> Val<'e> {
-    const PARITY: u32 = 0x1bd1_1bda;
-    const ROTATIONS: [[f64; 4]; 2] = [[13.0, 15.0, 26.0, 6.0], [17.0, 29.0, 16.0, 24.0]];
     let words = |x: Val<'e>| (x.binary(Binary::ShiftRight, 32.0).convert(DType::U32), x.convert(DType::U32));
-    let (k0, k1) = words(key);
-    let (c0, c1) = words(counter);
-    let keys = [k0, k1, k0 ^ k1 ^ f64::from(PARITY)];
-    let mut a = c0 + k0;
-    let mut b = c1 + k1;
-    for injection in 1..=5 {
-        for bits in ROTATIONS[(injection - 1) % 2] {
-            a = a + b;
-            b = (b.binary(Binary::ShiftLeft, bits) | b.binary(Binary::ShiftRight, 32.0 - bits)) ^ a;
-        }
-        (a, b) = (a + keys[injection % 3], b + keys[(injection + 1) % 3] + injection as f64);
+    let (high, low) = math::threefry(words(key), words(counter));
+    high.convert(DType::U64).binary(Binary::ShiftLeft, 32.0) | low.convert(DType::U64)
+}
+
+impl math::Word for Val<'_> {
+    fn like(self, value: u32) -> Self {
+        self.full(value.into())
     }
-    a.convert(DType::U64).binary(Binary::ShiftLeft, 32.0) | b.convert(DType::U64)
+
+    fn plus(self, other: Self) -> Self {
+        self + other
+    }
+
+    fn xor(self, other: Self) -> Self {
+        self ^ other
+    }
+
+    fn rotated(self, count: u32) -> Self {
+        self.binary(Binary::ShiftLeft, f64::from(count)) | self.binary(Binary::ShiftRight, f64::from(32 - count))
+    }
 }

@@ -4,6 +4,7 @@ use super::unary::eval_elementwise;
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure};
 use crate::kernels::{self, Kernel};
+use crate::loops::Lane;
 
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct Convert(pub DType);
@@ -13,8 +14,8 @@ impl Primitive for Convert {
         "cast"
     }
 
-    fn class(&self) -> Class {
-        Class::Elementwise
+    fn structure(&self) -> Structure<'_> {
+        Structure::Map
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -44,6 +45,10 @@ impl Primitive for Convert {
     fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
         Some(kernels::convert_kernel(dtypes[0], self.0))
     }
+
+    fn body<'b>(&self, args: &[Lane<'b>]) -> Lane<'b> {
+        args[0].cast(self.0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -54,8 +59,8 @@ impl Primitive for Bitcast {
         "bitcast"
     }
 
-    fn class(&self) -> Class {
-        Class::Elementwise
+    fn structure(&self) -> Structure<'_> {
+        Structure::Map
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -84,7 +89,7 @@ impl Primitive for Bitcast {
         args.apply(self)
     }
 
-    fn kernel(&self, _: &[DType]) -> Option<Kernel> {
-        Some(|args, out| out.copy_from_slice(args[0]))
+    fn body<'b>(&self, args: &[Lane<'b>]) -> Lane<'b> {
+        args[0].reinterpret(self.0)
     }
 }

@@ -136,8 +136,8 @@ impl Primitive for Conv {
         }
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

@@ -38,8 +38,8 @@ impl Primitive for Constant {
         "constant"
     }
 
-    fn class(&self) -> Class {
-        Class::Source
+    fn structure(&self) -> Structure<'_> {
+        Structure::Constant
     }
 
     fn infer(&self, _: &[&TensorType]) -> Result<Types> {
@@ -76,8 +76,8 @@ impl Primitive for Iota {
         "iota"
     }
 
-    fn class(&self) -> Class {
-        Class::Source
+    fn structure(&self) -> Structure<'_> {
+        Structure::Positions(self.axis)
     }
 
     fn infer(&self, _: &[&TensorType]) -> Result<Types> {

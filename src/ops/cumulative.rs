@@ -29,8 +29,8 @@ impl Primitive for Cumulative {
         "cumulative"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

@@ -35,8 +35,8 @@ impl Primitive for DynamicSlice {
         "dynamic_slice"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Window(self.axis)
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -84,8 +84,8 @@ impl Primitive for UpdateSlice {
         "dynamic_update_slice"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Update
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

@@ -81,8 +81,8 @@ impl Primitive for Gather {
         "gather"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Lookup(self.batch)
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -169,8 +169,8 @@ impl Primitive for Scatter {
         "scatter"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Update
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

@@ -70,8 +70,8 @@ impl Primitive for HostCall {
         "host_call"
     }
 
-    fn class(&self) -> Class {
-        Class::Effect
+    fn structure(&self) -> Structure<'_> {
+        Structure::Effect
     }
 
     fn infer(&self, _: &[&TensorType]) -> Result<Types> {

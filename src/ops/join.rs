@@ -16,8 +16,8 @@ impl Primitive for Concat {
         "concat"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Joined(self.0)
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -95,8 +95,8 @@ impl Primitive for Pad {
         "pad"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        if self.interior.iter().all(|&gap| gap == 0) { Structure::Bordered(&self.low) } else { Structure::Library }
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

@@ -39,8 +39,8 @@ impl Primitive for Cholesky {
         "cholesky"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -101,8 +101,8 @@ impl Primitive for TriangularSolve {
         "triangular_solve"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -191,8 +191,8 @@ impl Primitive for Lu {
         "lu"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

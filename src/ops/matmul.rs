@@ -15,8 +15,8 @@ impl Primitive for MatMul {
         "matmul"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Contraction
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -60,6 +60,20 @@ impl Primitive for MatMul {
             batch = hlo::list(0..count),
         );
         to.op("stablehlo.dot_general", args, &(attributes + to.precision()), types)
+    }
+
+    /// Over the space `[B.., M, K, N]`. A 16-bit float's terms would be rounded.
+    fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
+        let a = Some(args[0]).filter(|a| !a.dtype().is_half())?;
+        let b = args[1];
+        let depth_axis = a.rank() - 1;
+        let space = shape::join(&[&a.shape(), &[b.shape()[depth_axis]]]);
+        let terms = a.unreduce(&space, &[depth_axis + 1]) * b.unreduce(&space, &[depth_axis - 1]);
+        Some(one(match space[depth_axis] {
+            // A sum starts from +0.
+            1 => terms.reshape(&shape::pick(&space, &shape::others(space.len(), &[depth_axis]))) + 0.0,
+            _ => terms.sum(&[depth_axis]),
+        }))
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

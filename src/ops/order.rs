@@ -16,8 +16,8 @@ impl Primitive for ArgReduce {
         if self.kind == Reduction::Min { "argmin" } else { "argmax" }
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -101,8 +101,8 @@ impl Primitive for ArgSort {
         "argsort"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -159,8 +159,8 @@ impl Primitive for SearchSorted {
         "searchsorted"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

@@ -15,8 +15,8 @@ impl Primitive for Place {
         "to_device"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Fence
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

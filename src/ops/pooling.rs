@@ -19,8 +19,8 @@ impl Primitive for MaxPool {
         "max_pool"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -65,8 +65,8 @@ impl Primitive for SumPool {
         if self.transposed { "sum_pool_transpose" } else { "sum_pool" }
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Library
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Lowering, Results, Val, Vals};
+use super::{Class, Lowering, Results, Structure, Val, Vals};
 use crate::base::{Array, DType, Result, TensorType};
 use crate::kernels::Kernel;
+use crate::loops::Lane;
 
 /// The types of an op's results.
 pub(crate) type Types = SmallVec<[TensorType; 1]>;
@@ -21,7 +22,11 @@ pub(crate) type Tangents<'e> = SmallVec<[Option<Val<'e>>; 2]>;
 pub(crate) trait Primitive: Attributes {
     fn name(&self) -> &'static str;
 
-    fn class(&self) -> Class;
+    fn structure(&self) -> Structure<'_>;
+
+    fn class(&self) -> Class {
+        self.structure().class()
+    }
 
     /// The shape rule, for every mode.
     fn infer(&self, args: &[&TensorType]) -> Result<Types>;
@@ -30,7 +35,9 @@ pub(crate) trait Primitive: Attributes {
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()>;
 
     /// Writes StableHLO, directly or through other primitives.
-    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e>;
+    fn lower<'e>(&self, _to: &'e Lowering, args: &[Val<'e>], _types: &[TensorType]) -> Vals<'e> {
+        self.decompose(args).expect("an op that has no lowering of its own decomposes")
+    }
 
     /// The results' tangents, of which trailing zeros may be left out. At least one operand has a tangent, and at
     /// least one result is a float. Tangents may only go through linear ops.
@@ -49,26 +56,20 @@ pub(crate) trait Primitive: Attributes {
         Some(axis)
     }
 
-    /// For an elementwise op, its loop over operands of these dtypes.
+    /// For a map, its eager loop over operands of these dtypes.
     fn kernel(&self, _dtypes: &[DType]) -> Option<Kernel> {
         None
     }
-}
 
-/// How an op takes part in fusion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Class {
-    /// Has no operands.
-    Source,
-    /// Rearranges or repeats elements.
-    View,
-    Elementwise,
-    /// Combines elements along axes.
-    Reduction,
-    /// Is never fused.
-    Opaque,
-    /// Does something besides giving results, so it is never dropped, merged or reordered.
-    Effect,
+    /// For a map, what that loop does to one element, as instructions.
+    fn body<'b>(&self, _args: &[Lane<'b>]) -> Lane<'b> {
+        unreachable!("{} is not a map", self.name())
+    }
+
+    /// The same results from maps, views and folds, which every backend can fuse with the ops around them.
+    fn decompose<'e>(&self, _args: &[Val<'e>]) -> Option<Vals<'e>> {
+        None
+    }
 }
 
 /// An operand of a linear op being transposed.

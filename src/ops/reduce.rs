@@ -61,8 +61,8 @@ impl Primitive for Reduce {
         }
     }
 
-    fn class(&self) -> Class {
-        Class::Reduction
+    fn structure(&self) -> Structure<'_> {
+        Structure::Fold(self.kind, &self.axes)
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -91,6 +91,14 @@ impl Primitive for Reduce {
         let axes = format!("dimensions = {}", hlo::integers(&self.axes));
         let combine = to.combiner(dtype, |a, b| a.binary(combining(self.kind), b));
         to.op_with_regions("stablehlo.reduce", &operands, &axes, &[combine], types)
+    }
+
+    /// Of a narrow dtype, by a fold of 32 bits. Integers wrap to the same result.
+    fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
+        let dtype = args[0].dtype();
+        let wide = if dtype.is_float() { DType::F32 } else { DType::I32 };
+        let is_narrow = dtype.size() < 4 && args[0].ty().len() > 0;
+        is_narrow.then(|| one(args[0].convert(wide).apply(self, &[]).convert(dtype)))
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

@@ -54,8 +54,7 @@ pub(crate) struct Softmax {
 }
 
 impl Softmax {
-    /// The same function, from simpler ops.
-    pub fn in_parts<'e>(&self, x: Val<'e>) -> Val<'e> {
+    fn in_parts<'e>(&self, x: Val<'e>) -> Val<'e> {
         let shifted = x - spread(per_row(Reduction::Max, x), x);
         // Elements of positive infinity are the greatest, and share all the weight.
         let shifted = x.ne(f64::INFINITY).select(shifted, 0.0);
@@ -76,8 +75,8 @@ impl Primitive for Softmax {
         if self.log { "log_softmax" } else { "softmax" }
     }
 
-    fn class(&self) -> Class {
-        Class::Reduction
+    fn structure(&self) -> Structure<'_> {
+        Structure::Rows
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -88,8 +87,8 @@ impl Primitive for Softmax {
         out.write(|out| if self.log { kernels::log_softmax(args[0], out) } else { kernels::softmax(args[0], out) })
     }
 
-    fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        one(self.in_parts(args[0]))
+    fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
+        Some(one(self.in_parts(args[0])))
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
@@ -111,8 +110,8 @@ impl Primitive for SoftmaxTangent {
         "softmax_tangent"
     }
 
-    fn class(&self) -> Class {
-        Class::Reduction
+    fn structure(&self) -> Structure<'_> {
+        Structure::Rows
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -123,10 +122,10 @@ impl Primitive for SoftmaxTangent {
         out.write(|out| kernels::softmax_tangent(args[0], args[1], out))
     }
 
-    fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
+    fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
         let y = args[0];
         let t = args[1];
-        one(y * (t - row_sum(y * t)))
+        Some(one(y * (t - row_sum(y * t))))
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
@@ -174,8 +173,8 @@ impl Primitive for Normalize {
         "normalize"
     }
 
-    fn class(&self) -> Class {
-        Class::Reduction
+    fn structure(&self) -> Structure<'_> {
+        Structure::Rows
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -189,12 +188,12 @@ impl Primitive for Normalize {
         out.write_several(|[y, scale]| kernels::normalize(args[0], self.centre, self.epsilon(), y, scale))
     }
 
-    fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
+    fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
         let centred = centred(self.centre, args[0]);
         let shrinkage = shrinkage(centred);
         let shrunk = centred * spread(shrinkage, centred);
         let scale = (mean_per_row(shrunk.square()) + shrinkage.square() * self.epsilon()).rsqrt();
-        smallvec![shrunk * spread(scale, shrunk), scale * shrinkage]
+        Some(smallvec![shrunk * spread(scale, shrunk), scale * shrinkage])
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
@@ -224,8 +223,8 @@ impl Primitive for NormalizeTangent {
         "normalize_tangent"
     }
 
-    fn class(&self) -> Class {
-        Class::Reduction
+    fn structure(&self) -> Structure<'_> {
+        Structure::Rows
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -236,8 +235,8 @@ impl Primitive for NormalizeTangent {
         out.write(|out| kernels::normalize_tangent(args[0], args[1], args[2], self.0, out))
     }
 
-    fn lower<'e>(&self, _: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
-        one(spread(args[1], args[0]) * self.unscaled(args[0], args[2]))
+    fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
+        Some(one(spread(args[1], args[0]) * self.unscaled(args[0], args[2])))
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

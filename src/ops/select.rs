@@ -6,6 +6,7 @@ use super::unary::eval_elementwise;
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
 use crate::kernels::{self, Kernel};
+use crate::loops::Lane;
 
 /// Operands: a mask, the values where it is set, and the values elsewhere.
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -16,8 +17,8 @@ impl Primitive for Select {
         "select"
     }
 
-    fn class(&self) -> Class {
-        Class::Elementwise
+    fn structure(&self) -> Structure<'_> {
+        Structure::Map
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -65,6 +66,10 @@ impl Primitive for Select {
     fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
         Some(kernels::select_kernel(dtypes[1]))
     }
+
+    fn body<'b>(&self, args: &[Lane<'b>]) -> Lane<'b> {
+        args[0].select(args[1], args[2])
+    }
 }
 
 /// As [`Select`], but it stands for a branch: an element that is not chosen has no cotangent, rather than a zero that an
@@ -77,8 +82,8 @@ impl Primitive for Choose {
         "choose"
     }
 
-    fn class(&self) -> Class {
-        Class::Elementwise
+    fn structure(&self) -> Structure<'_> {
+        Structure::Map
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -111,7 +116,7 @@ impl Primitive for Choose {
         args.apply(self)
     }
 
-    fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
-        Select.kernel(dtypes)
+    fn body<'b>(&self, args: &[Lane<'b>]) -> Lane<'b> {
+        Select.body(args)
     }
 }

@@ -2,9 +2,12 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
+use super::scalar::{ScalarRule, scalar};
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, misuse};
-use crate::kernels::{self, Kernel, kernel, math, retried};
+use crate::kernels::math::{GELU_CUBIC, GELU_LINEAR, GELU_SATURATED};
+use crate::kernels::{self, Kernel, kernel, math};
+use crate::loops::Lane;
 
 /// How an elementwise op is written in StableHLO.
 enum Form {
@@ -17,14 +20,14 @@ use Form::{Composed, Op};
 
 struct Row {
     name: &'static str,
-    kernel: fn(DType) -> Option<Kernel>,
+    scalar: ScalarRule,
     form: Form,
     /// From the operand, the result and the operand's tangent.
     tangent: for<'e> fn(Val<'e>, Val<'e>, Val<'e>) -> Option<Val<'e>>,
 }
 
 macro_rules! table {
-    ($($(#[$doc:meta])* $Op:ident $name:literal, $kernel:expr, $form:expr, |$x:pat_param, $y:pat_param, $t:pat_param| $tangent:expr;)*) => {
+    ($($(#[$doc:meta])* $Op:ident $name:literal, $scalar:expr, $form:expr, |$x:pat_param, $y:pat_param, $t:pat_param| $tangent:expr;)*) => {
         /// An elementwise function of one operand, for [`raw::unary`](crate::raw::unary).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -33,11 +36,14 @@ macro_rules! table {
         }
 
         impl Unary {
+            #[cfg(test)]
+            pub(crate) const ALL: &[Self] = &[$(Self::$Op),*];
+
             fn row(self) -> &'static Row {
                 match self {
                     $(Self::$Op => {
                         static ROW: Row =
-                            Row { name: $name, kernel: $kernel, form: $form, tangent: |$x, $y, $t| $tangent.into() };
+                            Row { name: $name, scalar: $scalar, form: $form, tangent: |$x, $y, $t| $tangent.into() };
                         &ROW
                     })*
                 }
@@ -46,56 +52,54 @@ macro_rules! table {
     };
 }
 
-macro_rules! float {
-    ($function:ident) => {
-        kernel!(|x| float: math::$function(x))
-    };
-}
-
 table! {
-    Neg "negative", kernel!(|x| float: -x, int: x.wrapping_neg()), Op("stablehlo.negate"), |_, _, t| -t;
-    Abs "abs", kernel!(|x| float: x.abs(), int: math::int_abs(x)), Op("stablehlo.abs"), |x, _, t| t * x.unary(Unary::Sign);
-    Sign "sign", kernel!(|x| float: math::sign(x), int: math::int_sign(x)), Op("stablehlo.sign"), |_, _, _| None;
-    Not "bitwise_invert", kernel!(|x| int: !x, bool: !x), Op("stablehlo.not"), |_, _, _| None;
-    Exp "exp", float!(exp), Op("stablehlo.exponential"), |_, y, t| t * y;
-    Expm1 "expm1", float!(expm1), Op("stablehlo.exponential_minus_one"), |x, _, t| t * x.exp();
-    Log "log", float!(log), Op("stablehlo.log"), |x, _, t| t / x;
-    Log1p "log1p", float!(log1p), Op("stablehlo.log_plus_one"), |x, _, t| t / (x + 1.0);
-    Sqrt "sqrt", float!(sqrt), Op("stablehlo.sqrt"), |_, y, t| t * (0.5 / y);
-    Rsqrt "rsqrt", float!(rsqrt), Op("stablehlo.rsqrt"), |x, y, t| t * (y / x * -0.5);
-    Cbrt "cbrt", float!(cbrt), Op("stablehlo.cbrt"), |_, y, t| t / (y.square() * 3.0);
-    Sin "sin", retried!(sin(x)), Op("stablehlo.sine"), |x, _, t| t * x.unary(Unary::Cos);
-    Cos "cos", retried!(cos(x)), Op("stablehlo.cosine"), |x, _, t| t * -x.unary(Unary::Sin);
-    Tan "tan", float!(tan), Op("stablehlo.tan"), |_, y, t| t * (y.square() + 1.0);
-    Asin "asin", float!(asin), Op("chlo.asin"), |x, _, t| t * (1.0 - x.square()).rsqrt();
-    Acos "acos", float!(acos), Op("chlo.acos"), |x, _, t| t * -(1.0 - x.square()).rsqrt();
-    Atan "atan", float!(atan), Op("chlo.atan"), |x, _, t| t / (x.square() + 1.0);
-    Sinh "sinh", float!(sinh), Op("chlo.sinh"), |x, _, t| t * x.unary(Unary::Cosh);
-    Cosh "cosh", float!(cosh), Op("chlo.cosh"), |x, _, t| t * x.unary(Unary::Sinh);
-    Tanh "tanh", float!(tanh), Op("stablehlo.tanh"), |_, y, t| t * (1.0 - y.square());
-    Asinh "asinh", float!(asinh), Op("chlo.asinh"), |x, _, t| t * (x.square() + 1.0).rsqrt();
-    Acosh "acosh", float!(acosh), Op("chlo.acosh"), |x, _, t| t * (x.square() - 1.0).rsqrt();
-    Atanh "atanh", float!(atanh), Op("chlo.atanh"), |x, _, t| t / (1.0 - x.square());
-    Logistic "sigmoid", float!(logistic), Op("stablehlo.logistic"), |_, y, t| t * (y * (1.0 - y));
-    Erf "erf", float!(erf), Op("chlo.erf"), |x, _, t| t * ((-x.square()).exp() * FRAC_2_SQRT_PI);
-    Erfc "erfc", float!(erfc), Op("chlo.erfc"), |x, _, t| t * ((-x.square()).exp() * -FRAC_2_SQRT_PI);
-    ErfInv "erf_inv", float!(erf_inv), Op("chlo.erf_inv"), |_, y, t| t * (y.square().exp() / FRAC_2_SQRT_PI);
-    Lgamma "lgamma", float!(lgamma), Op("chlo.lgamma"), |x, _, t| t * x.unary(Unary::Digamma);
-    Digamma "digamma", float!(digamma), Op("chlo.digamma"), |x, _, t| t * trigamma(x);
-    Floor "floor", float!(floor), Op("stablehlo.floor"), |_, _, _| None;
-    Ceil "ceil", float!(ceil), Op("stablehlo.ceil"), |_, _, _| None;
+    Neg "negative", scalar!(kernel!(|x| float: -x, int: x.wrapping_neg()), |x| x.neg()),
+        Op("stablehlo.negate"), |_, _, t| -t;
+    Abs "abs", scalar!(kernel!(|x| float: x.abs(), int: math::int_abs(x)), |x| x.abs()),
+        Op("stablehlo.abs"), |x, _, t| t * x.unary(Unary::Sign);
+    Sign "sign", scalar!(kernel!(|x| float: math::sign(x), int: math::int_sign(x)), |x| x.sign()),
+        Op("stablehlo.sign"), |_, _, _| None;
+    Not "bitwise_invert", scalar!(kernel!(|x| int: !x, bool: !x), |x| x.not()), Op("stablehlo.not"), |_, _, _| None;
+    Exp "exp", scalar!(exp(x)), Op("stablehlo.exponential"), |_, y, t| t * y;
+    Expm1 "expm1", scalar!(expm1(x)), Op("stablehlo.exponential_minus_one"), |x, _, t| t * x.exp();
+    Log "log", scalar!(log(x)), Op("stablehlo.log"), |x, _, t| t / x;
+    Log1p "log1p", scalar!(log1p(x)), Op("stablehlo.log_plus_one"), |x, _, t| t / (x + 1.0);
+    Sqrt "sqrt", scalar!(sqrt(x)), Op("stablehlo.sqrt"), |_, y, t| t * (0.5 / y);
+    Rsqrt "rsqrt", scalar!(rsqrt(x)), Op("stablehlo.rsqrt"), |x, y, t| t * (y / x * -0.5);
+    Cbrt "cbrt", scalar!(exact cbrt(x)), Op("stablehlo.cbrt"), |_, y, t| t / (y.square() * 3.0);
+    Sin "sin", scalar!(quick sin(x)), Op("stablehlo.sine"), |x, _, t| t * x.unary(Unary::Cos);
+    Cos "cos", scalar!(quick cos(x)), Op("stablehlo.cosine"), |x, _, t| t * -x.unary(Unary::Sin);
+    Tan "tan", scalar!(quick tan(x)), Op("stablehlo.tan"), |_, y, t| t * (y.square() + 1.0);
+    Asin "asin", scalar!(quick asin(x)), Op("chlo.asin"), |x, _, t| t * (1.0 - x.square()).rsqrt();
+    Acos "acos", scalar!(quick acos(x)), Op("chlo.acos"), |x, _, t| t * -(1.0 - x.square()).rsqrt();
+    Atan "atan", scalar!(quick atan(x)), Op("chlo.atan"), |x, _, t| t / (x.square() + 1.0);
+    Sinh "sinh", scalar!(quick sinh(x)), Op("chlo.sinh"), |x, _, t| t * x.unary(Unary::Cosh);
+    Cosh "cosh", scalar!(quick cosh(x)), Op("chlo.cosh"), |x, _, t| t * x.unary(Unary::Sinh);
+    Tanh "tanh", scalar!(tanh(x)), Op("stablehlo.tanh"), |_, y, t| t * (1.0 - y.square());
+    Asinh "asinh", scalar!(quick asinh(x)), Op("chlo.asinh"), |x, _, t| t * (x.square() + 1.0).rsqrt();
+    Acosh "acosh", scalar!(quick acosh(x)), Op("chlo.acosh"), |x, _, t| t * (x.square() - 1.0).rsqrt();
+    Atanh "atanh", scalar!(quick atanh(x)), Op("chlo.atanh"), |x, _, t| t / (1.0 - x.square());
+    Logistic "sigmoid", scalar!(logistic(x)), Op("stablehlo.logistic"), |_, y, t| t * (y * (1.0 - y));
+    Erf "erf", scalar!(erf(x)), Op("chlo.erf"), |x, _, t| t * ((-x.square()).exp() * FRAC_2_SQRT_PI);
+    Erfc "erfc", scalar!(erfc(x)), Op("chlo.erfc"), |x, _, t| t * ((-x.square()).exp() * -FRAC_2_SQRT_PI);
+    ErfInv "erf_inv", scalar!(quick erf_inv(x)), Op("chlo.erf_inv"), |_, y, t| t * (y.square().exp() / FRAC_2_SQRT_PI);
+    Lgamma "lgamma", scalar!(quick lgamma(x)), Op("chlo.lgamma"), |x, _, t| t * x.unary(Unary::Digamma);
+    Digamma "digamma", scalar!(quick digamma(x)), Op("chlo.digamma"), |x, _, t| t * trigamma(x);
+    Floor "floor", scalar!(floor(x)), Op("stablehlo.floor"), |_, _, _| None;
+    Ceil "ceil", scalar!(ceil(x)), Op("stablehlo.ceil"), |_, _, _| None;
     /// To the nearest whole number, with ties to even:
-    Round "round", float!(round), Op("stablehlo.round_nearest_even"), |_, _, _| None;
-    IsFinite "isfinite", kernel!(|x| -> bool, float: x.is_finite()), Op("stablehlo.is_finite"), |_, _, _| None;
-    Relu "relu", kernel!(|x| float: math::maximum(x, 0.0), int: math::maximum(x, 0)), Composed(|x| x.max(0.0)),
-        |_, y, t| y.gt(0.0).select(t, 0.0);
+    Round "round", scalar!(round(x)), Op("stablehlo.round_nearest_even"), |_, _, _| None;
+    IsFinite "isfinite", scalar!(kernel!(|x| -> bool, float: x.is_finite()), |x| x.abs().lt(x.float(f64::INFINITY))),
+        Op("stablehlo.is_finite"), |_, _, _| None;
+    Relu "relu", scalar!(kernel!(|x| float: math::maximum(x, 0.0), int: math::maximum(x, 0)), |x| x.max(x.like(0))),
+        Composed(|x| x.max(0.0)), |_, y, t| y.gt(0.0).select(t, 0.0);
     /// The tanh approximation of
-    Gelu "gelu", float!(gelu), Composed(gelu), |x, _, t| t * x.unary(Unary::GeluSlope);
+    Gelu "gelu", scalar!(gelu(x)), Composed(gelu), |x, _, t| t * x.unary(Unary::GeluSlope);
     /// The derivative of `Gelu`:
-    GeluSlope "gelu_slope", float!(gelu_slope), Composed(gelu_slope), |x, _, t| t * gelu_curvature(x);
-    Silu "silu", float!(silu), Composed(silu), |x, _, t| t * x.unary(Unary::SiluSlope);
+    GeluSlope "gelu_slope", scalar!(gelu_slope(x)), Composed(gelu_slope), |x, _, t| t * gelu_curvature(x);
+    Silu "silu", scalar!(silu(x)), Composed(silu), |x, _, t| t * x.unary(Unary::SiluSlope);
     /// The derivative of `Silu`:
-    SiluSlope "silu_slope", float!(silu_slope), Composed(silu_slope), |x, _, t| t * silu_curvature(x);
+    SiluSlope "silu_slope", scalar!(silu_slope(x)), Composed(silu_slope), |x, _, t| t * silu_curvature(x);
 }
 
 impl Primitive for Unary {
@@ -103,8 +107,8 @@ impl Primitive for Unary {
         self.row().name
     }
 
-    fn class(&self) -> Class {
-        Class::Elementwise
+    fn structure(&self) -> Structure<'_> {
+        Structure::Map
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -156,7 +160,11 @@ impl Primitive for Unary {
     }
 
     fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
-        (self.row().kernel)(dtypes[0])
+        (self.row().scalar.kernel)(dtypes[0])
+    }
+
+    fn body<'b>(&self, args: &[Lane<'b>]) -> Lane<'b> {
+        (self.row().scalar.body)(args, self.kernel(&[args[0].dtype]).expect("the shape rule checked the dtypes"))
     }
 }
 
@@ -175,32 +183,26 @@ pub(super) fn jvp_in_f32<'e>(op: &dyn Primitive, args: &[Val<'e>], tangents: &[O
     op.jvp(&wide, &results, &tangents).into_iter().map(|t| t.map(|t| t.convert(args[0].dtype()))).collect()
 }
 
-/// GELU is `x * logistic(x * (LINEAR + CUBIC * x²))`.
-const LINEAR: f64 = 1.595_769_121_605_730_8;
-const CUBIC: f64 = LINEAR * 0.044715;
-/// Beyond this the logistic factor is exactly 0 or 1, and clamping keeps infinities from giving NaN.
-const SATURATED: f64 = 30.0;
-
 fn gelu_gate(x: Val) -> Val {
-    (x * (x.square() * CUBIC + LINEAR)).unary(Unary::Logistic)
+    (x * (x.square() * GELU_CUBIC + GELU_LINEAR)).unary(Unary::Logistic)
 }
 
 fn gelu(x: Val) -> Val {
-    let x = x.max(-SATURATED);
+    let x = x.max(-GELU_SATURATED);
     x * gelu_gate(x)
 }
 
 fn gelu_slope(x: Val) -> Val {
-    let x = x.max(-SATURATED).min(SATURATED);
+    let x = x.max(-GELU_SATURATED).min(GELU_SATURATED);
     let gate = gelu_gate(x);
-    gate + gate * (1.0 - gate) * x * (x.square() * (3.0 * CUBIC) + LINEAR)
+    gate + gate * (1.0 - gate) * x * (x.square() * (3.0 * GELU_CUBIC) + GELU_LINEAR)
 }
 
 fn gelu_curvature(x: Val) -> Val {
-    let x = x.max(-SATURATED).min(SATURATED);
+    let x = x.max(-GELU_SATURATED).min(GELU_SATURATED);
     let gate = gelu_gate(x);
-    let inner = x.square() * (3.0 * CUBIC) + LINEAR;
-    gate * (1.0 - gate) * (inner * 2.0 + x.square() * (6.0 * CUBIC) + x * inner.square() * (1.0 - gate * 2.0))
+    let inner = x.square() * (3.0 * GELU_CUBIC) + GELU_LINEAR;
+    gate * (1.0 - gate) * (inner * 2.0 + x.square() * (6.0 * GELU_CUBIC) + x * inner.square() * (1.0 - gate * 2.0))
 }
 
 fn silu(x: Val) -> Val {

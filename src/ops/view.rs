@@ -30,8 +30,8 @@ impl Primitive for Broadcast {
         "broadcast"
     }
 
-    fn class(&self) -> Class {
-        Class::View
+    fn structure(&self) -> Structure<'_> {
+        Structure::View(View::Repeated(&self.axes))
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -88,8 +88,8 @@ impl Primitive for Reshape {
         "reshape"
     }
 
-    fn class(&self) -> Class {
-        Class::View
+    fn structure(&self) -> Structure<'_> {
+        Structure::View(View::Reshaped)
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -137,8 +137,8 @@ impl Primitive for Transpose {
         "transpose"
     }
 
-    fn class(&self) -> Class {
-        Class::View
+    fn structure(&self) -> Structure<'_> {
+        Structure::View(View::Permuted(&self.0))
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -188,8 +188,8 @@ impl Primitive for Slice {
         "slice"
     }
 
-    fn class(&self) -> Class {
-        Class::View
+    fn structure(&self) -> Structure<'_> {
+        Structure::View(View::Stepped { starts: &self.starts, steps: &self.steps })
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -205,10 +205,7 @@ impl Primitive for Slice {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
-        let x = args[0];
-        let offset = self.starts.iter().zip(x.strides()).map(|(start, stride)| start * stride).sum();
-        let strides = self.short_steps().iter().zip(x.strides()).map(|(step, stride)| step * stride).collect();
-        out.view(x.view(out.ty().shape.clone(), strides, offset))
+        out.view(args[0].stepped(&self.starts, &self.steps, &out.ty().shape))
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
@@ -262,8 +259,8 @@ impl Primitive for Reverse {
         "reverse"
     }
 
-    fn class(&self) -> Class {
-        Class::Opaque
+    fn structure(&self) -> Structure<'_> {
+        Structure::Reversed(&self.0)
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

@@ -5,7 +5,6 @@
 
 use rustc_hash::FxHashSet;
 
-use super::LONGEST_FUSION;
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Node, Stage, Values, refs, replay};
 use crate::ops::{
@@ -20,6 +19,9 @@ const MOST_REPEATS: usize = 9;
 const STENCIL_STEP: usize = 3;
 const SIDE_READ: usize = 1;
 
+/// The most maps in a row that XLA may join into one loop. Its compile time grows faster than their number.
+const LONGEST_CHAIN: usize = 64;
+
 /// A graph of up to this many ops compiles quickly as it is. In a small loop's body, a barrier would cost more than it saves.
 const SHORT_GRAPH: usize = 192;
 
@@ -32,6 +34,7 @@ pub(crate) fn fenced(graph: &Graph) -> Result<Graph> {
     let products = products_to_round(&flat);
     let from_inputs = flat.reached(&vec![true; flat.inputs().len()], |_, _| true);
     let chain_ends = ends_of_chains(&flat);
+    let long_ends = ends_of_long_chains(&flat);
     flat.map_bodies(fenced)?.rewrite(|builder, node, args| {
         let mut args = args.to_vec();
         if let Some(update) = overlapping_update(&flat, node) {
@@ -43,7 +46,7 @@ pub(crate) fn fenced(graph: &Graph) -> Result<Graph> {
             results[0] = builder.compute(&operands, node.at, |_, x| with_sign_of_zero(op, x[0], x[1], x[2]));
         }
         for (value, result) in node.results().zip(&mut results) {
-            if chain_ends[value.index()] && flat.nodes().len() > SHORT_GRAPH {
+            if long_ends[value.index()] || (chain_ends[value.index()] && flat.nodes().len() > SHORT_GRAPH) {
                 *result = builder.primitive(&Barrier, &[result], node.at)?[0];
             } else if products[value.index()] {
                 // No multiply-add can be fused through this.
@@ -54,7 +57,7 @@ pub(crate) fn fenced(graph: &Graph) -> Result<Graph> {
     })
 }
 
-/// Copies ops, with the bodies of calls and fusions in line.
+/// Copies ops, with the bodies of calls in line.
 struct Flat<'b>(&'b Builder);
 
 impl Stage for Flat<'_> {
@@ -69,12 +72,8 @@ impl Stage for Flat<'_> {
     }
 
     fn nested(&self, op: &Nested, args: &[&Id], at: Location) -> Result<Values<Id>> {
-        let inlined = || replay(op.body(), self, args.iter().map(|&&arg| arg));
-        let length = || op.body().nodes().filter(|node| node.op.class() == Class::Elementwise).count();
         match op.form {
-            // XLA would join fusions of full length into one chain, and its compile time grows faster than the chain.
-            Form::Fusion if length() >= LONGEST_FUSION => self.0.primitive(&Barrier, &refs(&inlined()?), at),
-            Form::Call | Form::Checkpoint | Form::Fusion => inlined().map(Values::from),
+            Form::Call | Form::Checkpoint => replay(op.body(), self, args.iter().map(|&&arg| arg)).map(Values::from),
             Form::CustomVjp { outputs, .. } => Ok(args[..outputs].iter().map(|&&arg| arg).collect()),
             _ => self.0.nested(op, args, at),
         }
@@ -147,6 +146,16 @@ fn is_fusible(node: &Node) -> bool {
 fn moves_elements(node: &Node) -> bool {
     let is_window = is::<Slice>(node) || is::<DynamicSlice>(node) || is::<UpdateSlice>(node) || is::<Pad>(node);
     is_window || is::<Concat>(node) || is::<Reverse>(node) || is::<Transpose>(node) || is::<Gather>(node)
+}
+
+/// For each value, whether it ends as long a run of maps as one loop may have.
+fn ends_of_long_chains(graph: &Graph) -> Vec<bool> {
+    let mut lengths = vec![0; graph.value_count()];
+    for node in graph.nodes().filter(|node| is_fusible(node)) {
+        let before = node.args.iter().map(|arg| lengths[arg.index()] % LONGEST_CHAIN).max().unwrap_or(0);
+        lengths[node.result().index()] = before + usize::from(node.op.class() == Class::Elementwise);
+    }
+    lengths.into_iter().map(|length| length == LONGEST_CHAIN).collect()
 }
 
 /// For each value, whether it is shared, and ends as long a chain as one loop may recompute.

@@ -1,34 +1,28 @@
-//! Graph to graph: simplifying, rewriting loops, fusing, and choosing what the native kernels run.
+//! Graph to graph: simplifying, rewriting loops, and spelling out composite ops.
 //!
 //! No pass changes what a program does with NaN, infinities or signed zeros, and none lowers precision.
 
 mod algebra;
 pub(crate) mod checks;
+mod expand;
 mod fences;
-mod fuse;
 mod layout;
 mod loops;
-mod offload;
-mod plain;
-mod regroup;
 mod simplify;
 #[cfg(test)]
 mod tests;
-pub(crate) mod views;
 
 use crate::base::{Result, config};
 use crate::ir::Graph;
 pub(crate) use fences::fenced;
-pub(crate) use fuse::Folding;
-use fuse::LONGEST_FUSION;
 
 /// What a graph will run on.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Target {
     /// Any StableHLO compiler.
     Portable,
-    /// XLA on the host, which can call the native kernels.
-    Native,
+    /// XLA on the host, which can call the library kernels, and perhaps nests that are compiled for it.
+    Native { has_nests: bool },
 }
 
 /// A graph with the same inputs and outputs that runs faster.
@@ -42,7 +36,7 @@ pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
         Ok::<bool, crate::base::Error>(graph.nodes().any(|node| node.op.nested().is_some()))
     };
     if !config()?.rewrites {
-        if target == Target::Native {
+        if target != Target::Portable {
             run("inline", &simplify::inline)?;
         }
     } else if run("simplify", &simplify::run)? {
@@ -52,13 +46,9 @@ pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
             run("simplify", &simplify::run)?;
         }
     }
-    if target == Target::Native {
-        run("fuse", &fuse::run)?;
-        run("offload", &offload::run)?;
-    } else if config()?.rewrites {
-        run("plain", &plain::run)?;
+    if config()?.rewrites {
+        run("expand", &|graph| expand::run(graph, target))?;
         run("simplify", &simplify::run)?;
-        run("fuse", &fuse::run)?;
     }
     Ok(graph)
 }

@@ -106,7 +106,7 @@ impl Simplifier {
 
     fn nested(&self, op: &Nested, args: &[Id]) -> Result<Ids> {
         let (skipped, own) = match op.form {
-            Form::Call | Form::Checkpoint | Form::Fusion | Form::Native { .. } => {
+            Form::Call | Form::Checkpoint | Form::Native { .. } => {
                 return self.copy(op.body(), args).map(Ids::from);
             }
             Form::CustomVjp { outputs, .. } => return Ok(args[..outputs].into()),

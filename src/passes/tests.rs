@@ -1,6 +1,6 @@
 //! Graphs before and after the passes. `UPDATE_EXPECT=1` rewrites the snapshots.
 
-use super::{fuse, loops, offload, simplify};
+use super::{loops, simplify};
 use crate::base::TensorType;
 use crate::ir::Graph;
 use crate::prelude::*;
@@ -68,21 +68,4 @@ fn products_leave_a_recurrent_loop() {
             grad(|w| last(w).sum(..), &x[..2].to_vec())
         },
     );
-}
-
-#[test]
-fn a_product_its_epilogue_and_row_reductions_fuse() {
-    snapshot("fusion", &[simplify::run, fuse::run], &[&[8, 4], &[4, 6], &[6]], |x| {
-        let y = (x[0].matmul(&x[1]) + &x[2]).relu();
-        let centred = &y - y.mean(keep(-1));
-        vec![&centred - centred.sum(0)]
-    });
-}
-
-#[test]
-fn large_work_goes_to_the_kernels_and_updates_in_place_stay_with_xla() {
-    snapshot("offload", &[simplify::run, fuse::run, offload::run], &[&[1, 64], &[64, 64], &[512, 64]], |x| {
-        let cache = x[2].dynamic_update_slice(&x[0].matmul(&x[1]), 3, 0);
-        vec![x[0].matmul(&cache.transpose()).softmax(-1), cache]
-    });
 }

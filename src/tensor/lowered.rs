@@ -41,6 +41,11 @@ impl Lowered {
         Ok(self.program()?.graph().to_string())
     }
 
+    /// Who runs each op on this machine, and why: XLA, or loops and kernels of our own, whose nests are written out.
+    pub fn nests(&self) -> Result<String> {
+        catch(|| crate::cpu::explain(self.program()?.graph()))?
+    }
+
     /// The graph as it was traced, in Graphviz's DOT language.
     pub fn dot(&self) -> String {
         self.traced.dot()

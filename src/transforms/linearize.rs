@@ -46,7 +46,7 @@ impl Linearized {
     pub fn of_op(op: &Nested, types: &[TensorType], active: &[bool], at: Location) -> Result<Self> {
         let of_body = || op.body().derived(active.to_vec(), || Self::of(op.body(), active));
         match op.form {
-            Form::Call | Form::Fusion | Form::Native { .. } => {
+            Form::Call | Form::Native { .. } => {
                 let inner = of_body()?;
                 let call = |body: &Graph| Graph::of(Form::Call.with([body.clone()]).share(), body.input_types(), at);
                 Ok(Self { forward: call(&inner.forward)?, linear: call(&inner.linear)?, ..inner })

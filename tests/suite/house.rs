@@ -7,14 +7,16 @@ use std::process::Command;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Each may use only those before it.
-const LAYERS: [&[&str]; 13] = [
+const LAYERS: [&[&str]; 15] = [
     &["base"],
     &["kernels"],
+    &["loops"],
     &["hlo"],
     &["ops"],
     &["ir"],
     &["transforms"],
     &["passes"],
+    &["cpu"],
     &["lower"],
     &["runtime"],
     &["compile"],

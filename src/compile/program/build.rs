@@ -12,7 +12,7 @@ use crate::ops::Id;
 use crate::passes::checks::{self, Separated};
 use crate::passes::{self, Target};
 use crate::runtime::{self, Flag, Module};
-use crate::{hlo, lower};
+use crate::{cpu, hlo, lower};
 
 /// Up to this many bytes, repeating work for a check ahead of the program costs less than another result does.
 const EARLY_BYTES: usize = 64 << 10;
@@ -49,8 +49,11 @@ impl Program {
 
     fn unchecked(traced: &Graph, donations: &[Donation]) -> Result<Self> {
         let on_host = runs_on_host(traced)?;
-        let target = if on_host && config()?.native { Target::Native } else { Target::Portable };
-        let optimized = site::restore_outputs(passes::optimize(traced, target)?, traced)?;
+        let optimized = match on_host && config()?.native {
+            true => cpu::partition(&passes::optimize(traced, Target::Native { has_nests: cpu::can_emit() })?)?,
+            false => passes::optimize(traced, Target::Portable)?,
+        };
+        let optimized = site::restore_outputs(optimized, traced)?;
         let (trimmed, donations) = Self::trimmed(&optimized, donations);
         if trimmed.graph.nodes().len() == 0 {
             return Ok(trimmed);

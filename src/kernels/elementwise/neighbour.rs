@@ -11,7 +11,7 @@ pub(crate) fn next_after_kernel(dtype: DType) -> Option<Kernel> {
     match dtype {
         DType::F16 => Some(|args, out| apply(args, out, |[a, b, _]| step(a, b, |x| f16::from_bits(x).into()))),
         DType::BF16 => Some(|args, out| apply(args, out, |[a, b, _]| step(a, b, |x| bf16::from_bits(x).into()))),
-        _ => kernel!(|a, b| float: math::next_after(a, b))(dtype),
+        _ => kernel!(|a, b| float: math::exact::next_after(a, b))(dtype),
     }
 }
 

@@ -6,7 +6,7 @@ use super::Kernel;
 use crate::kernels::number::Float;
 use crate::kernels::simd;
 
-/// A `fn(DType) -> Option<Kernel>` for the floats, from a function that both `math::quick` and `math` have:
+/// A `fn(DType) -> Option<Kernel>` for the floats, from a function that both `math::quick` and `math::exact` have:
 /// `retried!(pow(a, b))`.
 macro_rules! retried {
     ($function:ident($($x:ident),+)) => {{
@@ -25,7 +25,7 @@ macro_rules! retried {
     (@as $simd:ident, $T:ident, $function:ident($($x:ident),+)) => {
         |args, out| {
             let quick: Kernel = kernel!(@loop $simd, $T, same, [$($x),+], math::quick::$function($($x),+));
-            run::<$T>(quick, |[$($x,)+ ..]| math::$function($($x),+), args, out);
+            run::<$T>(quick, |[$($x,)+ ..]| math::exact::$function($($x),+), args, out);
         }
     };
 }

@@ -58,15 +58,32 @@ fn shift_count<T: Integer>(count: T) -> u32 {
     if count.to_u64() < T::BITS.into() { count.to_u64() as u32 } else { T::BITS }
 }
 
+/// A `u32` that wraps, or what stands for one.
+pub(crate) trait Word: Copy {
+    fn like(self, value: u32) -> Self;
+    fn plus(self, other: Self) -> Self;
+    fn xor(self, other: Self) -> Self;
+    fn rotated(self, count: u32) -> Self;
+}
+
+impl Word for u32 {
+    crate::kernels::number::inlined! {
+        like(self, value: u32) -> Self = value;
+        plus(self, other: Self) -> Self = self.wrapping_add(other);
+        xor(self, other: Self) -> Self = self ^ other;
+        rotated(self, count: u32) -> Self = self.rotate_left(count);
+    }
+}
+
 /// Threefry-2x32 with 20 rounds (Salmon and others, 2011).
 #[inline(always)]
-pub(crate) fn threefry((k0, k1): (u32, u32), counter: (u32, u32)) -> (u32, u32) {
+pub(crate) fn threefry<W: Word>((k0, k1): (W, W), counter: (W, W)) -> (W, W) {
     const PARITY: u32 = 0x1bd1_1bda;
     const EVEN: [u32; 4] = [13, 15, 26, 6];
     const ODD: [u32; 4] = [17, 29, 16, 24];
 
-    let k2 = k0 ^ k1 ^ PARITY;
-    let state = (counter.0.wrapping_add(k0), counter.1.wrapping_add(k1));
+    let k2 = k0.xor(k1).xor(k0.like(PARITY));
+    let state = (counter.0.plus(k0), counter.1.plus(k1));
     let state = four_rounds(state, EVEN, (k1, k2), 1);
     let state = four_rounds(state, ODD, (k2, k0), 2);
     let state = four_rounds(state, EVEN, (k0, k1), 3);
@@ -75,10 +92,10 @@ pub(crate) fn threefry((k0, k1): (u32, u32), counter: (u32, u32)) -> (u32, u32) 
 }
 
 #[inline(always)]
-fn four_rounds((mut a, mut b): (u32, u32), rotations: [u32; 4], key: (u32, u32), injection: u32) -> (u32, u32) {
+fn four_rounds<W: Word>((mut a, mut b): (W, W), rotations: [u32; 4], key: (W, W), injection: u32) -> (W, W) {
     for rotation in rotations {
-        a = a.wrapping_add(b);
-        b = b.rotate_left(rotation) ^ a;
+        a = a.plus(b);
+        b = b.rotated(rotation).xor(a);
     }
-    (a.wrapping_add(key.0), b.wrapping_add(key.1).wrapping_add(injection))
+    (a.plus(key.0), b.plus(key.1.plus(b.like(injection))))
 }

@@ -1,4 +1,4 @@
-//! A product that is handed over block by block while still in cache, and never stored whole.
+//! A product that is handed over block by block while still in cache.
 
 use std::ops::Range;
 
@@ -6,42 +6,66 @@ use super::contraction::Contraction;
 use super::plan::Plan;
 use super::worker::{Target, Worker};
 use super::{contraction, is_small, sizes};
-use crate::base::{Array, shape};
+use crate::base::{Array, DType, shape};
 use crate::kernels::parallel::Tasks;
 use crate::kernels::prefetch::Upcoming;
 use crate::kernels::scratch::Scratch;
 
-/// Takes the blocks of a product. Rows are counted across the batch.
-pub(in crate::kernels) trait Consumer {
-    /// Adds the memory that consuming this block will touch.
-    fn expect(&self, rows: &Range<usize>, columns: &Range<usize>, upcoming: &Upcoming);
+/// Stands in for the number of threads, since a consumer may add up its blocks.
+const PLANNED_THREADS: usize = 64;
+
+/// Takes the blocks of a product, which are whole rows. Rows are counted across the batch.
+pub(crate) trait Consumer {
+    /// Where to write the product, if it is wanted whole as well.
+    fn whole(&self) -> Option<*mut f32>;
+
+    /// Adds the memory that consuming these rows will touch.
+    fn expect(&self, rows: &Range<usize>, upcoming: &Upcoming);
 
     /// # Safety
-    /// No other thread may be given any of the block, or the same `task`. `values` must be its dense rows.
-    unsafe fn consume(&mut self, task: usize, rows: Range<usize>, columns: Range<usize>, values: &[f32]);
+    /// No other thread may be given any of the rows, or the same `task`. They must lie densely at `values`.
+    unsafe fn consume(&mut self, task: usize, rows: Range<usize>, values: *mut f32);
 }
 
-pub(in crate::kernels) struct Blocks<'a> {
+/// What the blocks of a product are like. It does not depend on the number of threads.
+#[derive(Clone, Copy)]
+pub(crate) struct Blocking {
+    pub tasks: usize,
+    /// Every block starts and ends at a multiple of this many rows.
+    pub granule: usize,
+}
+
+impl Blocking {
+    /// For factors with these strides. `None` if their product is better computed whole.
+    pub fn of(a: &Array, b: &Array) -> Option<Self> {
+        let (batches, [m, k, n]) = sizes(a, b);
+        if a.dtype() != DType::F32 || a.len() == 0 || n <= 4 || (batches == 1 && is_small::<f32>([m, k, n])) {
+            return None;
+        }
+        let Blocks { contraction, plan } = Blocks::over(a, b, [&[], &[]]);
+        let ends = (0..plan.tasks()).map(|task| plan.block(task, 0).rows.end);
+        let granule = ends.fold(contraction.a_rows.len(), shape::common_divisor);
+        // Few rows are better shared out by columns, so that each thread packs only its part of `b`.
+        let keeps_rows = [&plan, &Plan::new(&contraction, false, 2)].iter().all(|plan| plan.columns.count == 1);
+        (keeps_rows && plan.parts == 1 && plan.slabs() == 1).then(|| Self { tasks: plan.tasks(), granule })
+    }
+}
+
+pub(crate) struct Blocks<'a> {
     contraction: Contraction<'a, f32>,
     plan: Plan,
 }
 
 impl<'a> Blocks<'a> {
-    /// `None` if the product is better computed whole. The blocks do not depend on the number of threads.
-    pub fn new(a: &'a Array, b: &'a Array, whole_rows: bool) -> Option<Self> {
-        let (batches, [m, k, n]) = sizes(a, b);
-        if k == 0 || n <= 4 || (batches == 1 && is_small::<f32>([m, k, n])) {
-            return None;
-        }
-        let contraction = contraction(a, b, &shape::row_major(&shape::resized(a.shape(), a.rank() - 1, n)));
-        let plan = Plan::new(&contraction, whole_rows, PLANNED_THREADS);
-        let is_one_pass = plan.parts == 1 && plan.slabs() == 1;
-        (is_one_pass && (!whole_rows || plan.columns.count == 1)).then_some(Self { contraction, plan })
+    /// For factors that have a `Blocking`.
+    pub fn new(a: &'a Array, b: &'a Array) -> Self {
+        Self::over(a, b, [a.data(), b.data()])
     }
 
-    /// How many tasks there are down the rows and across the columns. They are numbered downwards first.
-    pub fn tasks(&self) -> [usize; 2] {
-        [self.plan.batches.count * self.plan.rows.count, self.plan.columns.count]
+    fn over(a: &Array, b: &Array, data: [&'a [f32]; 2]) -> Self {
+        let last = a.rank() - 1;
+        let contraction = contraction(a, b, data, &shape::row_major(&shape::resized(a.shape(), last, b.shape()[last])));
+        Self { plan: Plan::new(&contraction, true, PLANNED_THREADS), contraction }
     }
 
     /// Runs `body` on each thread that takes part.
@@ -51,26 +75,26 @@ impl<'a> Blocks<'a> {
 
     pub fn compute(&self, tasks: &mut Tasks, consumer: &mut dyn Consumer) {
         let Self { contraction, plan } = self;
-        let (mut worker, all_rows) = (Worker::new(contraction, plan), contraction.a_rows.len());
-        let mut values = Scratch::new(plan.rows.size * plan.columns.size);
+        let mut worker = Worker::new(contraction, plan);
+        let all_rows = contraction.a_rows.len();
+        let columns = contraction.columns.size;
+        let whole = consumer.whole();
+        let mut one_block = Scratch::<f32>::new(if whole.is_some() { 0 } else { plan.rows.size * columns });
         for task in tasks {
             let block = plan.block(task, 0);
-            let values = &mut values[..block.rows.len() * block.columns.len()];
             for batch in block.batches.clone() {
                 let [a, b, _] = contraction.batch.offsets(batch);
                 let rows = batch * all_rows + block.rows.start..batch * all_rows + block.rows.end;
                 if let Some(upcoming) = worker.look_ahead(task, 0, &block, batch) {
-                    consumer.expect(&rows, &block.columns, upcoming);
+                    consumer.expect(&rows, upcoming);
                 }
+                let values = whole.map_or(one_block.as_mut_ptr(), |whole| whole.wrapping_add(rows.start * columns));
                 // SAFETY: the layouts are those of two arrays, `values` has the block's size, and tasks do not overlap.
                 unsafe {
-                    worker.multiply([a, b], &block, Target::Even(values.as_mut_ptr(), block.columns.len()), false);
-                    consumer.consume(task, rows, block.columns.clone(), values);
+                    worker.multiply([a, b], &block, Target::Even(values, columns), false);
+                    consumer.consume(task, rows, values);
                 }
             }
         }
     }
 }
-
-/// Stands in for the number of threads, since a consumer may add up its blocks.
-const PLANNED_THREADS: usize = 2;

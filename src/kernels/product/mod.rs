@@ -18,7 +18,7 @@ use std::borrow::Cow;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-pub(super) use blocks::{Blocks, Consumer};
+pub(crate) use blocks::{Blocking, Blocks, Consumer};
 pub(super) use contraction::Contraction;
 pub(super) use micro::Factor;
 use micro::Panel;
@@ -106,7 +106,7 @@ pub(super) fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usiz
     let dense = shape::row_major(&shape::resized(a.shape(), last, n));
     let b = for_dots::<T>(a, b);
     // SAFETY: the layouts are those of the two arrays, and of a permutation of a dense array of `c`'s size.
-    unsafe { contraction(a, &b, c_strides.unwrap_or(&dense)).run(c) };
+    unsafe { contraction(a, &b, [a.data(), b.data()], c_strides.unwrap_or(&dense)).run(c) };
 }
 
 /// The number of products, and their `[M, K, N]`.
@@ -135,14 +135,14 @@ fn for_dots<'a, T: Factor>(a: &Array, b: &'a Array) -> Cow<'a, Array> {
 }
 
 /// Batch axes along which `b` repeats become more rows, from the innermost outwards.
-fn contraction<'a, T: Factor>(a: &'a Array, b: &'a Array, c_strides: &[usize]) -> Contraction<'a, T> {
+fn contraction<'a, T: Factor>(a: &Array, b: &Array, data: [&'a [T]; 2], c_strides: &[usize]) -> Contraction<'a, T> {
     let last = a.rank() - 1;
     let varies = |axis: usize| b.strides()[axis] != 0 && b.shape()[axis] > 1;
     let first_row = (0..last - 1).rposition(varies).map_or(0, |axis| axis + 1);
     let axes = |x: &Array, axes: Range<usize>| Layout::new(&x.shape()[axes.clone()], [&x.strides()[axes]]);
     Contraction {
-        a: a.data(),
-        b: b.data(),
+        a: data[0],
+        b: data[1],
         start: [0; 3],
         batch: Layout::new(&a.shape()[..first_row], [a.strides(), b.strides(), c_strides]),
         a_rows: axes(a, first_row..last),

@@ -1,13 +1,12 @@
-//! The row-wise functions on dense runs of rows, as both whole arrays and the tiles of fused programs use them.
+//! The row-wise functions on dense runs of rows.
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::loops::{map, map_and_sum, peak, scale, sum};
 use crate::base::DType;
-use crate::kernels::fold::with_fold;
+use crate::kernels::math;
 use crate::kernels::number::Float;
 use crate::kernels::vector::{Vector, with_vector};
-use crate::kernels::{Reduction, lanes, math};
 
 /// Short rows are taken in blocks of up to this many rows and elements, and each pass runs over the whole block. The
 /// work on one row then overlaps with that on the next, and divisions and logarithms fill whole vectors.
@@ -22,7 +21,7 @@ pub(crate) enum Centre {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::kernels) enum RowFunction {
+pub(super) enum RowFunction {
     Softmax,
     LogSoftmax,
     /// Of the softmax and a tangent.
@@ -31,8 +30,6 @@ pub(in crate::kernels) enum RowFunction {
     Normalize(Centre, f64),
     /// Of the normalised rows, a tangent and the scales.
     NormalizeTangent(Centre),
-    /// Gives one value for each row.
-    Reduce(Reduction),
 }
 
 impl RowFunction {
@@ -83,11 +80,11 @@ impl RowFunction {
                 Self::Normalize(centre, eps) => {
                     let scales = cast_slice_mut(scales).chunks_mut(block);
                     for ((out, x), scales) in out.chunks_mut(block * len).zip(x.chunks(block * len)).zip(scales) {
-                        enabled!(normalize::<V, T>(x, len, centre, T::from_f64(eps), out, scales));
+                        enabled!(normalize::<V, T>(x, len, centre, T::of(eps), out, scales));
                     }
                 }
                 Self::NormalizeTangent(centre) => enabled!({
-                    let share = T::from_f64(1.0 / len as f64);
+                    let share = T::of(1.0 / len as f64);
                     for (((out, y), t), &scale) in
                         rows_mut(out, len).zip(rows(x, len)).zip(rows(t, len)).zip(given_scales)
                     {
@@ -96,14 +93,6 @@ impl RowFunction {
                         map::<V, T>(y, t, out, |y, t| scale * (t - mean - y * along));
                     }
                 }),
-                Self::Reduce(Reduction::Sum) => enabled!(for (out, x) in out.iter_mut().zip(rows(x, len)) {
-                    *out = sum::<V, T>(x, x, |x, _| x);
-                }),
-                Self::Reduce(kind) => {
-                    enabled!(with_fold!(kind, T::DTYPE, F => for (out, x) in out.iter_mut().zip(rows(x, len)) {
-                        *out = lanes::fold::<F, T>(x);
-                    }))
-                }
             }
         }
     }
@@ -183,7 +172,7 @@ fn below_infinity<T: Float>(x: T) -> T {
 #[cold]
 fn weigh_infinities<T: Float>(x: &[T], out: &mut [T]) -> T {
     out.iter_mut().zip(x).for_each(|(weight, &x)| *weight = math::weight(below_infinity(x)));
-    T::from_f64(out.iter().map(|weight| weight.to_f64()).sum())
+    T::of(out.iter().map(|weight| weight.to_f64()).sum())
 }
 
 #[inline(always)]
@@ -196,7 +185,7 @@ unsafe fn normalize<V: Vector<Element = T>, T: Float>(
     scales: &mut [T],
 ) {
     let mut means = [T::ZERO; BLOCK_ROWS];
-    let count = T::from_f64(len as f64);
+    let count = T::of(len as f64);
     // SAFETY: the caller has checked the CPU, and all rows are `len` long.
     unsafe {
         if centre == Centre::Mean {
@@ -225,5 +214,5 @@ unsafe fn normalize<V: Vector<Element = T>, T: Float>(
 fn scale_of_huge<T: Float>(x: &[T], mean: T) -> T {
     let (unit, _) = T::DTYPE.units_of_measure();
     let squares: f64 = x.iter().map(|&x| ((x - mean).to_f64() / unit).powi(2)).sum();
-    T::from_f64((x.len() as f64 / squares).sqrt() / unit)
+    T::of((x.len() as f64 / squares).sqrt() / unit)
 }

@@ -6,7 +6,7 @@ mod loops;
 use std::borrow::Cow;
 
 pub(crate) use function::Centre;
-pub(super) use function::RowFunction;
+use function::RowFunction;
 use smallvec::SmallVec;
 
 use super::movement::contiguous;

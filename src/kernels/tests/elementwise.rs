@@ -25,7 +25,7 @@ fn single_precision_functions_are_within_a_few_units_of_double_precision() {
     let mut inputs = vec![0.0, -0.0, 1.0, -1.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN, f32::MAX, 88.7, -103.0];
     inputs
         .extend((0..3000).flat_map(|_| [f32::from_bits(rng.u32(..)), 2.0 * rng.f32() - 1.0, 24.0 * rng.f32() - 12.0]));
-    for (name, single, double) in both!(exp expm1 log log1p tanh erf erf_inv logistic) {
+    for (name, single, double) in both!(exp expm1 log log1p tanh erf erfc logistic) {
         for &x in &inputs {
             let (actual, expected) = (single(x), double(x.into()) as f32);
             let units = actual.to_bits().abs_diff(expected.to_bits());
@@ -40,11 +40,18 @@ fn single_precision_functions_are_within_a_few_units_of_double_precision() {
 #[test]
 fn special_functions_have_their_known_values() {
     const EULER: f64 = 0.577_215_664_901_532_9;
-    let actual = [math::digamma(1.0), math::digamma(-0.5)];
+    let actual = [math::exact::digamma(1.0), math::exact::digamma(-0.5)];
     let expected = [-EULER, 2.0 - EULER - 4f64.ln()];
     assert_close(&array(DType::F64, &[2], &actual), &expected, 1e-14);
-    for x in [1e-9f64, 0.3, -0.9, 0.99999, 1.0 - 1e-15] {
-        assert!((math::erfc(math::erf_inv(x)) / (1.0 - x) - 1.0).abs() < 1e-12, "{x}");
+    let x = [1e-9f64, 0.3, -0.9, 0.9998, 0.99985, 0.99999, 1.0 - 1e-15];
+    let inverses = run(DType::F64, &[7], |out| {
+        map(retried!(erf_inv(x))(DType::F64).unwrap(), &[&array(DType::F64, &[7], &x)], out)
+    });
+    for (x, inverse) in x.into_iter().zip(values(&inverses)) {
+        assert!(
+            (libm::erfc(inverse) / (1.0 - x) - 1.0).abs() < 1e-13 && (libm::erf(inverse) / x - 1.0).abs() < 1e-15,
+            "{x}"
+        );
     }
 }
 
@@ -98,6 +105,43 @@ fn double_precision_functions_are_within_a_few_units_of_libm() {
         )*};
     }
     check!(exp expm1 log log1p tanh erf);
+    assert_within(4, kernel!(|x| float: math::erfc(x))(DType::F64), DType::F64, &[&x], |x| libm::erfc(x[0]));
+}
+
+#[test]
+fn functions_that_give_up_on_rare_arguments_are_accurate_for_all() {
+    let x = awkward_numbers(&mut Rng::with_seed(1));
+    let mut others = x.clone();
+    Rng::with_seed(2).shuffle(&mut others[24..]);
+    others.rotate_left(1);
+    for dtype in [DType::F32, DType::F64] {
+        macro_rules! check {
+            ($($name:ident $units:literal)*) => {$(
+                assert_within($units, retried!($name(x))(dtype), dtype, &[&x], |x| math::exact::$name(x[0]));
+            )*};
+        }
+        check!(tan 3 asin 3 acos 3 atan 2 sinh 3 cosh 2 asinh 3 acosh 3 atanh 3);
+        let positive = Vec::from_iter(x.iter().map(|x| x.abs()));
+        assert_within(4, retried!(lgamma(x))(dtype), dtype, &[&positive], |x| libm::lgamma(x[0]));
+        assert_within(2, retried!(atan2(a, b))(dtype), dtype, &[&x, &others], |x| libm::atan2(x[0], x[1]));
+        assert_within(0, retried!(fmod(a, b))(dtype), dtype, &[&x, &others], |x| x[0] % x[1]);
+    }
+    let inside = Vec::from_iter((-999..1000).map(|step| f64::from(step) / 1000.0));
+    assert_within(4, retried!(erf_inv(x))(DType::F32), DType::F32, &[&inside], |x| math::quick::erf_inv(x[0]));
+}
+
+#[test]
+fn a_power_that_is_a_float_is_exact() {
+    for (dtype, bits) in [(DType::F32, 24), (DType::F64, 53)] {
+        let pairs = (2..200u64).flat_map(|base| (0..60).map(move |exponent| (base, exponent)));
+        let exact =
+            pairs.filter(|&(base, exponent)| base.checked_pow(exponent).is_some_and(|power| power >> bits == 0));
+        let (bases, exponents): (Vec<f64>, Vec<f64>) =
+            exact.map(|(base, exponent)| (base as f64, f64::from(exponent))).unzip();
+        assert_within(0, retried!(pow(a, b))(dtype), dtype, &[&bases, &exponents], |x| x[0].powi(x[1] as i32));
+        let squares = Vec::from_iter(bases.iter().map(|base| base * base));
+        assert_within(0, retried!(pow(a, b))(dtype), dtype, &[&squares, &vec![0.5; bases.len()]], |x| x[0].sqrt());
+    }
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 mod convolution;
 mod elementwise;
-mod fused;
 mod indexing;
 mod linalg;
 mod pooling;

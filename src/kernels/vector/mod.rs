@@ -12,7 +12,7 @@ pub(super) use neon::{F32x4, F64x2};
 #[cfg(target_arch = "x86_64")]
 pub(super) use x86::{F32x8, F32x16, F64x4, F64x8};
 
-use super::number::{Float, Number};
+use super::number::Number;
 
 /// The most lanes in a vector.
 pub(super) const MAX_LANES: usize = 16;
@@ -41,42 +41,6 @@ pub(super) trait Vector: Copy {
     unsafe fn mul_add(self, factor: Self, addend: Self) -> Self;
     /// The sum of the lanes.
     unsafe fn sum(self) -> Self::Element;
-
-    #[inline(always)]
-    unsafe fn sub(self, other: Self) -> Self
-    where
-        Self::Element: Float,
-    {
-        // SAFETY: the caller's promise.
-        unsafe { self.zip(other, |a, b| a - b) }
-    }
-
-    #[inline(always)]
-    unsafe fn mul(self, other: Self) -> Self
-    where
-        Self::Element: Float,
-    {
-        // SAFETY: the caller's promise.
-        unsafe { self.zip(other, |a, b| a * b) }
-    }
-
-    #[inline(always)]
-    unsafe fn div(self, other: Self) -> Self
-    where
-        Self::Element: Float,
-    {
-        // SAFETY: the caller's promise.
-        unsafe { self.zip(other, |a, b| a / b) }
-    }
-
-    #[inline(always)]
-    unsafe fn sqrt(self) -> Self
-    where
-        Self::Element: Float,
-    {
-        // SAFETY: the caller's promise.
-        unsafe { self.zip(self, |x, _| x.sqrt()) }
-    }
 
     #[inline(always)]
     unsafe fn zero() -> Self {

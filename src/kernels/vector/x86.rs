@@ -50,10 +50,6 @@ impl Vector for F32x8 {
     intrinsics! {
         splat(value: f32) -> Self = _mm256_set1_ps(value);
         add(self, other: Self) -> Self = _mm256_add_ps(self, other);
-        sub(self, other: Self) -> Self = _mm256_sub_ps(self, other);
-        mul(self, other: Self) -> Self = _mm256_mul_ps(self, other);
-        div(self, other: Self) -> Self = _mm256_div_ps(self, other);
-        sqrt(self) -> Self = _mm256_sqrt_ps(self);
         mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_ps(self, factor, addend);
         sum(self) -> f32 = {
             let four = _mm_add_ps(_mm256_castps256_ps128(self), _mm256_extractf128_ps::<1>(self));
@@ -85,10 +81,6 @@ impl Vector for F32x16 {
     intrinsics! {
         splat(value: f32) -> Self = _mm512_set1_ps(value);
         add(self, other: Self) -> Self = _mm512_add_ps(self, other);
-        sub(self, other: Self) -> Self = _mm512_sub_ps(self, other);
-        mul(self, other: Self) -> Self = _mm512_mul_ps(self, other);
-        div(self, other: Self) -> Self = _mm512_div_ps(self, other);
-        sqrt(self) -> Self = _mm512_sqrt_ps(self);
         mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_ps(self, factor, addend);
         sum(self) -> f32 = _mm512_reduce_add_ps(self);
         greatest(self) -> f32 = _mm512_reduce_max_ps(self);
@@ -114,10 +106,6 @@ impl Vector for F64x4 {
     intrinsics! {
         splat(value: f64) -> Self = _mm256_set1_pd(value);
         add(self, other: Self) -> Self = _mm256_add_pd(self, other);
-        sub(self, other: Self) -> Self = _mm256_sub_pd(self, other);
-        mul(self, other: Self) -> Self = _mm256_mul_pd(self, other);
-        div(self, other: Self) -> Self = _mm256_div_pd(self, other);
-        sqrt(self) -> Self = _mm256_sqrt_pd(self);
         mul_add(self, factor: Self, addend: Self) -> Self = _mm256_fmadd_pd(self, factor, addend);
         sum(self) -> f64 = {
             let two = _mm_add_pd(_mm256_castpd256_pd128(self), _mm256_extractf128_pd::<1>(self));
@@ -135,10 +123,6 @@ impl Vector for F64x8 {
     intrinsics! {
         splat(value: f64) -> Self = _mm512_set1_pd(value);
         add(self, other: Self) -> Self = _mm512_add_pd(self, other);
-        sub(self, other: Self) -> Self = _mm512_sub_pd(self, other);
-        mul(self, other: Self) -> Self = _mm512_mul_pd(self, other);
-        div(self, other: Self) -> Self = _mm512_div_pd(self, other);
-        sqrt(self) -> Self = _mm512_sqrt_pd(self);
         mul_add(self, factor: Self, addend: Self) -> Self = _mm512_fmadd_pd(self, factor, addend);
         sum(self) -> f64 = _mm512_reduce_add_pd(self);
         // Optimised builds of the lane-by-lane default have been seen to keep four lanes for a count of two.

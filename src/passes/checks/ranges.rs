@@ -7,7 +7,7 @@ use crate::ir::{Graph, Node, Op};
 use crate::kernels::{self, Reduction};
 use crate::ops::{
     ArgReduce, ArgSort, Binary, Class, Concat, Constant, Convert, DynamicSlice, Gather, Iota, Pad, Primitive, Reduce,
-    Reverse, Select, Unary, UpdateSlice,
+    Reverse, SearchSorted, Select, Unary, UpdateSlice,
 };
 
 /// Whole numbers that no element is below or above. A float may also be NaN.
@@ -106,6 +106,9 @@ fn of_integers(graph: &Graph, node: &Node, args: &[Range]) -> Option<Range> {
     let x = graph.ty(*node.args.first()?);
     if let Some(ArgReduce { axis, .. }) = op.downcast() {
         return Some(Range::below(x.shape[*axis]));
+    }
+    if op.downcast::<SearchSorted>().is_some() {
+        return Some(Range::below(x.shape[x.rank() - 1] + 1));
     }
     if op.downcast::<ArgSort>().is_some() {
         return Some(Range::below(*x.shape.last()?));

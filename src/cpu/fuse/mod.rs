@@ -1,0 +1,140 @@
+//! From a graph to nests and library calls.
+//!
+//! `stored` chooses the values that get a buffer. Each then gets a nest, in which `element` writes out all that it is
+//! computed from, back to other buffers. `merge` joins nests over the same points, and a buffer that is then read only
+//! from registers is dropped.
+
+mod element;
+mod merge;
+mod nest;
+mod stored;
+
+use std::sync::Arc;
+
+use super::buffers::{Buffers, Operand};
+use super::cluster::cluster;
+use super::steps::{BufferList, Call, Kernel, Placed, Touches};
+use super::{Plan, emit};
+use crate::base::{ALIGNMENT, DType, Result, TensorType};
+use crate::ir::{Graph, Nested, Node, Op};
+use crate::loops::Nest;
+use crate::ops::{Id, Structure, View};
+use stored::{Stored, structure};
+
+/// From this many elements on, the library copies narrow or transposed elements faster than a nest.
+const LONG_COPY: usize = 256;
+
+pub(super) struct Fused {
+    pub buffers: Buffers,
+    /// In an order that they can run in.
+    pub units: Vec<Placed<Unit>>,
+    pub outputs: Vec<Operand>,
+}
+
+pub(super) enum Unit {
+    Nest(Nest),
+    Call(Call),
+}
+
+impl Touches for Unit {
+    fn reads(&self) -> BufferList {
+        match self {
+            Self::Nest(nest) => nest.reads(),
+            Self::Call(call) => call.reads(),
+        }
+    }
+
+    fn writes(&self) -> BufferList {
+        match self {
+            Self::Nest(nest) => nest.writes(),
+            Self::Call(call) => call.writes(),
+        }
+    }
+}
+
+/// Buffer `k` is the graph's input `k`.
+pub(super) fn fuse(graph: &Graph) -> Result<Fused> {
+    let mut stored = Stored::choose(graph)?;
+    let outputs = Vec::from_iter(graph.outputs().iter().map(|&output| stored.whole(output)));
+    // Backwards, since a step may find that it needs another value stored.
+    let mut units = Vec::new();
+    for (place, node) in graph.nodes().enumerate().rev() {
+        if stored.must_compute(node) {
+            units.push(Placed { place, step: unit(&mut stored, node)? });
+        }
+    }
+    units.reverse();
+    let buffers = stored.buffers;
+    let mut units = cluster(units, buffers.len(), |first, second, is_dependent| match (first, second) {
+        (Unit::Nest(first), Unit::Nest(second)) => merge::merge(first, second, is_dependent).map(Unit::Nest),
+        _ => None,
+    });
+    drop_unread(&mut units, &outputs, buffers.len());
+    Ok(Fused { buffers, units, outputs })
+}
+
+fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
+    let graph = stored.graph;
+    let call = |stored: &mut Stored, kernel, args| {
+        let results = node.results().map(|result| stored.buffer(result)).collect();
+        Call { kernel, args, results, types: node.results().map(|result| graph.ty(result).clone()).collect() }
+    };
+    let strided = |stored: &mut Stored, node: &Node| node.args.iter().map(|&arg| stored.strided(arg)).collect();
+    let op = match &node.op {
+        Op::Primitive(op) => op,
+        Op::Nested(op) => {
+            let bodies: Arc<[Plan]> = op.bodies.iter().map(|body| Plan::of(body, 0)).collect::<Result<_>>()?;
+            let args = node.args.iter().map(|&arg| stored.contiguous(arg)).collect();
+            let mut call = call(stored, Kernel::Control(op.form, bodies.clone()), args);
+            call.types.push(working_memory(op, &bodies, &call.types));
+            call.results.push(stored.buffers.add(&call.types[call.types.len() - 1], None));
+            return Ok(Unit::Call(call));
+        }
+    };
+    let (kernel, args) = match structure(graph, node) {
+        Structure::View(View::Permuted(order)) if let Some(product) = stored.permuted_product(node) => {
+            (Kernel::PermutedProduct(order.into()), strided(stored, product))
+        }
+        Structure::View(_) if let Some(source) = copied_by_library(stored, node.result()) => {
+            (Kernel::Copy, vec![source])
+        }
+        Structure::Rows => (Kernel::Primitive(op.clone()), node.args.iter().map(|&arg| stored.whole(arg)).collect()),
+        Structure::Library | Structure::Contraction | Structure::Update => {
+            (Kernel::Primitive(op.clone()), strided(stored, node))
+        }
+        _ => return Ok(Unit::Nest(nest::storing(stored, node.result()))),
+    };
+    Ok(Unit::Call(call(stored, kernel, args)))
+}
+
+fn working_memory(op: &Nested, bodies: &[Plan], results: &[TensorType]) -> TensorType {
+    let second_set = results[..op.form.carries()].iter().map(|ty| ty.bytes().next_multiple_of(ALIGNMENT));
+    TensorType::new(DType::U8, &[second_set.fold(Plan::bytes_for_all(bodies), usize::saturating_add)])
+}
+
+/// What a view that must be stored is a copy of, if that is better left to the library.
+fn copied_by_library(stored: &mut Stored, view: Id) -> Option<Operand> {
+    let source = stored.in_place(stored.before_reshapes(view), view)?;
+    let layout = &source.layout;
+    let mut axes = layout.shape().iter().zip(layout.strides()).filter(|&(&size, _)| size > 1);
+    let is_transposed = axes.next_back().is_some_and(|(&size, &stride)| size >= 8 && stride >= 8);
+    let is_faster = layout.len() >= LONG_COPY && (is_transposed || layout.dtype().size() < 4);
+    (is_faster || !emit::is_available()).then_some(source)
+}
+
+/// Drops the stores and the steps whose results nothing reads.
+fn drop_unread(units: &mut Vec<Placed<Unit>>, outputs: &[Operand], buffers: usize) {
+    let mut is_read = vec![false; buffers];
+    outputs.iter().for_each(|output| is_read[output.buffer] = true);
+    units.reverse();
+    units.retain_mut(|Placed { step, .. }| {
+        let is_needed = step.writes().iter().any(|&buffer| is_read[buffer]);
+        if let Unit::Nest(nest) = step {
+            nest.stores.retain(|store| is_read[store.access.buffer]);
+            nest.prune();
+        }
+        step.reads().iter().for_each(|&buffer| is_read[buffer] |= is_needed);
+        is_needed
+    });
+    units.reverse();
+}

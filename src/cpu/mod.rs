@@ -1,0 +1,26 @@
+//! The loop compiler: what a program for the host runs itself, inside XLA's executable.
+//!
+//! `partition` gathers that into `Native` nodes. For each, `fuse` turns the ops into nests and library calls, `schedule`
+//! says how each nest runs, `band` gathers the steps that can run tile by tile, `plan` gives them memory, `emit` writes
+//! their machine code, and `run` runs it.
+
+mod band;
+mod buffers;
+mod cluster;
+mod cost;
+mod emit;
+mod fuse;
+mod order;
+mod partition;
+mod plan;
+mod regroup;
+mod run;
+mod schedule;
+mod steps;
+#[cfg(test)]
+mod tests;
+mod views;
+
+pub(crate) use emit::is_available as can_emit;
+pub(crate) use partition::partition;
+pub(crate) use plan::{Plan, explain};

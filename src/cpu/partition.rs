@@ -1,0 +1,104 @@
+//! Who runs what in a program for the host: XLA's own code, or a `Native` node.
+//!
+//! The choice depends only on the graph and the machine. XLA keeps effects, updates in place, and work so small that
+//! crossing over would cost more than it gains.
+
+use super::emit;
+use super::regroup::{Group, regroup};
+use super::views::Views;
+use crate::base::Result;
+use crate::ir::{Form, Graph, Node};
+use crate::ops::{Class, Structure};
+
+/// Crossing to a native node and back costs about as much as XLA takes for this many elements.
+const CROSSING: usize = 1_000;
+/// Up to this many elements, copying what is updated costs less than changing sides.
+const SMALL_UPDATE: usize = 1 << 14;
+
+pub(crate) fn partition(graph: &Graph) -> Result<Graph> {
+    let is_worth_crossing = work(graph) >= CROSSING;
+    let is_native = |graph: &Graph, node: &Node| is_worth_crossing && obstacle(graph, node).is_none();
+    let graph = graph.rewrite(|builder, node, args| {
+        let Some(op) = node.op.nested().filter(|_| !is_native(graph, node)) else { return Ok(None) };
+        let op = op.form.with(op.bodies.iter().map(partition).collect::<Result<Vec<_>>>()?);
+        Ok(Some(builder.push(op.share(), args.into(), node.at)?.into_vec()))
+    })?;
+    if !is_worth_crossing {
+        return Ok(graph);
+    }
+    // The two sides take turns, and each node goes in its side's first turn that has its operands.
+    let views = Views::of(&graph);
+    let mut turn_of = vec![0; graph.nodes().len()];
+    let mut turns = Vec::new();
+    let mut last_effect = 0;
+    for (position, node) in graph.nodes().enumerate().filter(|&(position, _)| !views.is_free(position)) {
+        let sources = node.args.iter().filter_map(|&arg| graph.source(views.get(arg).root?));
+        let has_effect = node.op.class() == Class::Effect;
+        let earliest =
+            sources.map(|source| turn_of[source]).chain(has_effect.then_some(last_effect)).max().unwrap_or(0);
+        let turn = earliest + usize::from((earliest % 2 == 0) != is_native(&graph, node));
+        last_effect = if has_effect { turn } else { last_effect };
+        turn_of[position] = turn;
+        turns.resize(turns.len().max(turn + 1), Vec::new());
+        turns[turn].push(position);
+    }
+    let group = |(turn, nodes): (usize, Vec<usize>)| {
+        let work = nodes.iter().map(|&node| work_of(&graph, graph.node(node))).fold(0, usize::saturating_add);
+        Group { nodes, form: (turn % 2 == 0 && work >= CROSSING).then_some(Form::Native { in_place: 0 }) }
+    };
+    let groups = Vec::from_iter(turns.into_iter().enumerate().map(group).filter(|group| !group.nodes.is_empty()));
+    regroup(&graph, &views, &groups)
+}
+
+/// For a node that `partition` left outside the native ones.
+pub(super) fn why_left_to_xla(graph: &Graph, node: &Node) -> &'static str {
+    obstacle(graph, node).unwrap_or("there is too little work to cross over for")
+}
+
+/// Why XLA runs this node however much work there is.
+fn obstacle(graph: &Graph, node: &Node) -> Option<&'static str> {
+    match (node.op.structure(), node.op.nested()) {
+        (Structure::Effect, _) => Some("it has an effect"),
+        (Structure::Unavailable, _) => Some("it cannot be run"),
+        (_, Some(op)) => {
+            let is_mixed = |body: &Graph| body.nodes().any(|inner| obstacle(body, inner).is_some());
+            (op.is_native() || op.bodies.iter().any(is_mixed)).then_some("XLA runs a part of it")
+        }
+        (Structure::Update, _) => {
+            let is_new = graph.producer(node.args[0]).is_some_and(|source| source.op.class() == Class::View);
+            (!is_new && graph.ty(node.args[0]).len() > SMALL_UPDATE).then_some("XLA updates it in place")
+        }
+        (structure, _) if structure.is_for_nests() && !emit::is_available() => {
+            Some("there is no emitter for this system")
+        }
+        _ => None,
+    }
+}
+
+fn work(graph: &Graph) -> usize {
+    graph.nodes().map(|node| work_of(graph, node)).fold(0, usize::saturating_add)
+}
+
+/// In elements, or multiply-adds.
+fn work_of(graph: &Graph, node: &Node) -> usize {
+    /// A guess at the steps of a loop that does not say.
+    const STEPS: usize = 16;
+    let largest =
+        || node.results().chain(node.args.iter().copied()).map(|value| graph.ty(value).len()).max().unwrap_or(0);
+    match (node.op.structure(), node.op.nested()) {
+        (_, Some(op)) => {
+            let steps = match op.form {
+                Form::Scan(scan) => scan.length,
+                Form::While { .. } => STEPS,
+                _ => 1,
+            };
+            op.bodies.iter().map(work).fold(0, usize::saturating_add).saturating_mul(steps)
+        }
+        (Structure::Constant | Structure::Positions(_) | Structure::Fence, _) => 0,
+        (Structure::View(_) | Structure::Lookup(_) | Structure::Window(_), _) => graph.ty(node.result()).len(),
+        (Structure::Contraction, _) => {
+            graph.ty(node.args[0]).len().saturating_mul(*graph.ty(node.result()).shape.last().unwrap_or(&1))
+        }
+        _ => largest(),
+    }
+}

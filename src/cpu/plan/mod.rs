@@ -1,0 +1,150 @@
+//! A graph, ready to run: steps in a fixed order, on memory that is laid out beforehand.
+
+mod memory;
+mod outputs;
+mod print;
+mod tiled;
+mod verify;
+
+use std::sync::Arc;
+
+use super::band::{self, Band, Stage, Step};
+use super::buffers::{Buffers, Home, Operand};
+use super::cluster::cluster;
+use super::emit::{Code, Emitter};
+use super::fuse::{Fused, Unit, fuse};
+use super::order::order;
+use super::schedule::schedule;
+use super::steps::{BufferList, Call, Kernel, Placed, Touches, distinct};
+use crate::base::{ALIGNMENT, Result, TensorType};
+use crate::ir::{Form, Graph, Nested};
+pub(crate) use print::explain;
+pub(super) use tiled::{Compiled, Pointer, Tiled, Work};
+
+pub(crate) struct Plan {
+    pub(super) steps: Vec<Runnable>,
+    pub(super) buffers: Buffers,
+    pub(super) code: Code,
+    /// The working memory that it needs.
+    pub bytes: usize,
+}
+
+pub(super) enum Runnable {
+    /// A nest that runs whole, on the calling thread, with the buffers whose addresses it takes.
+    Nest(Compiled, Vec<usize>),
+    Tiled(Tiled),
+    Call(Call),
+}
+
+impl Plan {
+    /// For a `Native` node.
+    pub fn new(op: &Nested) -> Result<Self> {
+        let Form::Native { in_place } = op.form else { unreachable!("only native nodes have plans") };
+        Self::of(op.body(), in_place)
+    }
+
+    /// The first `in_place` outputs lie where as many inputs do.
+    pub(super) fn of(graph: &Graph, in_place: usize) -> Result<Self> {
+        let Fused { mut buffers, units, outputs } = fuse(graph)?;
+        let steps = scheduled(units, &mut buffers);
+        let steps = cluster(steps, buffers.len(), |earlier, later, is_dependent| {
+            band::merge(earlier, later, is_dependent, &buffers)
+        });
+        let steps = in_order(steps, &outputs[..in_place], buffers.len());
+        let (mut steps, tilings) = tiled::with_subtotals(steps, &mut buffers);
+        outputs::give(&mut steps, &mut buffers, outputs, in_place);
+
+        let touched = Vec::from_iter(steps.iter().map(|step| distinct(step.reads().into_iter().chain(step.writes()))));
+        let is_tiled = tiled::within_tiles(&steps, &touched, &buffers);
+        let size =
+            |buffer: usize| (buffers[buffer].home.is_none() && !is_tiled[buffer]).then(|| buffers[buffer].ty.bytes());
+        let (offsets, bytes) = memory::assign(&touched, size);
+        offsets.into_iter().for_each(|(buffer, offset)| buffers[buffer].home = Some(Home::Arena(offset)));
+        if cfg!(debug_assertions) {
+            verify::verify(&steps, &buffers, bytes);
+        }
+
+        let mut emitter = Emitter::default();
+        let mut tilings = tilings.into_iter();
+        let runnable = |step: Step| match step {
+            Step::Band(band) => {
+                tiled::compile(band, tilings.next().expect("each band has one"), &buffers, &mut emitter)
+            }
+            Step::Call(call) => Runnable::Call(call),
+        };
+        let steps = steps.into_iter().map(runnable).collect();
+        Ok(Self { steps, code: emitter.finish()?, buffers, bytes })
+    }
+
+    /// The working memory of plans that take turns.
+    pub(super) fn bytes_for_all(plans: &[Self]) -> usize {
+        plans.iter().map(|plan| plan.bytes).max().unwrap_or(0).next_multiple_of(ALIGNMENT)
+    }
+
+    /// At least as much as any step allocates besides the working memory. A kernel may copy its operands and results, to
+    /// make them dense or wider.
+    pub fn scratch_bytes(&self) -> usize {
+        let of_call = |call: &Call| match &call.kernel {
+            Kernel::Copy => 0,
+            Kernel::Control(_, bodies) => bodies.iter().map(Self::scratch_bytes).max().unwrap_or(0),
+            _ => {
+                let lengths =
+                    call.args.iter().map(|arg| arg.layout.len()).chain(call.types.iter().map(TensorType::len));
+                lengths.fold(0, usize::saturating_add).saturating_mul(size_of::<f64>())
+            }
+        };
+        let of_step = |step: &Runnable| match step {
+            Runnable::Nest(..) => 0,
+            Runnable::Tiled(tiled) => {
+                let tiles = tiled.scratch_bytes * crate::kernels::parallel::threads();
+                tiled.product.iter().map(|product| of_call(&product.call)).fold(tiles, usize::saturating_add)
+            }
+            Runnable::Call(call) => of_call(call),
+        };
+        self.steps.iter().map(of_step).max().unwrap_or(0)
+    }
+}
+
+/// Each nest as a band of its own, after the copies that it needs.
+fn scheduled(units: Vec<Placed<Unit>>, buffers: &mut Buffers) -> Vec<Placed<Step>> {
+    let mut steps = Vec::new();
+    for Placed { place, step } in units {
+        match step {
+            Unit::Call(call) => steps.push(Placed { place, step: Step::Call(call) }),
+            Unit::Nest(nest) => {
+                let (copies, nest, schedule) = schedule(nest, buffers);
+                let band = Band { product: None, stages: vec![Stage::Nest(Arc::new(nest), schedule)] };
+                steps.extend(
+                    copies.into_iter().map(Step::Call).chain([Step::Band(band)]).map(|step| Placed { place, step }),
+                );
+            }
+        }
+    }
+    steps
+}
+
+/// Each step belongs at its first op. But one that gives an output `in_place` of an input belongs after the other
+/// readers of that input.
+fn in_order(steps: Vec<Placed<Step>>, in_place: &[Operand], buffers: usize) -> Vec<Step> {
+    let reads: Vec<BufferList> = steps.iter().map(|placed| placed.step.reads()).collect();
+    let mut places = Vec::from_iter(steps.iter().map(|placed| 2 * placed.place));
+    let mut writers = vec![None; buffers];
+    let mut last_reads = vec![0; buffers];
+    for (position, placed) in steps.iter().enumerate() {
+        placed.step.writes().into_iter().for_each(|buffer| writers[buffer] = Some(position));
+        reads[position].iter().for_each(|&buffer| last_reads[buffer] = last_reads[buffer].max(places[position]));
+    }
+    for (input, output) in in_place.iter().enumerate() {
+        writers[output.buffer]
+            .into_iter()
+            .for_each(|writer| places[writer] = places[writer].max(last_reads[input] + 1));
+    }
+    let needs = |position: usize| {
+        Vec::from_iter(
+            reads[position].iter().filter_map(|&buffer| writers[buffer]).filter(|&writer| writer != position),
+        )
+    };
+    let order = order(&places, (0..steps.len()).map(needs));
+    let mut steps = Vec::from_iter(steps.into_iter().map(|placed| Some(placed.step)));
+    order.into_iter().filter_map(|position| steps[position].take()).collect()
+}

@@ -1,0 +1,59 @@
+//! Writing a plan's outputs where they belong. This alone decides what may be written over an input.
+
+use crate::cpu::band::{Band, Stage, Step};
+use crate::cpu::buffers::{Buffers, Home, Operand};
+use crate::cpu::steps::{Call, Touches};
+use crate::loops::Nest;
+
+/// Makes these the outputs, each without a copy if it can be. The first `in_place` lie where as many inputs do.
+pub(super) fn give(steps: &mut Vec<Step>, buffers: &mut Buffers, mut outputs: Vec<Operand>, in_place: usize) {
+    // Whatever else reads an input must do so before it is overwritten.
+    for output in &mut outputs[..in_place] {
+        if matches!(buffers[output.buffer].home, Some(Home::Input(_))) {
+            let copy = copy(steps, buffers, output.clone());
+            *output = buffers.whole(copy);
+        }
+    }
+    for (position, output) in outputs.into_iter().enumerate().rev() {
+        let is_free = buffers[output.buffer].home.is_none() && buffers.is_whole(&output);
+        let is_direct = is_free && (position >= in_place || may_overwrite(steps, buffers, output.buffer, position));
+        let buffer = if is_direct { output.buffer } else { copy(steps, buffers, output) };
+        buffers[buffer].home = Some(Home::Output(position));
+    }
+}
+
+fn copy(steps: &mut Vec<Step>, buffers: &mut Buffers, source: Operand) -> usize {
+    let target = buffers.add(&source.layout.ty(), None);
+    steps.push(Step::Call(Call::copy(source, target)));
+    target
+}
+
+/// Whether `buffer` can be written where the buffer `input` is, without spoiling a read of that.
+fn may_overwrite(steps: &[Step], buffers: &Buffers, buffer: usize, input: usize) -> bool {
+    let is_read = |step: &Step| step.reads().contains(&input);
+    let Some(last_reader) = steps.iter().rposition(is_read) else { return true };
+    match &steps[last_reader] {
+        Step::Band(band) if band.writes().contains(&buffer) => is_safe_in(band, buffers, buffer, input),
+        _ => steps[last_reader + 1..].iter().any(|step| step.writes().contains(&buffer)),
+    }
+}
+
+/// Tiles run in any order, so every stage must keep to its own share of both, unless one nest alone touches them.
+fn is_safe_in(band: &Band, buffers: &Buffers, buffer: usize, input: usize) -> bool {
+    let reads_input = |stage: &Stage| stage.reads().contains(&input);
+    let Some(writer) = band.stages.iter().position(|stage| stage.writes().contains(&buffer)) else { return false };
+    let (before, [writer, after @ ..]) = band.stages.split_at(writer) else { unreachable!("it was found") };
+    let is_apart =
+        |reader: &Stage| reader.keeps_to_its_share(input, buffers) && writer.keeps_to_its_share(buffer, buffers);
+    band.product.iter().all(|(product, _)| !product.reads().contains(&input))
+        && before.iter().filter(|stage| reads_input(stage)).all(is_apart)
+        && (!reads_input(writer) || writer.nest().is_some_and(|nest| reads_only_what_it_writes(nest, buffer, input)))
+        && !after.iter().any(reads_input)
+}
+
+/// A nest's code stores an element only after every load of that position.
+fn reads_only_what_it_writes(nest: &Nest, buffer: usize, input: usize) -> bool {
+    let stores = || nest.stores.iter().filter(|store| store.access.buffer == buffer && store.fold.is_none());
+    let mut loads = nest.loads().filter(|(access, _)| access.buffer == input);
+    loads.all(|(access, shift)| shift.is_none() && stores().any(|store| store.access.at == access.at))
+}

@@ -1,0 +1,129 @@
+//! Running a plan.
+
+mod arena;
+mod control;
+mod tiles;
+
+use smallvec::SmallVec;
+
+use super::buffers::{Home, Operand};
+use super::plan::{Plan, Runnable};
+use super::steps::{Call, Kernel};
+use crate::base::{Array, Output, Result, Storage, TensorType};
+use crate::ir::refs;
+use crate::kernels;
+use crate::ops::Results;
+use arena::with_arena;
+
+type Addresses = SmallVec<[*mut u8; 16]>;
+
+/// Up to this many bytes, a copy is not worth sharing among threads.
+const SHORT_COPY: usize = 64 << 10;
+
+/// The memory of one run of a plan. Each address is that of a row-major buffer of the type that the plan has for it,
+/// and no two overlap but for an output that the plan writes in place of an input.
+#[derive(Clone, Copy)]
+struct Memory<'a> {
+    plan: &'a Plan,
+    inputs: &'a [*mut u8],
+    outputs: &'a [*mut u8],
+    arena: *mut u8,
+}
+
+// SAFETY: the tasks of a band write apart from each other, and read only what no other task writes.
+unsafe impl Sync for Memory<'_> {}
+
+impl Plan {
+    /// `inputs` and `outputs` are those of the plan's node, and are row-major.
+    pub fn run(&self, inputs: &[Array], outputs: &mut [Output]) -> Result<()> {
+        let inputs: Addresses = inputs.iter().map(|input| input.raw_bytes().cast::<u8>().cast_mut()).collect();
+        let outputs: Addresses = outputs.iter_mut().map(|output| output.raw_bytes().cast()).collect();
+        let run = |arena| Memory { plan: self, inputs: &inputs, outputs: &outputs, arena }.run();
+        if self.bytes == 0 { run(std::ptr::null_mut()) } else { with_arena(self.bytes, run) }
+    }
+}
+
+impl Memory<'_> {
+    fn run(self) -> Result<()> {
+        for step in &self.plan.steps {
+            match step {
+                Runnable::Nest(compiled, buffers) => {
+                    let mut addresses = Addresses::new();
+                    buffers.iter().for_each(|&buffer| addresses.push(self.address(buffer)));
+                    // SAFETY: these are the nest's buffers, and it stays within them.
+                    unsafe { self.plan.code.run(compiled.entry, &addresses, 0..0) };
+                }
+                Runnable::Tiled(tiled) => tiles::run(self, tiled),
+                Runnable::Call(call) => self.call(call)?,
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn address(self, buffer: usize) -> *mut u8 {
+        match &self.plan.buffers[buffer].home {
+            Some(Home::Input(position)) => self.inputs[*position],
+            Some(Home::Output(position)) => self.outputs[*position],
+            Some(Home::Arena(offset)) => self.arena.wrapping_add(*offset),
+            Some(Home::Constant(array)) => array.raw_bytes().cast::<u8>().cast_mut(),
+            None => unreachable!("the buffer exists only tile by tile"),
+        }
+    }
+
+    /// Where the first element of `operand` is.
+    fn start(self, operand: &Operand) -> *mut u8 {
+        self.address(operand.buffer).wrapping_add(operand.layout.offset() * operand.layout.dtype().size())
+    }
+
+    fn array(self, operand: &Operand) -> Array {
+        let bytes = self.plan.buffers[operand.buffer].ty.bytes();
+        // SAFETY: the buffer has been written, and no step keeps its operands or writes over one that it has yet to read.
+        operand.layout.over(unsafe { borrowed(self.address(operand.buffer), bytes) })
+    }
+
+    fn output(self, buffer: usize, ty: &TensorType) -> Output {
+        // SAFETY: only this step uses the buffer for now.
+        Output::over(ty.dtype, &ty.shape, unsafe { borrowed(self.address(buffer), ty.bytes()) })
+    }
+
+    fn call(self, call: &Call) -> Result<()> {
+        let args = || SmallVec::<[Array; 4]>::from_iter(call.args.iter().map(|arg| self.array(arg)));
+        let result = || self.output(call.results[0], &call.types[0]);
+        match &call.kernel {
+            Kernel::Primitive(op) => {
+                let results = call.results.iter().zip(&call.types).map(|(&buffer, ty)| self.output(buffer, ty));
+                op.eval(
+                    &refs(&args()),
+                    &mut Results::over(&call.types, &mut SmallVec::<[Output; 2]>::from_iter(results)),
+                )?;
+            }
+            Kernel::Copy if call.types[0].bytes() <= SHORT_COPY && call.args[0].layout.is_contiguous() => {
+                // SAFETY: both buffers have these bytes, and they are different ones.
+                unsafe { copy(self.start(&call.args[0]), self.address(call.results[0]), call.types[0].bytes()) };
+            }
+            Kernel::Copy => kernels::copy(&self.array(&call.args[0]), &mut result()),
+            Kernel::PermutedProduct(order) => {
+                kernels::matmul_permuted(&self.array(&call.args[0]), &self.array(&call.args[1]), order, &mut result());
+            }
+            Kernel::Control(form, bodies) => control::run(self, call, *form, bodies)?,
+        }
+        Ok(())
+    }
+}
+
+/// # Safety
+/// As for `Storage::foreign`.
+unsafe fn borrowed(start: *mut u8, bytes: usize) -> Storage {
+    // SAFETY: the caller's promise.
+    unsafe { Storage::foreign(start, bytes, Box::new(())) }
+}
+
+/// # Safety
+/// Unless there are no `bytes`, both must have them, apart from each other.
+unsafe fn copy(source: *const u8, target: *mut u8, bytes: usize) {
+    if bytes > 0 {
+        // SAFETY: the caller's promise.
+        unsafe { target.copy_from_nonoverlapping(source, bytes) };
+    }
+}

@@ -1,0 +1,88 @@
+//! What a plan is made of, besides nests: calls of library kernels, and branches and loops.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Plan;
+use super::buffers::Operand;
+use crate::base::{Dims, TensorType};
+use crate::ir::Form;
+use crate::loops::Nest;
+use crate::ops::{Primitive, Structure};
+
+pub(super) type BufferList = SmallVec<[usize; 6]>;
+
+/// Something that reads some buffers and writes others.
+pub(super) trait Touches {
+    fn reads(&self) -> BufferList;
+    fn writes(&self) -> BufferList;
+
+    fn touches(&self, buffer: usize) -> bool {
+        self.reads().contains(&buffer) || self.writes().contains(&buffer)
+    }
+}
+
+/// A step, with the position in the graph of its first op.
+pub(super) struct Placed<T> {
+    pub place: usize,
+    pub step: T,
+}
+
+#[derive(Clone)]
+pub(super) struct Call {
+    pub kernel: Kernel,
+    pub args: Vec<Operand>,
+    /// The buffers that it fills, and their types.
+    pub results: Vec<usize>,
+    pub types: Vec<TensorType>,
+}
+
+#[derive(Clone)]
+pub(super) enum Kernel {
+    Primitive(Arc<dyn Primitive>),
+    Copy,
+    /// A product, whose axes are written in this order.
+    PermutedProduct(Dims),
+    /// Its operands are contiguous. Its last result is its working memory: that of the bodies, and then a second set of
+    /// carries.
+    Control(Form, Arc<[Plan]>),
+}
+
+impl Call {
+    pub fn copy(source: Operand, target: usize) -> Self {
+        let types = vec![source.layout.ty()];
+        Self { kernel: Kernel::Copy, args: vec![source], results: vec![target], types }
+    }
+
+    pub fn structure(&self) -> Structure<'_> {
+        if let Kernel::Primitive(op) = &self.kernel { op.structure() } else { Structure::Library }
+    }
+}
+
+impl Touches for Call {
+    fn reads(&self) -> BufferList {
+        distinct(self.args.iter().map(|arg| arg.buffer))
+    }
+
+    fn writes(&self) -> BufferList {
+        self.results[..].into()
+    }
+}
+
+impl Touches for Nest {
+    fn reads(&self) -> BufferList {
+        distinct(self.loads().map(|(access, _)| access.buffer))
+    }
+
+    fn writes(&self) -> BufferList {
+        distinct(self.stores.iter().map(|store| store.access.buffer))
+    }
+}
+
+pub(super) fn distinct(buffers: impl IntoIterator<Item = usize>) -> BufferList {
+    let mut buffers = BufferList::from_iter(buffers);
+    buffers.sort_unstable();
+    buffers.dedup();
+    buffers
+}
