@@ -58,6 +58,8 @@ fn scatter(n: &Node, data: &Tensor, coordinates: &[Tensor]) -> Tensor {
 
 fn one_hot(n: &Node) -> Tensor {
     let (indices, depth, values) = (n.x().cast(DType::I64), n.known(1, "depth").unwrap()[0], n.input(2));
-    let hot = indices.lt(0).select(&indices + depth, &indices).one_hot(depth as usize, DType::Bool);
+    // An index outside the depth, on either side, gives a row that is all off.
+    let labels = indices.lt(0).select(&indices + depth, &indices);
+    let hot = labels.lt(depth).select(&labels, -1).one_hot(depth as usize, DType::Bool);
     hot.moveaxis(-1, from_front(n.int("axis", -1), hot.rank())).select(values.i(1), values.i(0))
 }

@@ -78,6 +78,7 @@ fn likelihood_loss(n: &Node, log_probabilities: &Tensor) -> Tensor {
     let labels = n.input(1).cast(DType::I64);
     let counted =
         n.ints("ignore_index").map_or(Tensor::ones(labels.shape(), DType::Bool), |ignored| labels.ne(ignored[0]));
+    let labels = counted.select(&labels, 0);
     let picked = log_probabilities.take_along_axis(&labels.expand_dims(1), 1).squeeze(1);
     let weights = counted.select(n.optional(2).map_or(picked.ones_like(), |weights| stashed(weights).i(&labels)), 0);
     let losses = counted.select(-picked * &weights, 0);
