@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use super::buffers::Buffers;
-use super::emit::MOST_LANES;
+use super::emit::most_lanes;
 use super::schedule::{NEAR_BYTES, Schedule};
 use super::steps::{BufferList, Call, Touches, distinct};
 use crate::base::shape::common_divisor;
@@ -88,7 +88,7 @@ impl Stage {
     /// The fewest positions of a tile at which it runs at full speed.
     fn grain(&self) -> usize {
         match self {
-            Self::Nest(_, schedule) if schedule.cut == schedule.vector => MOST_LANES,
+            Self::Nest(_, schedule) if schedule.cut == schedule.vector => most_lanes(),
             _ if self.has_subtotals() => 8,
             _ => 1,
         }
@@ -142,7 +142,7 @@ impl Band {
         let share = units.div_ceil(wanted_tasks);
         // A light stage runs best on whole vectors too, where that costs the others nothing.
         let round = |tile: usize| {
-            [MOST_LANES, 8].into_iter().find(|&lanes| tile >= 2 * lanes).map_or(tile, |lanes| tile / lanes * lanes)
+            [most_lanes(), 8].into_iter().find(|&lanes| tile >= 2 * lanes).map_or(tile, |lanes| tile / lanes * lanes)
         };
         let tile =
             if share == units && near >= units { units } else { round(near.min(share)).max(1).next_multiple_of(grain) };

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::buffers::{Buffers, Operand};
 use super::cost;
-use super::emit::MOST_LANES;
+use super::emit::most_lanes;
 use super::steps::Call;
 use crate::base::{Dims, TensorType, shape};
 use crate::loops::{Access, Affine, Axes, Expr, Kind, Nest};
@@ -214,7 +214,7 @@ fn repack(nest: &mut Nest, load: usize, vector: Option<usize>, buffers: &mut Buf
 
 /// The axis to cut, and the longest tile of it. Cutting a reduced axis costs subtotals, so another one is preferred.
 fn cut(nest: &Nest, vector: usize) -> (Option<usize>, Option<usize>) {
-    let steps = |axis: usize| if axis == vector { nest.sizes[axis].div_ceil(MOST_LANES) } else { nest.sizes[axis] };
+    let steps = |axis: usize| if axis == vector { nest.sizes[axis].div_ceil(most_lanes()) } else { nest.sizes[axis] };
     let (reduced, parallel): (Dims, Dims) = (0..nest.sizes.len()).partition(|&axis| nest.reduced.has(axis));
     let terms: usize = reduced.iter().map(|&axis| steps(axis)).product();
     let longest = |axes: &[usize]| axes.iter().copied().rev().max_by_key(|&axis| steps(axis));
@@ -235,7 +235,7 @@ fn cut(nest: &Nest, vector: usize) -> (Option<usize>, Option<usize>) {
     let for_caches =
         (is_down_columns && row_bytes * nest.sizes[folded] > NEAR_BYTES).then(|| (NEAR_BYTES / row_bytes).max(8));
     let has_float_sum = nest.stores.iter().any(|store| store.fold.is_some() && store.access.dtype.is_float());
-    let per_step = if folded == vector { MOST_LANES } else { 1 };
+    let per_step = if folded == vector { most_lanes() } else { 1 };
     let for_accuracy = (LONGEST_SUM / 4 / (terms / steps(folded))).max(1) * per_step;
     if for_caches.is_some() || (has_float_sum && terms > LONGEST_SUM) {
         return (Some(folded), Some(for_caches.unwrap_or(usize::MAX).min(for_accuracy)));

@@ -41,7 +41,9 @@ fn is_better_in_parts(graph: &Graph, node: &Node, target: Target) -> bool {
             let [rows, depth, columns] = [x.shape[x.rank() - 2], x.shape[x.rank() - 1], y.shape[y.rank() - 1]];
             match has_nests {
                 true => {
-                    depth == 1 || (depth <= SHALLOW && columns <= SHALLOW / 2) || rows * depth * columns <= TINY_PRODUCT
+                    depth == 1
+                        || (depth <= SHALLOW && columns <= SHALLOW / 2)
+                        || (rows * depth).saturating_mul(columns) <= TINY_PRODUCT
                 }
                 false => target == Target::Portable && (depth == 1 || (depth <= SHALLOW && columns == 1)),
             }

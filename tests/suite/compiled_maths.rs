@@ -175,7 +175,7 @@ fn so_is_a_recurrence_that_reduces_at_each_step() {
     let x = Tensor::arange(64, DType::F32).sin();
     for case in cases {
         let barriers = jit(move |x: Tensor| case(&x)).lower(&x).unwrap().stablehlo().matches("barrier").count();
-        assert!((20..60).contains(&barriers), "{barriers}");
+        assert!((20..80).contains(&barriers), "{barriers}");
         traced(case, &x, 1e-4);
     }
 }

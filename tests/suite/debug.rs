@@ -86,17 +86,18 @@ fn the_nan_check_names_the_op_and_its_line() {
 #[test]
 fn lowering_shows_every_stage() {
     let f = jit(|(x, w): (Tensor, Tensor)| (x.matmul(&w) * 1.0).tanh());
-    let lowered = f.lower(&(Tensor::zeros([2, 3], DType::F32), Tensor::zeros([3, 4], DType::F32))).unwrap();
+    let lowered = f.lower(&(Tensor::zeros([8, 16], DType::F32), Tensor::zeros([16, 12], DType::F32))).unwrap();
     let optimized = lowered.optimized_ir().unwrap();
     assert!(lowered.ir().contains("multiply") && lowered.ir().contains(file!()), "{}", lowered.ir());
-    assert!(optimized.contains("fusion") && !optimized.contains("multiply"), "{optimized}");
+    assert!(optimized.contains("tanh") && !optimized.contains("multiply"), "{optimized}");
     assert!(lowered.dot().starts_with("digraph") && lowered.dot().contains("tanh"));
     assert!(lowered.stablehlo().contains("stablehlo.dot_general") && lowered.stablehlo().contains(file!()));
     assert!(lowered.optimized_hlo().unwrap().contains("ENTRY"));
-    assert_eq!(lowered.flops().unwrap(), 48.0);
+    assert_eq!(lowered.flops().unwrap(), 2.0 * 8.0 * 16.0 * 12.0);
 
     let large = f.lower(&(Tensor::zeros([64, 64], DType::F32), Tensor::zeros([64, 64], DType::F32))).unwrap();
     assert!(large.optimized_ir().unwrap().contains("native") && !large.stablehlo().contains("custom_call"));
+    assert!(large.nests().unwrap().contains("matmul"), "{}", large.nests().unwrap());
 }
 
 #[test]

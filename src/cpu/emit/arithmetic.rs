@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::isa::{self, ByWidth, Instruction, VECTOR};
+use super::isa::{self, ByWidth, Instruction, Width};
 use super::listing::{Listing, Vector};
 use crate::loops::{Kind, Opcode};
 
@@ -23,10 +23,6 @@ impl Parts {
     }
 }
 
-pub(super) fn lanes_per_part(is_long: bool) -> usize {
-    VECTOR / if is_long { 8 } else { 4 }
-}
-
 impl Listing {
     pub fn repeated(&mut self, bits: u64, is_long: bool) -> Vector {
         self.constant(if is_long { 8 } else { 4 }, |_| bits)
@@ -45,6 +41,7 @@ impl Listing {
             Kind::Mask => takes_long,
             result => result == Kind::Long,
         };
+        let parts = lanes.div_ceil(self.width.lanes(is_long));
         let part = |part: usize| match opcode {
             SingleToDouble => self.widened(isa::SINGLE_TO_DOUBLE, args[0], part),
             IntToDouble => self.widened(isa::INT_TO_DOUBLE, args[0], part),
@@ -59,12 +56,7 @@ impl Listing {
                     .unwrap_or_else(|| self.lanewise(opcode, is_long, &vectors))
             }
         };
-        Parts {
-            vectors: (0..lanes.div_ceil(lanes_per_part(is_long))).map(part).collect(),
-            is_long,
-            is_uniform,
-            constant: None,
-        }
+        Parts { vectors: (0..parts).map(part).collect(), is_long, is_uniform, constant: None }
     }
 
     /// A part of `value`, which if it is a mask may have had lanes of the other width.
@@ -78,7 +70,8 @@ impl Listing {
 
     fn widened(&mut self, instruction: Instruction, words: &Parts, part: usize) -> Vector {
         let whole = words.get(part / 2);
-        let half = if part % 2 == 0 || words.is_uniform { whole } else { self.compute(isa::HIGH_HALF, &[whole]) };
+        let half =
+            if part % 2 == 0 || words.is_uniform { whole } else { self.compute(isa::high_half(self.width), &[whole]) };
         self.compute(instruction, &[half])
     }
 
@@ -86,10 +79,13 @@ impl Listing {
         let [first, second] = [longs.get(2 * part), longs.get(2 * part + 1)];
         let low = self.compute(instruction, &[first]);
         let high = if second == first { low } else { self.compute(instruction, &[second]) };
-        self.compute(isa::JOIN_HALVES, &[low, high])
+        self.compute(isa::join_halves(self.width), &[low, high])
     }
 
     fn low_words(&mut self, longs: &Parts, part: usize) -> Vector {
+        if self.width.has_masks() {
+            return self.narrowed(isa::truncate(4), longs, part);
+        }
         let by_halves =
             self.compute(isa::SHUFFLE_TWO.with(0b10_00_10_00), &[longs.get(2 * part), longs.get(2 * part + 1)]);
         self.compute(isa::PERMUTE_LONGS.with(0b11_01_10_00), &[by_halves])
@@ -108,22 +104,31 @@ impl Listing {
     /// The cheaper instruction that a constant operand allows, if any.
     fn with_constant(&mut self, opcode: Opcode, is_long: bool, args: &[&Parts], vectors: &[Vector]) -> Option<Vector> {
         let shift = match opcode {
+            Opcode::Select if self.comparisons.contains_key(&vectors[0]) => return None,
             Opcode::Select if args[2].constant == Some(0) => return Some(self.compute(isa::AND, &vectors[..2])),
             Opcode::Select if args[1].constant == Some(0) => {
                 return Some(self.compute(isa::AND_NOT, &[vectors[0], vectors[2]]));
             }
             Opcode::ShiftLeft => isa::LEFT_BY[usize::from(is_long)],
             Opcode::ShiftRight => isa::RIGHT_BY[usize::from(is_long)],
-            Opcode::SignedShiftRight if !is_long => isa::SIGNED_RIGHT_WORDS_BY,
+            Opcode::SignedShiftRight if !self.lacks_long(is_long) => isa::SIGNED_RIGHT_BY[usize::from(is_long)],
             _ => return None,
         };
         Some(self.compute(shift.with(args[1].constant?.min(64) as u8), &vectors[..1]))
+    }
+
+    /// Whether an integer op has to be made of several, because its lanes have 64 bits.
+    fn lacks_long(&self, is_long: bool) -> bool {
+        is_long && self.width == Width::Avx2
     }
 
     /// For an opcode whose operands and result have lanes of one width.
     pub fn lanewise(&mut self, opcode: Opcode, is_long: bool, args: &[Vector]) -> Vector {
         use Opcode::*;
         let sized = |instructions: ByWidth| instructions[usize::from(is_long)];
+        let is_lacking = self.lacks_long(is_long);
+        let mut compare =
+            |instruction: Instruction, order: [usize; 2]| self.compare(instruction, order.map(|arg| args[arg]));
         let instruction = match opcode {
             FloatAdd => sized(isa::FLOAT_ADD),
             FloatSub => sized(isa::FLOAT_SUB),
@@ -139,28 +144,28 @@ impl Listing {
             IfLess => sized(isa::IF_LESS),
             IfGreater => sized(isa::IF_GREATER),
             FloatMin | FloatMax => return self.float_extreme(opcode, is_long, args[0], args[1]),
-            FloatEqual => sized(isa::COMPARE).with(isa::EQUAL_TO),
-            FloatLess => sized(isa::COMPARE).with(isa::LESS_THAN),
-            FloatUpTo => sized(isa::COMPARE).with(isa::UP_TO),
+            FloatEqual => return compare(sized(isa::COMPARE).with(isa::EQUAL_TO), [0, 1]),
+            FloatLess => return compare(sized(isa::COMPARE).with(isa::LESS_THAN), [0, 1]),
+            FloatUpTo => return compare(sized(isa::COMPARE).with(isa::UP_TO), [0, 1]),
             Add => sized(isa::ADD),
             Sub => sized(isa::SUB),
-            Mul if is_long => return self.long_product(args[0], args[1]),
-            Min | Max | UnsignedMin | UnsignedMax if is_long => return self.long_extreme(opcode, args[0], args[1]),
-            SignedShiftRight if is_long => return self.long_signed_shift(args[0], args[1]),
-            Mul => isa::MUL_WORDS,
-            Min => isa::MIN_WORDS,
-            Max => isa::MAX_WORDS,
-            UnsignedMin => isa::UNSIGNED_MIN_WORDS,
-            UnsignedMax => isa::UNSIGNED_MAX_WORDS,
-            SignedShiftRight => isa::SIGNED_RIGHT_WORDS,
-            Equal => sized(isa::EQUAL),
-            Less => return self.compute(sized(isa::GREATER), &[args[1], args[0]]),
+            Mul if is_lacking => return self.long_product(args[0], args[1]),
+            Min | Max | UnsignedMin | UnsignedMax if is_lacking => return self.long_extreme(opcode, args[0], args[1]),
+            SignedShiftRight if is_lacking => return self.long_signed_shift(args[0], args[1]),
+            Mul => sized(isa::MUL),
+            Min => sized(isa::MIN),
+            Max => sized(isa::MAX),
+            UnsignedMin => sized(isa::UNSIGNED_MIN),
+            UnsignedMax => sized(isa::UNSIGNED_MAX),
+            SignedShiftRight => sized(isa::SIGNED_RIGHT),
+            Equal => return compare(sized(isa::EQUAL), [0, 1]),
+            Less => return compare(sized(isa::GREATER), [1, 0]),
             ShiftLeft => sized(isa::LEFT),
             ShiftRight => sized(isa::RIGHT),
             And => isa::AND,
             Or => isa::OR,
             Xor => isa::XOR,
-            Select => return self.compute(isa::BLEND, &[args[2], args[1], args[0]]),
+            Select => return self.select(args[0], args[1], args[2]),
             HalfToSingle => {
                 let halves = self.pack(args[0], 2);
                 return self.compute(isa::HALF_TO_SINGLE, &[halves]);
@@ -186,7 +191,11 @@ impl Listing {
             return self.compute(isa::OR, &orders);
         }
         let unless_nan = self.compute(isa::AND, &orders);
-        let has_nan = self.compute(isa::COMPARE[usize::from(is_long)].with(isa::UNORDERED), &[a, b]);
+        let has_nan = self.compare(isa::COMPARE[usize::from(is_long)].with(isa::UNORDERED), [a, b]);
+        if self.width.has_masks() {
+            let nan = self.repeated(u64::MAX, true);
+            return self.select(has_nan, nan, unless_nan);
+        }
         self.compute(isa::OR, &[unless_nan, has_nan])
     }
 
@@ -230,8 +239,10 @@ impl Listing {
                 .map(|pair| if pair.len() == 2 { self.lanewise(combine, parts.is_long, pair) } else { pair[0] })
                 .collect();
         }
-        let turns = [isa::HIGH_HALF, isa::SHUFFLE_WORDS.with(0b01_00_11_10), isa::SHUFFLE_WORDS.with(0b10_11_00_01)];
-        turns[..3 - usize::from(parts.is_long)].iter().fold(vectors[0], |sum, &turn| {
+        let sections = (0..(self.width.bytes() / isa::SECTION).ilog2()).rev();
+        let sections = sections.map(|turn| if turn == 0 { isa::section(1) } else { isa::high_half(Width::Avx512) });
+        let within = [0b01_00_11_10, 0b10_11_00_01].map(|order| isa::SHUFFLE_WORDS.with(order));
+        sections.chain(within.into_iter().take(2 - usize::from(parts.is_long))).fold(vectors[0], |sum, turn| {
             let turned = self.compute(turn, &[sum]);
             self.lanewise(combine, parts.is_long, &[sum, turned])
         })

@@ -1,16 +1,17 @@
 //! From a listing to a function, in the System V convention.
 
-use super::encode::{Arithmetic, Assembler, Condition, Place, RAX, RBP, RDI, RSI, RSP};
-use super::isa::{self, VECTOR};
+use super::encode::{Arithmetic, Assembler, Condition, K1, Place, RAX, RBP, RDI, RSI, RSP};
+use super::isa;
 use super::listing::{Listing, Op, Request};
 use super::pointers::{CALLER_SAVED, GENERAL, Pointers};
-use super::registers::{REGISTERS, Registers};
+use super::registers::Registers;
 
 const PAGE: usize = 4096;
 
 /// Appends the function, and gives the offset of its entry. It holds the addresses of `requests`.
 pub(super) fn assemble(code: &mut Assembler, listing: &Listing, requests: &[Request]) -> usize {
-    code.align(VECTOR);
+    code.width = listing.width;
+    code.align(listing.width.bytes());
     let pool = code.here();
     listing.constants.keys().for_each(|constant| code.data(constant));
     let server = code.here();
@@ -39,10 +40,17 @@ pub(super) fn assemble(code: &mut Assembler, listing: &Listing, requests: &[Requ
                 code.vector(instruction, source, 0, memory);
                 registers.release(sources);
             }
+            Op::Compare(instruction, [first, second]) => registers.compare(code, instruction, first, second),
+            Op::Mask(lanes) => code.set_mask(lanes),
             Op::Call { request, mask } => {
                 let past_call = mask.map(|mask| {
                     let mask = registers.load(code, mask, sources);
-                    code.vector(isa::TEST, mask, 0, Place::Register(mask));
+                    if listing.width.has_masks() {
+                        code.vector(isa::OVERLAP[0], K1, mask, Place::Register(mask));
+                        code.test_mask();
+                    } else {
+                        code.vector(isa::TEST, mask, 0, Place::Register(mask));
+                    }
                     code.jump_forward(Some(Condition::Equal))
                 });
                 code.set(Place::Register(RAX), (&raw const requests[request]).expose_provenance() as i64);
@@ -73,7 +81,7 @@ pub(super) fn assemble(code: &mut Assembler, listing: &Listing, requests: &[Requ
     let entry = code.here();
     saved.iter().for_each(|&register| code.push(register));
     code.load(RBP, Place::Register(RSP));
-    code.with_value(Arithmetic::And, Place::Register(RSP), -(VECTOR as i64));
+    code.with_value(Arithmetic::And, Place::Register(RSP), -(listing.width.bytes() as i64));
     for reached in (0..registers.frame_bytes).step_by(PAGE / 2) {
         // Each page is touched in turn, so that none steps over the stack's guard.
         code.with_value(Arithmetic::Sub, Place::Register(RSP), (registers.frame_bytes - reached).min(PAGE / 2) as i64);
@@ -85,20 +93,22 @@ pub(super) fn assemble(code: &mut Assembler, listing: &Listing, requests: &[Requ
 
 /// A routine that serves the request at `RAX`, and keeps every register that may hold a value.
 fn write_server(code: &mut Assembler) {
-    const VECTORS: usize = REGISTERS * VECTOR;
+    let width = code.width;
+    let vectors = 0..width.registers() as u8;
+    let saved_bytes = width.registers() * width.bytes();
     // With the return address these are eight, so the stack stays aligned.
     let general = &GENERAL[..CALLER_SAVED];
-    let saved = |register: u8| Place::after(RSP, usize::from(register) * VECTOR);
+    let saved = |register: u8| Place::after(RSP, usize::from(register) * width.bytes());
     general.iter().for_each(|&register| code.push(register));
-    code.with_value(Arithmetic::Sub, Place::Register(RSP), VECTORS as i64);
-    (0..REGISTERS as u8).for_each(|register| code.vector(isa::STORE, register, 0, saved(register)));
+    code.with_value(Arithmetic::Sub, Place::Register(RSP), saved_bytes as i64);
+    vectors.clone().for_each(|register| code.vector(isa::STORE, register, 0, saved(register)));
     code.clear_upper_halves();
     code.load(RDI, Place::Register(RAX));
-    code.load_address(RSI, Place::after(RSP, VECTORS + 8 * (CALLER_SAVED + 1)));
+    code.load_address(RSI, Place::after(RSP, saved_bytes + 8 * (CALLER_SAVED + 1)));
     code.set(Place::Register(RAX), (Request::serve as *const ()).expose_provenance() as i64);
     code.call_register(RAX);
-    (0..REGISTERS as u8).for_each(|register| code.vector(isa::MOVE, register, 0, saved(register)));
-    code.with_value(Arithmetic::Add, Place::Register(RSP), VECTORS as i64);
+    vectors.clone().for_each(|register| code.vector(isa::MOVE, register, 0, saved(register)));
+    code.with_value(Arithmetic::Add, Place::Register(RSP), saved_bytes as i64);
     general.iter().rev().for_each(|&register| code.pop(register));
     code.ret();
 }

@@ -1,6 +1,6 @@
 //! The bytes of x86-64 instructions.
 
-use super::isa::Instruction;
+use super::isa::{Instruction, Width};
 
 // General registers, by their numbers.
 pub(super) const RAX: u8 = 0;
@@ -12,6 +12,8 @@ pub(super) const RBP: u8 = 5;
 pub(super) const RSI: u8 = 6;
 pub(super) const RDI: u8 = 7;
 pub(super) const R11: u8 = 11;
+/// The one mask register that is used.
+pub(super) const K1: u8 = 1;
 
 /// A register, of the kind that the instruction takes, or memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,39 +56,65 @@ pub(super) enum Condition {
 pub(super) struct Forward(usize);
 
 #[derive(Default)]
-pub(super) struct Assembler(Vec<u8>);
+pub(super) struct Assembler {
+    bytes: Vec<u8>,
+    /// Of the function that is being written.
+    pub width: Width,
+}
 
 impl Assembler {
     pub fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.bytes
     }
 
     pub fn here(&self) -> usize {
-        self.0.len()
+        self.bytes.len()
     }
 
     pub fn data(&mut self, bytes: &[u8]) {
-        self.0.extend_from_slice(bytes);
+        self.bytes.extend_from_slice(bytes);
     }
 
     /// With instructions that do nothing.
     pub fn align(&mut self, alignment: usize) {
         while !self.here().is_multiple_of(alignment) {
             let prefixes = (alignment - self.here() % alignment).min(4) - 1;
-            self.0.extend(std::iter::repeat_n(0x66, prefixes).chain([0x90]));
+            self.bytes.extend(std::iter::repeat_n(0x66, prefixes).chain([0x90]));
         }
     }
 
     /// `register` and `place` are its first and last operands, and `middle` is the one between or else 0.
     pub fn vector(&mut self, instruction: Instruction, register: u8, middle: u8, place: Place) {
-        let Instruction { map, prefix, opcode, w, is_whole, immediate, .. } = instruction;
+        let Instruction { map, prefix, opcode, w, is_whole, is_masked, immediate, .. } = instruction;
         let high = high_bits(register, place);
-        let last = (!middle & 15) << 3 | u8::from(is_whole) << 2 | prefix;
-        match (map, w, high & 3) {
-            (1, false, 0) => self.data(&[0xc5, (!high & 4) << 5 | last, opcode]),
-            _ => self.data(&[0xc4, (!high & 7) << 5 | map, u8::from(w) << 7 | last, opcode]),
+        let middle_and_prefix = (!middle & 15) << 3 | prefix;
+        let length = u8::from(is_whole) << 2;
+        match (self.width, map, w, high & 3) {
+            (Width::Avx2, 1, false, 0) => self.data(&[0xc5, (!high & 4) << 5 | middle_and_prefix | length]),
+            (Width::Avx2, ..) => {
+                self.data(&[0xc4, (!high & 7) << 5 | map, u8::from(w) << 7 | middle_and_prefix | length]);
+            }
+            (Width::Avx512, ..) => self.data(&[
+                0x62,
+                (!high & 7) << 5 | (!register & 16) | map,
+                u8::from(w) << 7 | middle_and_prefix | 4,
+                length << 4 | (!middle & 16) >> 1 | if is_masked { K1 } else { 0 },
+            ]),
         }
-        self.operands(register, place, immediate.as_slice());
+        self.data(&[opcode]);
+        // EVEX scales a short displacement, by an amount that depends on the instruction.
+        self.operands(register, place, immediate.as_slice(), self.width == Width::Avx2);
+    }
+
+    /// It goes through `RAX`.
+    pub fn set_mask(&mut self, lanes: u16) {
+        self.set(Place::Register(RAX), lanes.into());
+        self.data(&[0xc5, 0xf8, 0x92, 0xc0 | K1 << 3 | RAX]);
+    }
+
+    /// Sets the zero flag if the mask register is clear.
+    pub fn test_mask(&mut self) {
+        self.data(&[0xc5, 0xf8, 0x98, 0xc0 | K1 << 3 | K1]);
     }
 
     pub fn clear_upper_halves(&mut self) {
@@ -182,16 +210,16 @@ impl Assembler {
 
     pub fn land(&mut self, Forward(end): Forward) {
         let distance = (self.here() - end) as i32;
-        self.0[end - 4..end].copy_from_slice(&distance.to_le_bytes());
+        self.bytes[end - 4..end].copy_from_slice(&distance.to_le_bytes());
     }
 
     fn integer(&mut self, is_long: bool, opcode: &[u8], register: u8, place: Place, immediate: &[u8]) {
         self.data(&[0x40 | u8::from(is_long) << 3 | high_bits(register, place)]);
         self.data(opcode);
-        self.operands(register, place, immediate);
+        self.operands(register, place, immediate, true);
     }
 
-    fn operands(&mut self, register: u8, place: Place, immediate: &[u8]) {
+    fn operands(&mut self, register: u8, place: Place, immediate: &[u8], may_be_short: bool) {
         let register = (register & 7) << 3;
         match place {
             Place::Register(other) => self.data(&[0xc0 | register | other & 7]),
@@ -200,7 +228,7 @@ impl Assembler {
                 self.distance_to(offset, immediate.len());
             }
             Place::Memory { base, index, displacement } => {
-                let is_short = i8::try_from(displacement).is_ok();
+                let is_short = displacement == 0 || (may_be_short && i8::try_from(displacement).is_ok());
                 let mode = if is_short { 0x40 } else { 0x80 };
                 // The number of `RSP` stands for a byte of index and base, and in that byte for no index.
                 match index.or((base & 7 == RSP).then_some((RSP, 1))) {
@@ -222,12 +250,12 @@ impl Assembler {
     }
 }
 
-/// The fourth bits of the register, the index and the base.
+/// The fourth bits of the register, the index and the base. A register in the last place has its fifth for the index's.
 fn high_bits(register: u8, place: Place) -> u8 {
     let (index, base) = match place {
-        Place::Register(base) => (0, base),
+        Place::Register(base) => (base >> 1, base),
         Place::Memory { base, index, .. } => (index.map_or(0, |index| index.0), base),
         Place::Code(_) => (0, 0),
     };
-    register >> 3 << 2 | index >> 3 << 1 | base >> 3
+    (register & 8) >> 1 | (index & 8) >> 2 | (base & 8) >> 3
 }

@@ -1,25 +1,28 @@
 //! Vector ops and loops in the order that they run, on as many registers as they like.
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use super::MOST_LANES;
-use super::isa::{self, Instruction, VECTOR};
+use super::isa::{self, Instruction, Width};
+use super::vectorize::MOST_VECTORS;
 use crate::kernels::Kernel;
 use crate::loops::Affine;
 
 /// The frame starts with blocks through which vectors pass to and from scalar code: a kernel's operands and then its
 /// result. Each is read right after it is written, so all such passages share them.
-pub(super) const BLOCK: usize = MOST_LANES * 8;
+pub(super) const BLOCK: usize = MOST_VECTORS * Width::Avx512.lanes(false) * 8;
 pub(super) const RESULT_BLOCK: usize = 3 * BLOCK;
 pub(super) const BLOCKS: usize = 4 * BLOCK;
 
 #[derive(Default)]
 pub(super) struct Listing {
+    pub width: Width,
     pub ops: Vec<Op>,
     pub vectors: usize,
-    pub constants: IndexMap<[u8; VECTOR], Vector, FxBuildHasher>,
+    pub constants: IndexMap<SmallVec<[u8; 64]>, Vector, FxBuildHasher>,
+    /// What each vector that is a copy of the mask register compared.
+    pub comparisons: FxHashMap<Vector, (Instruction, [Vector; 2])>,
     /// Pointers that move with the loops: a buffer, and its strides in bytes.
     pub streams: IndexSet<(usize, Affine), FxBuildHasher>,
     pub requests: Vec<Request>,
@@ -47,6 +50,9 @@ pub(super) enum Op {
         source: Vector,
         address: Address,
     },
+    /// These two set the mask register, for the next op.
+    Compare(Instruction, [Vector; 2]),
+    Mask(u16),
     /// Puts this map of the loops' counters at the start of the frame.
     Count(Affine),
     /// Makes a request, unless a mask is all clear.
@@ -127,6 +133,7 @@ impl Op {
     pub fn sources(&self) -> &[Vector] {
         match self {
             Self::Compute { args, .. } => args,
+            Self::Compare(_, args) => args,
             Self::Read { rest: source, .. } | Self::Call { mask: source, .. } => source.as_slice(),
             Self::Write { source, .. } => std::slice::from_ref(source),
             _ => &[],
@@ -166,7 +173,8 @@ impl Listing {
 
     /// With the low `bytes` of `lane(k)` in each lane `k` of that size.
     pub fn constant(&mut self, bytes: usize, lane: impl Fn(usize) -> u64) -> Vector {
-        let content = std::array::from_fn(|at| lane(at / bytes).to_le_bytes()[at % bytes]);
+        let content =
+            (0..self.width.bytes() / bytes).flat_map(|at| lane(at).to_le_bytes().into_iter().take(bytes)).collect();
         let unused = Vector(self.vectors);
         let vector = *self.constants.entry(content).or_insert(unused);
         self.vectors += usize::from(vector == unused);

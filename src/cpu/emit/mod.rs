@@ -1,7 +1,7 @@
-//! Machine code for nests, on x86-64 with AVX2.
+//! Machine code for nests, on x86-64 with AVX2 or AVX-512.
 //!
-//! `vectorize` turns a scheduled nest into a `Listing` of vector ops on unlimited registers, through `access` and
-//! `arithmetic`. `assemble` then gives those real registers, and `encode` writes the bytes.
+//! `vectorize` turns a scheduled nest into a `Listing` of vector ops on unlimited registers, through `access`,
+//! `arithmetic` and `masks`. `assemble` then gives those real registers, and `encode` writes the bytes.
 
 mod access;
 mod arithmetic;
@@ -9,6 +9,7 @@ mod assemble;
 mod encode;
 mod isa;
 mod listing;
+mod masks;
 mod pages;
 mod pointers;
 mod registers;
@@ -22,9 +23,9 @@ use super::schedule::Schedule;
 use crate::base::Result;
 use crate::loops::Nest;
 use encode::Assembler;
+use isa::Width;
 use listing::Request;
 use pages::Pages;
-pub(super) use vectorize::MOST_LANES;
 
 /// Takes the address of each of a nest's buffers, and the run of its ranged axis.
 type Function = unsafe extern "C" fn(*const *mut u8, usize, usize);
@@ -32,20 +33,29 @@ type Function = unsafe extern "C" fn(*const *mut u8, usize, usize);
 /// Whether this CPU and this system can run emitted code.
 pub(crate) fn is_available() -> bool {
     static IS_AVAILABLE: std::sync::LazyLock<bool> =
-        std::sync::LazyLock::new(|| has_instructions() && Pages::are_allowed());
+        std::sync::LazyLock::new(|| widest().is_some() && Pages::are_allowed());
     *IS_AVAILABLE
 }
 
-fn has_instructions() -> bool {
+/// The most lanes in one step of a loop.
+pub(super) fn most_lanes() -> usize {
+    vectorize::MOST_VECTORS * widest().unwrap_or_default().lanes(false)
+}
+
+fn widest() -> Option<Width> {
     #[cfg(all(target_arch = "x86_64", unix))]
-    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c");
+    {
+        use is_x86_feature_detected as has;
+        let is_wide = has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl");
+        (has!("avx2") && has!("fma") && has!("f16c")).then_some(if is_wide { Width::Avx512 } else { Width::Avx2 })
+    }
     #[cfg(not(all(target_arch = "x86_64", unix)))]
-    false
+    None
 }
 
 /// Collects the code of several nests. Those that differ only in their buffers share it.
-#[derive(Default)]
 pub(super) struct Emitter {
+    widest: Width,
     assembler: Assembler,
     requests: Vec<Box<[Request]>>,
     entries: FxHashMap<(Nest, Option<usize>, Option<usize>), Entry>,
@@ -55,13 +65,20 @@ pub(super) struct Emitter {
 #[derive(Clone, Copy)]
 pub(super) struct Entry(usize);
 
+impl Default for Emitter {
+    fn default() -> Self {
+        let widest = widest().unwrap_or_default();
+        Self { widest, assembler: Assembler::default(), requests: Vec::new(), entries: FxHashMap::default() }
+    }
+}
+
 impl Emitter {
     /// The nest's code, and the buffers whose addresses it takes. A `ranged` axis runs over the positions that the caller
     /// gives; if it is reduced, the folds combine with what their buffers hold.
     pub fn add(&mut self, nest: &Nest, schedule: &Schedule, ranged: Option<usize>) -> (Entry, Vec<usize>) {
         let (nest, buffers) = nest.with_own_buffers();
         let entry = self.entries.entry((nest, schedule.vector, ranged)).or_insert_with_key(|(nest, ..)| {
-            let mut listing = vectorize::vectorize(nest, schedule.vector, ranged);
+            let mut listing = vectorize::vectorize(nest, schedule.vector, ranged, self.widest);
             self.requests.push(std::mem::take(&mut listing.requests).into());
             Entry(assemble::assemble(&mut self.assembler, &listing, &self.requests[self.requests.len() - 1]))
         });

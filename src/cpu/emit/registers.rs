@@ -7,11 +7,10 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::encode::{Assembler, Place, RSP};
-use super::isa::{self, Instruction, Operands, VECTOR};
+use super::encode::{Assembler, K1, Place, RSP};
+use super::isa::{self, Instruction, Operands, Width};
 use super::listing::{Listing, Op, Vector};
 
-pub(super) const REGISTERS: usize = 16;
 /// What is never pinned: enough for any one instruction, and one to spare.
 const UNPINNED: usize = 5;
 /// A value that is used again within so many ops is worth loading into a free register.
@@ -20,8 +19,9 @@ const SOON: usize = 6;
 pub(super) struct Registers<'l> {
     ops: &'l [Op],
     values: Vec<State>,
-    holders: [Option<Vector>; REGISTERS],
-    is_pinned: [bool; REGISTERS],
+    width: Width,
+    holders: Vec<Option<Vector>>,
+    is_pinned: Vec<bool>,
     /// The op whose code is being written.
     pub position: usize,
     free_slots: Vec<Place>,
@@ -46,11 +46,11 @@ struct State {
 impl<'l> Registers<'l> {
     /// The constants lie in the code from the offset `pool`, and spills go after `frame_bytes`.
     pub fn new(listing: &'l Listing, pool: usize, frame_bytes: usize) -> Self {
-        let ops = &listing.ops;
+        let Listing { ops, width, .. } = listing;
         let mut values = vec![State::default(); listing.vectors];
         for (position, constant) in listing.constants.values().enumerate() {
             values[constant.0] =
-                State { home: Some(Place::Code(pool + position * VECTOR)), is_saved: true, ..State::default() };
+                State { home: Some(Place::Code(pool + position * width.bytes())), is_saved: true, ..State::default() };
         }
         let mut open: Vec<Range<usize>> = Vec::new();
         for (position, op) in ops.iter().enumerate() {
@@ -68,12 +68,13 @@ impl<'l> Registers<'l> {
             }
         }
         values.iter_mut().for_each(|value| value.uses.reverse());
-        let frame_bytes = frame_bytes.next_multiple_of(VECTOR);
+        let frame_bytes = frame_bytes.next_multiple_of(width.bytes());
         Self {
             ops,
             values,
-            holders: [None; REGISTERS],
-            is_pinned: [false; REGISTERS],
+            width: *width,
+            holders: vec![None; width.registers()],
+            is_pinned: vec![false; width.registers()],
             position: 0,
             free_slots: Vec::new(),
             frame_bytes,
@@ -95,10 +96,12 @@ impl<'l> Registers<'l> {
     /// At the end of a loop's body. What was pinned stays where it is.
     pub fn leave(&mut self, code: &mut Assembler) {
         let pinned = Vec::from_iter(
-            (0..REGISTERS).filter(|&register| self.is_pinned[register]).filter_map(|register| self.holders[register]),
+            (0..self.width.registers())
+                .filter(|&register| self.is_pinned[register])
+                .filter_map(|register| self.holders[register]),
         );
         self.vacate(code, |vector| !pinned.contains(&vector));
-        self.is_pinned = [false; REGISTERS];
+        self.is_pinned.fill(false);
         self.release(&pinned);
     }
 
@@ -126,12 +129,17 @@ impl<'l> Registers<'l> {
         }
         outer.sort_by(|_, a, _, b| b.cmp(a));
         let accumulators = outer.values().filter(|usage| usage.0).count();
-        let room = REGISTERS.saturating_sub(most_local + 1).max(accumulators).min(REGISTERS - UNPINNED);
+        let room = self
+            .width
+            .registers()
+            .saturating_sub(most_local + 1)
+            .max(accumulators)
+            .min(self.width.registers() - UNPINNED);
         outer.into_iter().take(room).map(|(vector, (is_written, _))| (vector, is_written)).collect()
     }
 
     fn vacate(&mut self, code: &mut Assembler, goes: impl Fn(Vector) -> bool) {
-        for register in 0..REGISTERS as u8 {
+        for register in 0..self.width.registers() as u8 {
             if self.holders[usize::from(register)].is_some_and(&goes) {
                 self.evict(code, register);
             }
@@ -144,8 +152,8 @@ impl<'l> Registers<'l> {
         value.register = None;
         if !std::mem::replace(&mut value.is_saved, true) {
             let home = value.home.or_else(|| self.free_slots.pop()).unwrap_or_else(|| {
-                self.frame_bytes += VECTOR;
-                Place::after(RSP, self.frame_bytes - VECTOR)
+                self.frame_bytes += self.width.bytes();
+                Place::after(RSP, self.frame_bytes - self.width.bytes())
             });
             value.home = Some(home);
             code.vector(isa::STORE, register, 0, home);
@@ -168,8 +176,9 @@ impl<'l> Registers<'l> {
         if let Some(register) = self.holders.iter().position(Option::is_none) {
             return register as u8;
         }
-        let held =
-            (0..REGISTERS).filter(|&register| !self.is_pinned[register]).filter_map(|register| self.holders[register]);
+        let held = (0..self.width.registers())
+            .filter(|&register| !self.is_pinned[register])
+            .filter_map(|register| self.holders[register]);
         let latest = held.filter(|vector| !kept.contains(vector)).max_by_key(|&vector| self.next_use(vector));
         let register = latest.and_then(|vector| self.values[vector.0].register).expect("some registers are not pinned");
         self.evict(code, register);
@@ -260,6 +269,10 @@ impl<'l> Registers<'l> {
                     _ => code.vector(instruction, source, 0, Place::Register(target)),
                 };
             }
+            Operands::Mask => {
+                let target = self.define(code, result, &args);
+                return code.vector(instruction, target, 0, Place::Register(K1));
+            }
             Operands::One => (0, args[0]),
             Operands::Two | Operands::Commuting => (self.load(code, args[0], &args), args[1]),
             Operands::Blend => {
@@ -270,6 +283,14 @@ impl<'l> Registers<'l> {
         let last = self.operand(code, last);
         let target = self.define(code, result, &args);
         code.vector(instruction, target, middle, last);
+    }
+
+    /// Into the mask register.
+    pub fn compare(&mut self, code: &mut Assembler, instruction: Instruction, first: Vector, second: Vector) {
+        let middle = self.load(code, first, &[first, second]);
+        let last = self.operand(code, second);
+        code.vector(instruction, K1, middle, last);
+        self.release(&[first, second]);
     }
 
     /// The orders 132, 213 and 231 name the operands that are the two factors and the addend. The first is overwritten,

@@ -18,11 +18,23 @@ fn pick<T: Copy>(rng: &mut Rng, options: &[T]) -> T {
     options[rng.usize(..options.len())]
 }
 
-/// Runs each of these `ranges` of the `ranged` axis.
-fn run(nest: &Nest, vector: Option<usize>, ranged: Option<usize>, ranges: &[[usize; 2]], buffers: &mut [Vec<u8>]) {
+/// Those that this CPU has.
+fn widths() -> Vec<Width> {
     assert!(is_available(), "these tests need AVX2, and leave to make executable pages");
+    [Width::Avx2].into_iter().chain(widest().filter(|&width| width != Width::Avx2)).collect()
+}
+
+/// Runs each of these `ranges` of the `ranged` axis.
+fn run(
+    nest: &Nest,
+    widest: Width,
+    vector: Option<usize>,
+    ranged: Option<usize>,
+    ranges: &[[usize; 2]],
+    buffers: &mut [Vec<u8>],
+) {
     nest.verify(&|buffer| buffers[buffer].len());
-    let mut emitter = Emitter::default();
+    let mut emitter = Emitter { widest, ..Emitter::default() };
     let (entry, own) = emitter.add(nest, &Schedule { vector, cut: ranged, longest_tile: None, cycles: 0.0 }, ranged);
     let code = emitter.finish().unwrap();
     let mut padded = Vec::from_iter(buffers.iter().map(|bytes| [&[0xa5; MARGIN][..], bytes, &[0xa5; MARGIN]].concat()));
@@ -112,7 +124,8 @@ impl<'b> Drawing<'b> {
 fn random_nests_give_what_the_interpreter_does() {
     for seed in 0..400 {
         let mut rng = Rng::with_seed(seed);
-        let mut sizes = Dims::from_iter((0..rng.usize(..4)).map(|_| pick(&mut rng, &[2, 3, 5, 8, 13, 16, 37, 71])));
+        let mut sizes =
+            Dims::from_iter((0..rng.usize(..4)).map(|_| pick(&mut rng, &[2, 3, 5, 8, 13, 16, 37, 71, 150])));
         while sizes.iter().product::<usize>() > 700 {
             sizes.pop();
         }
@@ -151,18 +164,26 @@ fn random_nests_give_what_the_interpreter_does() {
 
         let mut expected = buffers.clone();
         nest.interpret(&mut expected);
-        for vector in (0..rank).map(Some).chain((rank == 0).then_some(None)) {
+        let vectors = (0..rank).map(Some).chain((rank == 0).then_some(None));
+        for (vector, width) in vectors.flat_map(|vector| widths().into_iter().map(move |width| (vector, width))) {
             let ranged = (rank > 0 && rng.bool()).then(|| rng.usize(..rank));
             let size = ranged.map_or(0, |axis| sizes[axis]);
             let cut = rng.usize(..=size);
             let mut actual = buffers.clone();
-            run(&nest, vector, ranged, &[[cut, size], [0, cut]][..1 + usize::from(ranged.is_some())], &mut actual);
+            run(
+                &nest,
+                width,
+                vector,
+                ranged,
+                &[[cut, size], [0, cut]][..1 + usize::from(ranged.is_some())],
+                &mut actual,
+            );
             for Store { access, .. } in &nest.stores {
                 let results = [&actual, &expected].map(|buffers| &buffers[access.buffer][..]);
                 let wrong = first_difference(results, access.dtype);
                 assert!(
                     wrong.is_none(),
-                    "seed {seed}, vectors along {vector:?}, ranged {ranged:?}: {access} at {wrong:?}\n{nest}"
+                    "seed {seed}, {width:?} vectors along {vector:?}, ranged {ranged:?}: {access} at {wrong:?}\n{nest}"
                 );
             }
         }
@@ -229,12 +250,14 @@ fn assert_body_is_kernel(rng: &mut Rng, op: &dyn Primitive, dtypes: &[DType], co
     op.eval(&Vec::from_iter(&arrays), &mut out).unwrap();
     let expected = out.finish().next().unwrap();
     buffers.push(vec![0; results[0].bytes()]);
-    run(&nest, Some(0), None, &[[0, 0]], &mut buffers);
-    let actual = &buffers[dtypes.len()];
-    if let Some(at) = first_difference([actual, expected.bytes()], dtype) {
-        let operands = Vec::from_iter(arrays.iter().map(|array| array.get(at)));
-        let actual = element(&actual[at * dtype.size()..][..dtype.size()], dtype);
-        panic!("{op:?} of {dtypes:?} {operands:?} gives {actual}, not {}", expected.get(at));
+    for width in widths() {
+        run(&nest, width, Some(0), None, &[[0, 0]], &mut buffers);
+        let actual = &buffers[dtypes.len()];
+        if let Some(at) = first_difference([actual, expected.bytes()], dtype) {
+            let operands = Vec::from_iter(arrays.iter().map(|array| array.get(at)));
+            let actual = element(&actual[at * dtype.size()..][..dtype.size()], dtype);
+            panic!("{op:?} of {dtypes:?} {operands:?} gives {actual} on {width:?}, not {}", expected.get(at));
+        }
     }
     1
 }

@@ -5,31 +5,32 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use super::access::{Run, lane_bytes, word_bits};
-use super::arithmetic::{Parts, lanes_per_part};
-use super::isa;
+use super::access::{Run, lane_bytes};
+use super::arithmetic::Parts;
+use super::isa::{self, Width};
 use super::listing::{Address, BLOCK, FrameIndex, Listing, Loop, Op, RESULT_BLOCK, Request};
+use super::masks::word_bits;
 use crate::base::{DType, Dims};
 use crate::loops::{Access, Affine, Axes, Builder, Call, Expr, Kind, Lane, Nest, Opcode, Ranges, Shift, Store, Value};
 
-/// The most lanes in one step. Each instruction is repeated for each vector of them, so that their chains overlap.
-pub(in crate::cpu) const MOST_LANES: usize = 32;
+/// The most vectors of words in one step. Each instruction is repeated for each of them, so that their chains overlap.
+pub(super) const MOST_VECTORS: usize = 4;
 
-/// How many vectors may be live at once for a step of four vectors, and for one of two. A few spills cost less than
-/// waiting for one chain.
-const LIVE_AT_FOUR: usize = 16;
-const LIVE_AT_TWO: usize = 26;
+/// How many more vectors than there are registers may be live in a step of two. A few spills cost less than waiting for
+/// one chain.
+const SPILLS: usize = 10;
 /// Past this many instructions in a step, they no longer fit the cache of decoded ones.
 const LONGEST_STEP: usize = 1200;
 
-pub(super) fn vectorize(nest: &Nest, vector: Option<usize>, ranged: Option<usize>) -> Listing {
+pub(super) fn vectorize(nest: &Nest, vector: Option<usize>, ranged: Option<usize>, widest: Width) -> Listing {
     let order = nest.loop_order();
     let dependences = nest.dependences();
     let depth = |axes: &Axes| order.iter().rposition(|&axis| axes.has(axis)).map_or(0, |position| position + 1);
+    let (width, steps) = steps(nest, &dependences, vector, widest);
     let mut vectorizer = Vectorizer {
         nest,
         depths: dependences.iter().map(depth).collect(),
-        steps: steps(nest, &dependences, vector),
+        steps,
         fused_products: fused_products(nest),
         vector,
         ranged,
@@ -39,17 +40,20 @@ pub(super) fn vectorize(nest: &Nest, vector: Option<usize>, ranged: Option<usize
         lanes: 1,
         values: vec![Parts::default(); nest.body.len()],
         accumulators: Vec::new(),
-        out: Listing::default(),
+        out: Listing { width, ..Listing::default() },
         order,
     };
     vectorizer.block(0);
+    vectorizer.out.drop_unread_masks();
     vectorizer.out
 }
 
-/// The lanes of a whole step, and those of one vector.
-fn steps(nest: &Nest, dependences: &[Axes], vector: Option<usize>) -> [usize; 2] {
+/// The `widest` vectors, unless a narrower one holds all of the axis. Then the lanes of a whole step and those of one vector.
+fn steps(nest: &Nest, dependences: &[Axes], vector: Option<usize>, widest: Width) -> (Width, [usize; 2]) {
     let varies = |value: usize| vector.is_some_and(|axis| dependences[value].has(axis));
     let has_words = (0..nest.body.len()).any(|value| varies(value) && nest.body[value].1 == Kind::Word);
+    let is_short = vector.is_none_or(|axis| nest.sizes[axis] <= Width::Avx2.lanes(!has_words));
+    let width = if is_short { Width::Avx2 } else { widest };
     let vectors = |kind: Kind| if has_words && kind == Kind::Long { 2 } else { 1 };
     // Going backwards, a value is live from its last use until it is made.
     let mut is_live = vec![false; nest.body.len()];
@@ -67,8 +71,9 @@ fn steps(nest: &Nest, dependences: &[Axes], vector: Option<usize>) -> [usize; 2]
         most_live = most_live.max(live);
     }
     let fits = |&(copies, limit): &(usize, usize)| copies * most_live <= limit && copies * length <= LONGEST_STEP;
-    let copies = [(4, LIVE_AT_FOUR), (2, LIVE_AT_TWO)].into_iter().find(fits).map_or(1, |fitting| fitting.0);
-    [copies * lanes_per_part(!has_words), lanes_per_part(!has_words)]
+    let limits = [(MOST_VECTORS, width.registers()), (2, width.registers() + SPILLS)];
+    let copies = limits.into_iter().find(fits).map_or(1, |fitting| fitting.0);
+    (width, [copies, 1].map(|vectors| vectors * width.lanes(!has_words)))
 }
 
 /// For each value, whether it is a product that is only summed, and so is made as it is added.
@@ -230,11 +235,12 @@ impl Vectorizer<'_> {
             self.out.read(isa::broadcast(bytes), None, Address::in_frame(0))
         });
         let lanes = if stride == 0 { 1 } else { self.lanes };
+        let per_part = self.out.width.lanes(is_long);
         let part = |first: usize| {
             let offsets = self.out.constant(bytes, |lane| (start + (first + lane) as i64 * stride) as u64);
             counted.map_or(offsets, |counted| self.out.lanewise(Opcode::Add, is_long, &[counted, offsets]))
         };
-        let vectors = (0..lanes).step_by(lanes_per_part(is_long)).map(part).collect();
+        let vectors = (0..lanes).step_by(per_part).map(part).collect();
         Parts { vectors, is_long, is_uniform: stride == 0, constant: None }
     }
 
@@ -266,16 +272,16 @@ impl Vectorizer<'_> {
     }
 
     fn read(&mut self, run: Run, is_uniform: bool) -> Parts {
-        let vectors = by_part(run).map(|part| self.out.load(part)).collect();
+        let vectors = by_part(run, self.out.width).map(|part| self.out.load(part)).collect();
         Parts { vectors, is_long: run.dtype.size() == 8, is_uniform, constant: None }
     }
 
     fn write(&mut self, run: Run, value: &Parts) {
-        by_part(run).enumerate().for_each(|(part, run)| self.out.store(run, value.get(part)));
+        by_part(run, self.out.width).enumerate().for_each(|(part, run)| self.out.store(run, value.get(part)));
     }
 
     fn write_block(&mut self, value: &Parts, dtype: DType, offset: usize, lanes: usize) {
-        self.write(block(dtype, offset, lanes), value);
+        self.write(block(dtype, offset, lanes, self.out.width), value);
     }
 
     fn call(&mut self, call: &Call) -> Parts {
@@ -294,7 +300,7 @@ impl Vectorizer<'_> {
         let operands = args.iter().map(|arg| lanes * arg.1.size()).collect();
         self.out.ops.push(Op::Call { request: self.out.requests.len(), mask });
         self.out.requests.push(Request { kernel: call.kernel, operands, result: lanes * call.dtype.size() });
-        let results = block(call.dtype, RESULT_BLOCK, lanes);
+        let results = block(call.dtype, RESULT_BLOCK, lanes, self.out.width);
         self.read(Run { lanes: if lanes == 1 { 1 } else { results.lanes }, ..results }, is_uniform)
     }
 
@@ -304,7 +310,7 @@ impl Vectorizer<'_> {
             return self.write(run, &self.values[store.value.index()].clone());
         };
         let is_long = store.access.dtype.size() == 8;
-        let per_part = lanes_per_part(is_long);
+        let per_part = self.out.width.lanes(is_long);
         for part in 0..self.lanes.div_ceil(per_part) {
             let so_far = self.accumulators[position].get(part);
             let of = |value: Value| self.values[value.index()].get(part);
@@ -317,7 +323,7 @@ impl Vectorizer<'_> {
             let valid = self.lanes - part * per_part;
             if valid < per_part && self.folds_lanes() {
                 let words = word_bits(0, valid * lane_bytes(store.access.dtype));
-                next = self.out.compute(isa::BLEND_WORDS.with(words), &[so_far, next]);
+                next = self.out.blend_words(words, next, so_far);
             }
             self.out.assign(so_far, next);
         }
@@ -337,8 +343,9 @@ impl Vectorizer<'_> {
         let identity = self.out.repeated(identity.expect("it is a constant"), is_long);
         let folded_axis = self.vector.filter(|_| self.folds_lanes());
         let lanes = folded_axis.map_or(self.lanes, |axis| self.steps[0].min(self.nest.sizes[axis]));
-        let vectors =
-            (0..lanes.div_ceil(lanes_per_part(is_long))).map(|_| self.out.compute(isa::MOVE, &[identity])).collect();
+        let vectors = (0..lanes.div_ceil(self.out.width.lanes(is_long)))
+            .map(|_| self.out.compute(isa::MOVE, &[identity]))
+            .collect();
         Parts { vectors, is_long, is_uniform: false, constant: None }
     }
 
@@ -361,13 +368,13 @@ impl Vectorizer<'_> {
 }
 
 /// One of the frame's blocks, in whole vectors.
-fn block(dtype: DType, offset: usize, lanes: usize) -> Run {
-    let lanes = lanes.next_multiple_of(lanes_per_part(dtype.size() == 8));
+fn block(dtype: DType, offset: usize, lanes: usize, width: Width) -> Run {
+    let lanes = lanes.next_multiple_of(width.lanes(dtype.size() == 8));
     Run { first: Address::in_frame(offset), dtype, stride: dtype.size() as i64, lanes, is_scattered: false }
 }
 
 /// `run`, cut into the lanes of each register.
-fn by_part(run: Run) -> impl Iterator<Item = Run> {
-    let per_part = lanes_per_part(run.dtype.size() == 8);
+fn by_part(run: Run, width: Width) -> impl Iterator<Item = Run> {
+    let per_part = width.lanes(run.dtype.size() == 8);
     (0..run.lanes).step_by(per_part).map(move |first| run.part(first, per_part.min(run.lanes - first)))
 }

@@ -235,7 +235,8 @@ impl Plan {
         let Grid { rows, columns, keep_b, slab } =
             if sharers > 2 { first.refined(grid, whole_rows, batches * depth.count, sharers) } else { first };
 
-        let batches = Cut::new(batches, work / (TASK_WORK * rows.count * columns.count * depth.count), 1);
+        // An even count, for two threads.
+        let batches = Cut::new(batches, (work / (TASK_WORK * rows.count * columns.count * depth.count)) & !1, 1);
         let prefetch = outer && !thin && work >= PREFETCH_WORK && k >= 16;
         Self {
             method,
