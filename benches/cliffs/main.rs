@@ -40,7 +40,7 @@ struct Args {
     /// How many of the worst to print
     #[arg(long, default_value_t = 20, value_name = "COUNT")]
     worst: usize,
-    /// Prints this seed's program and its optimised graph, and times nothing
+    /// Prints this seed's program, its optimised graph and its nests, and times nothing
     #[arg(long, value_name = "SEED")]
     show: Option<u64>,
     /// Makes this process a worker for these seeds
@@ -59,7 +59,8 @@ fn main() -> anyhow::Result<()> {
         worker::work(way, &args.work)?;
     } else if let Some(seed) = args.show {
         let program = large::program(seed);
-        println!("{program}\n{}", large::compiled(&program).lower(&program.input_values())?.optimized_ir()?);
+        let lowered = large::compiled(&program).lower(&program.input_values())?;
+        println!("{program}\n{}\n{}", lowered.optimized_ir()?, lowered.nests()?);
     } else {
         let survey = survey::survey(args.seeds)?;
         report::print(&survey, args.worst);

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::buffers::Buffers;
 use super::emit::most_lanes;
 use super::schedule::{NEAR_BYTES, Schedule};
-use super::steps::{BufferList, Call, Touches, distinct};
+use super::steps::{BufferList, Call, Touches, Updates, distinct};
 use crate::base::shape::common_divisor;
 use crate::kernels::{Blocking, Reduction};
 use crate::loops::{Access, Nest};
@@ -187,7 +187,7 @@ impl Band {
         match step {
             Step::Band(band) => Some(band.clone()),
             Step::Call(call) => match call.structure() {
-                Structure::Rows if call.types[0].len() > 0 => {
+                Structure::Rows(_) if call.types[0].len() > 0 => {
                     Some(Self { product: None, stages: vec![Stage::Rows(call.clone())] })
                 }
                 Structure::Contraction => {
@@ -278,5 +278,9 @@ impl Touches for Step {
             Self::Band(band) => band.writes(),
             Self::Call(call) => call.writes(),
         }
+    }
+
+    fn updates(&self) -> Updates {
+        if let Self::Call(call) = self { call.updates() } else { Updates::new() }
     }
 }

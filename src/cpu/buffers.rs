@@ -8,11 +8,13 @@ use crate::base::{Array, TensorType};
 #[derive(Default)]
 pub(super) struct Buffers(Vec<Buffer>);
 
-/// Row-major memory, which one step writes.
+/// Row-major memory, which one step writes. An update of it is another buffer.
 pub(super) struct Buffer {
     pub ty: TensorType,
     /// Absent until it is settled, and for good if the buffer is never stored whole.
     pub home: Option<Home>,
+    /// The buffer whose memory it has: itself, or the first of those that it is an update in place of.
+    pub owner: usize,
 }
 
 #[derive(Clone)]
@@ -33,7 +35,7 @@ pub(super) struct Operand {
 
 impl Buffers {
     pub fn add(&mut self, ty: &TensorType, home: Option<Home>) -> usize {
-        self.0.push(Buffer { ty: ty.clone(), home });
+        self.0.push(Buffer { ty: ty.clone(), home, owner: self.0.len() });
         self.0.len() - 1
     }
 

@@ -1,7 +1,8 @@
 //! Merging steps with those whose results they read, and with their neighbours, without making a cycle.
 //!
 //! The steps stay in an order that they can run in. Two can merge if the earlier can move down to the later without
-//! passing a reader of its results, or the later up without passing a writer of its operands.
+//! passing a reader of its results, or the later up without passing a writer of its operands. Nor does a step move
+//! down past an update of its operand, which would then need a copy.
 
 use super::steps::{BufferList, Placed, Touches, distinct};
 
@@ -21,6 +22,7 @@ pub(super) fn cluster<T: Touches>(
         moved_to: Vec::new(),
         writers: vec![None; buffers],
         readers: vec![Vec::new(); buffers],
+        updaters: vec![None; buffers],
     };
     for step in steps {
         let mut own = clusters.push(step);
@@ -44,6 +46,7 @@ struct Clusters<T> {
     /// For each buffer, the slots that these steps came in.
     writers: Vec<Option<usize>>,
     readers: Vec<Vec<usize>>,
+    updaters: Vec<Option<usize>>,
 }
 
 struct Slot<T> {
@@ -64,6 +67,7 @@ impl<T: Touches> Clusters<T> {
         let slot = Slot::new(placed);
         slot.reads.iter().for_each(|&buffer| self.readers[buffer].push(own));
         slot.writes.iter().for_each(|&buffer| self.writers[buffer] = Some(own));
+        slot.placed.step.updates().iter().for_each(|&[buffer, _]| self.updaters[buffer] = Some(own));
         self.slots.push(Some(slot));
         self.moved_to.push(own);
         own
@@ -98,8 +102,9 @@ impl<T: Touches> Clusters<T> {
         let is_between = |slot: usize| earlier < slot && slot < later;
         let mut readers = self.slot(earlier).writes.iter().flat_map(|&buffer| &self.readers[buffer]);
         let sources = self.sources(later);
+        let passes_update = self.slot(earlier).reads.iter().any(|&buffer| self.updaters[buffer].is_some_and(is_between));
         let [target, emptied] = match () {
-            _ if !readers.any(|&reader| is_between(self.current(reader))) => [later, earlier],
+            _ if !passes_update && !readers.any(|&reader| is_between(self.current(reader))) => [later, earlier],
             _ if !sources.iter().any(|&source| is_between(source)) => [earlier, later],
             _ => return None,
         };

@@ -19,6 +19,7 @@ mod schedule;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod updates;
 mod views;
 
 pub(crate) use emit::is_available as can_emit;

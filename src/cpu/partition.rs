@@ -1,10 +1,11 @@
 //! Who runs what in a program for the host: XLA's own code, or a `Native` node.
 //!
-//! The choice depends only on the graph and the machine. XLA keeps effects, updates in place, and work so small that
-//! crossing over would cost more than it gains.
+//! The choice depends only on the graph and the machine. XLA keeps effects, updates of memory that it may
+//! overwrite, and work so small that crossing over would cost more than it gains.
 
 use super::emit;
 use super::regroup::{Group, regroup};
+use super::updates::continues;
 use super::views::Views;
 use crate::base::Result;
 use crate::ir::{Form, Graph, Node};
@@ -13,20 +14,28 @@ use crate::ops::{Class, Structure};
 /// Crossing to a native node and back costs about as much as XLA takes for this many elements.
 const CROSSING: usize = 1_000;
 /// Up to this many elements, copying what is updated costs less than changing sides.
-const SMALL_UPDATE: usize = 1 << 14;
+const WORTH_COPYING: usize = 1 << 14;
 
-pub(crate) fn partition(graph: &Graph) -> Result<Graph> {
+/// XLA may overwrite the inputs whose positions are `donated`.
+pub(crate) fn partition(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Result<Graph> {
     let is_worth_crossing = work(graph) >= CROSSING;
-    let is_native = |graph: &Graph, node: &Node| is_worth_crossing && obstacle(graph, node).is_none();
+    let native_nodes = |graph: &Graph| {
+        let overwrites = overwriting(graph, donated);
+        let is_native = |(node, overwrites): (&Node, bool)| is_worth_crossing && !overwrites && obstacle(node).is_none();
+        Vec::from_iter(graph.nodes().zip(overwrites).map(is_native))
+    };
+    let is_native = native_nodes(graph);
+    let is_native_node = |node: &Node| node.results().next().and_then(|result| graph.source(result)).is_some_and(|position| is_native[position]);
     let graph = graph.rewrite(|builder, node, args| {
-        let Some(op) = node.op.nested().filter(|_| !is_native(graph, node)) else { return Ok(None) };
-        let op = op.form.with(op.bodies.iter().map(partition).collect::<Result<Vec<_>>>()?);
+        let Some(op) = node.op.nested().filter(|_| !is_native_node(node)) else { return Ok(None) };
+        let op = op.form.with(op.bodies.iter().map(|body| partition(body, &|_| true)).collect::<Result<Vec<_>>>()?);
         Ok(Some(builder.push(op.share(), args.into(), node.at)?.into_vec()))
     })?;
     if !is_worth_crossing {
         return Ok(graph);
     }
     // The two sides take turns, and each node goes in its side's first turn that has its operands.
+    let is_native = native_nodes(&graph);
     let views = Views::of(&graph);
     let mut turn_of = vec![0; graph.nodes().len()];
     let mut turns = Vec::new();
@@ -36,7 +45,7 @@ pub(crate) fn partition(graph: &Graph) -> Result<Graph> {
         let has_effect = node.op.class() == Class::Effect;
         let earliest =
             sources.map(|source| turn_of[source]).chain(has_effect.then_some(last_effect)).max().unwrap_or(0);
-        let turn = earliest + usize::from((earliest % 2 == 0) != is_native(&graph, node));
+        let turn = earliest + usize::from((earliest % 2 == 0) != is_native[position]);
         last_effect = if has_effect { turn } else { last_effect };
         turn_of[position] = turn;
         turns.resize(turns.len().max(turn + 1), Vec::new());
@@ -52,26 +61,52 @@ pub(crate) fn partition(graph: &Graph) -> Result<Graph> {
 
 /// For a node that `partition` left outside the native ones.
 pub(super) fn why_left_to_xla(graph: &Graph, node: &Node) -> &'static str {
-    obstacle(graph, node).unwrap_or("there is too little work to cross over for")
+    obstacle(node).unwrap_or(match has_large_update(graph, node) {
+        true => "XLA updates it in place",
+        false => "there is too little work to cross over for",
+    })
 }
 
 /// Why XLA runs this node however much work there is.
-fn obstacle(graph: &Graph, node: &Node) -> Option<&'static str> {
+fn obstacle(node: &Node) -> Option<&'static str> {
     match (node.op.structure(), node.op.nested()) {
         (Structure::Effect, _) => Some("it has an effect"),
         (Structure::Unavailable, _) => Some("it cannot be run"),
         (_, Some(op)) => {
-            let is_mixed = |body: &Graph| body.nodes().any(|inner| obstacle(body, inner).is_some());
-            (op.is_native() || op.bodies.iter().any(is_mixed)).then_some("XLA runs a part of it")
-        }
-        (Structure::Update, _) => {
-            let is_new = graph.producer(node.args[0]).is_some_and(|source| source.op.class() == Class::View);
-            (!is_new && graph.ty(node.args[0]).len() > SMALL_UPDATE).then_some("XLA updates it in place")
+            let is_mixed = |body: &Graph| body.nodes().any(|inner| obstacle(inner).is_some());
+            // A native branch would copy what it updates.
+            let updates = |body: &Graph| op.form == Form::Cond && overwriting(body, &|_| true).contains(&true);
+            (op.is_native() || op.bodies.iter().any(|body| is_mixed(body) || updates(body))).then_some("XLA runs a part of it")
         }
         (structure, _) if structure.is_for_nests() && !emit::is_available() => {
             Some("there is no emitter for this system")
         }
         _ => None,
+    }
+}
+
+/// For each node, whether it changes a part of a large input that is `donated`.
+fn overwriting(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Vec<bool> {
+    let mut is_donated = vec![false; graph.value_count()];
+    for (position, &input) in graph.inputs().iter().enumerate() {
+        is_donated[input.index()] = donated(position) && graph.ty(input).len() > WORTH_COPYING;
+    }
+    let overwrites = |node: &Node| {
+        let pairs = node.args.iter().zip(node.results()).enumerate();
+        let mut passes_on = false;
+        for (position, (arg, result)) in pairs {
+            is_donated[result.index()] = is_donated[arg.index()] && continues(node, position);
+            passes_on |= is_donated[result.index()];
+        }
+        passes_on && has_large_update(graph, node)
+    };
+    graph.nodes().map(overwrites).collect()
+}
+
+fn has_large_update(graph: &Graph, node: &Node) -> bool {
+    match node.op.nested() {
+        Some(op) => op.bodies.iter().any(|body| body.nodes().any(|inner| has_large_update(body, inner))),
+        None => matches!(node.op.structure(), Structure::Update) && graph.ty(node.args[0]).len() > WORTH_COPYING,
     }
 }
 

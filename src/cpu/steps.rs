@@ -12,11 +12,17 @@ use crate::loops::Nest;
 use crate::ops::{Primitive, Structure};
 
 pub(super) type BufferList = SmallVec<[usize; 6]>;
+pub(super) type Updates = SmallVec<[[usize; 2]; 1]>;
 
 /// Something that reads some buffers and writes others.
 pub(super) trait Touches {
     fn reads(&self) -> BufferList;
     fn writes(&self) -> BufferList;
+
+    /// The buffers that it changes a part of, each with the buffer of the result. The two may have the same memory.
+    fn updates(&self) -> Updates {
+        SmallVec::new()
+    }
 
     fn touches(&self, buffer: usize) -> bool {
         self.reads().contains(&buffer) || self.writes().contains(&buffer)
@@ -67,6 +73,17 @@ impl Touches for Call {
 
     fn writes(&self) -> BufferList {
         self.results[..].into()
+    }
+
+    fn updates(&self) -> Updates {
+        let is_updated = |position: usize| match &self.kernel {
+            Kernel::Control(_, bodies) => bodies[bodies.len() - 1].is_in_place(position),
+            _ => position == 0 && matches!(self.structure(), Structure::Update),
+        };
+        let is_alone = |operand: &Operand| self.args.iter().filter(|arg| arg.buffer == operand.buffer).count() == 1;
+        let pairs = self.args.iter().zip(&self.results).enumerate();
+        let updated = pairs.filter(|&(position, (arg, _))| is_updated(position) && arg.layout.is_contiguous() && is_alone(arg));
+        updated.map(|(_, (arg, &result))| [arg.buffer, result]).collect()
     }
 }
 

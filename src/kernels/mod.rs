@@ -49,7 +49,7 @@ pub(crate) use pooling::{max_pool, window_gather, window_scatter};
 pub(crate) use prefetch::Upcoming;
 pub(crate) use product::{Blocking, Blocks, Consumer, matmul, matmul_permuted};
 pub(crate) use reduce::reduce;
-pub(crate) use rows::{Centre, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
+pub(crate) use rows::{Centre, RowFunction, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
 pub(crate) use scratch::Scratch;
 pub(crate) use search::search_sorted;
 pub(crate) use sort::argsort;

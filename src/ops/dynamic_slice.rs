@@ -6,7 +6,7 @@ use smallvec::smallvec;
 use super::gather::{position, positions, runs};
 use super::view::linear_jvp;
 use super::*;
-use crate::base::{Array, DType, Result, TensorType, ensure, shape};
+use crate::base::{Array, DType, Result, Scalar, TensorType, ensure, shape};
 use crate::{hlo, kernels};
 
 fn check(name: &str, x: &TensorType, start: &TensorType, axis: usize, len: usize) -> Result<()> {
@@ -77,6 +77,16 @@ impl Primitive for DynamicSlice {
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct UpdateSlice {
     pub axis: usize,
+}
+
+impl UpdateSlice {
+    /// Its result from a known `start`, as a join of the update and what lies around it.
+    pub fn as_join<'e>(&self, x: Val<'e>, update: Val<'e>, start: Scalar) -> Val<'e> {
+        let (axis, size, len) = (self.axis, x.shape()[self.axis], update.shape()[self.axis]);
+        let start = position(start, size, size - len);
+        let parts = [x.narrow(axis, 0, start), update, x.narrow(axis, start + len, size - start - len)];
+        Val::concat(&Vals::from_iter(parts.into_iter().filter(|part| part.shape()[axis] > 0)), axis)
+    }
 }
 
 impl Primitive for UpdateSlice {

@@ -14,13 +14,26 @@ use crate::kernels;
 #[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) struct MaxPool(pub Sliding);
 
+impl MaxPool {
+    fn by_taps<'e>(&self, x: Val<'e>, looping: Option<&'e Lowering>) -> Vals<'e> {
+        let shape = with_spatial(&x.shape(), &self.0.output);
+        let lowest = Val::scalar(x.to, x.dtype().lowest(), x.dtype());
+        let padded = self.0.pad(x, lowest);
+        let start = [lowest.broadcast(&shape, &[]), Val::filled(x.to, 0.0, &TensorType::new(DType::I32, &shape))];
+        self.0.for_each_tap(looping, &start, |tap, state| {
+            let (value, best, chosen) = (self.0.read(padded, tap), state[0], state[1]);
+            smallvec![best.max(value), (best.ge(value) | best.ne(best)).select(chosen, tap.like(chosen))]
+        })
+    }
+}
+
 impl Primitive for MaxPool {
     fn name(&self) -> &'static str {
         "max_pool"
     }
 
     fn structure(&self) -> Structure<'_> {
-        Structure::Library
+        Structure::Sliding(self.0.taps())
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -33,14 +46,12 @@ impl Primitive for MaxPool {
         out.write_several(|[out, chosen]| kernels::max_pool(args[0], &self.0.window, out, chosen))
     }
 
-    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
-        let lowest = Val::scalar(to, types[0].dtype.lowest(), types[0].dtype);
-        let padded = self.0.pad(args[0], lowest);
-        let start = [lowest.broadcast(&types[0].shape, &[]), Val::filled(to, 0.0, &types[1])];
-        self.0.for_each_tap(to, &start, |tap, state| {
-            let (value, best, chosen) = (self.0.read(padded, tap), state[0], state[1]);
-            smallvec![best.max(value), (best.ge(value) | best.ne(best)).select(chosen, tap.like(chosen))]
-        })
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
+        self.by_taps(args[0], Some(to))
+    }
+
+    fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
+        Some(self.by_taps(args[0], None))
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], results: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {
@@ -60,13 +71,34 @@ pub(crate) struct SumPool {
     pub transposed: bool,
 }
 
+impl SumPool {
+    fn by_taps<'e>(&self, args: &[Val<'e>], looping: Option<&'e Lowering>) -> Val<'e> {
+        let (x, chosen, sliding) = (args[0].convert(args[0].dtype().widened()), args.get(1).copied(), &self.sliding);
+        let if_chosen =
+            |tap: Tap<'e>, value| chosen.map_or(value, |chosen| chosen.eq(tap.like(chosen)).select(value, 0.0));
+        let total = |sizes: &[usize], term: &dyn Fn(Tap<'e>) -> Val<'e>| {
+            let zeros = zero(x).broadcast(&with_spatial(&x.shape(), sizes), &[]);
+            sliding.for_each_tap(looping, &[zeros], |tap, sum| one(sum[0] + term(tap)))[0]
+        };
+        let sums = if !self.transposed {
+            let padded = sliding.pad(x, zero(x));
+            total(&sliding.output, &|tap| if_chosen(tap, sliding.read(padded, tap)))
+        } else if sliding.is_tiling() {
+            sliding.unpad(sliding.tile(x, chosen).reshape(&with_spatial(&x.shape(), &sliding.extent())))
+        } else {
+            sliding.unpad(total(&sliding.extent(), &|tap| sliding.write(if_chosen(tap, x), tap)))
+        };
+        sums.convert(args[0].dtype())
+    }
+}
+
 impl Primitive for SumPool {
     fn name(&self) -> &'static str {
         if self.transposed { "sum_pool_transpose" } else { "sum_pool" }
     }
 
     fn structure(&self) -> Structure<'_> {
-        Structure::Library
+        if self.transposed { Structure::Library } else { Structure::Sliding(self.sliding.taps()) }
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -83,25 +115,12 @@ impl Primitive for SumPool {
         out.write(|out| kernel(args[0], args.get(1).copied(), &self.sliding.window, out))
     }
 
-    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
-        let (x, chosen, sliding, ty) = (args[0], args.get(1).copied(), &self.sliding, &types[0]);
-        if ty.dtype.is_half() {
-            return one(x.convert(DType::F32).apply(self, &args[1..]).convert(ty.dtype));
-        }
-        let if_chosen =
-            |tap: Tap<'e>, value| chosen.map_or(value, |chosen| chosen.eq(tap.like(chosen)).select(value, 0.0));
-        let total = |ty: &TensorType, term: &dyn Fn(Tap<'e>) -> Val<'e>| {
-            sliding.for_each_tap(to, &[Val::filled(to, 0.0, ty)], |tap, sum| one(sum[0] + term(tap)))[0]
-        };
-        if !self.transposed {
-            let padded = sliding.pad(x, zero(x));
-            return one(total(ty, &|tap| if_chosen(tap, sliding.read(padded, tap))));
-        }
-        let padded = ty.with_shape(&with_spatial(&ty.shape, &sliding.extent()));
-        one(sliding.unpad(match sliding.is_tiling() {
-            true => sliding.tile(x, chosen).reshape(&padded.shape),
-            false => total(&padded, &|tap| sliding.write(if_chosen(tap, x), tap)),
-        }))
+    fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], _: &[TensorType]) -> Vals<'e> {
+        one(self.by_taps(args, Some(to)))
+    }
+
+    fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
+        Some(one(self.by_taps(args, None)))
     }
 
     fn jvp<'e>(&self, args: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

@@ -5,7 +5,7 @@ use smallvec::smallvec;
 
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse};
-use crate::kernels::{self, Centre, Reduction};
+use crate::kernels::{self, Centre, Reduction, RowFunction};
 
 fn check(name: &str, x: &TensorType) -> Result<Types> {
     ensure!(x.rank() > 0, "{name}: {x} has no axis");
@@ -76,7 +76,7 @@ impl Primitive for Softmax {
     }
 
     fn structure(&self) -> Structure<'_> {
-        Structure::Rows
+        Structure::Rows(if self.log { RowFunction::LogSoftmax } else { RowFunction::Softmax })
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -111,7 +111,7 @@ impl Primitive for SoftmaxTangent {
     }
 
     fn structure(&self) -> Structure<'_> {
-        Structure::Rows
+        Structure::Rows(RowFunction::SoftmaxTangent)
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -174,7 +174,7 @@ impl Primitive for Normalize {
     }
 
     fn structure(&self) -> Structure<'_> {
-        Structure::Rows
+        Structure::Rows(RowFunction::Normalize(self.centre, self.epsilon()))
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
@@ -224,7 +224,7 @@ impl Primitive for NormalizeTangent {
     }
 
     fn structure(&self) -> Structure<'_> {
-        Structure::Rows
+        Structure::Rows(RowFunction::NormalizeTangent(self.0))
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

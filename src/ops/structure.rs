@@ -1,6 +1,6 @@
 //! What an op does with the elements of its operands, which is all that passes and the loop compiler ask of it.
 
-use crate::kernels::Reduction;
+use crate::kernels::{Reduction, RowFunction};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Structure<'a> {
@@ -25,7 +25,9 @@ pub(crate) enum Structure<'a> {
     /// A matrix product.
     Contraction,
     /// It takes each row of the last axis by itself, in operands and results that have the same leading axes.
-    Rows,
+    Rows(RowFunction),
+    /// Each result comes from a window of so many taps, on channels that are the last axis.
+    Sliding(usize),
     /// Only its kernel knows.
     Library,
     /// Its first operand with a part replaced, which can be done in place.
@@ -80,7 +82,7 @@ impl Structure<'_> {
             Self::Constant | Self::Positions(_) => Class::Source,
             Self::View(_) => Class::View,
             Self::Map => Class::Elementwise,
-            Self::Fold(..) | Self::Rows => Class::Reduction,
+            Self::Fold(..) | Self::Rows(_) => Class::Reduction,
             Self::Effect => Class::Effect,
             _ => Class::Opaque,
         }

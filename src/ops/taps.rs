@@ -1,4 +1,4 @@
-//! Pooling in StableHLO's terms: one strided slice of the padded input for each tap of the window.
+//! Pooling in other ops' terms: one strided slice of the padded input for each tap of the window.
 
 use super::sliding::with_spatial;
 use super::*;
@@ -30,13 +30,14 @@ impl<'e> Tap<'e> {
 }
 
 impl Sliding {
+    /// A large window is a loop, if there is a lowering for `looping`.
     pub(super) fn for_each_tap<'e>(
         &self,
-        to: &'e Lowering,
+        looping: Option<&'e Lowering>,
         start: &[Val<'e>],
         step: impl Fn(Tap<'e>, &[Val<'e>]) -> Vals<'e>,
     ) -> Vals<'e> {
-        if self.taps() > UNROLLED_TAPS {
+        if let Some(to) = looping.filter(|_| self.taps() > UNROLLED_TAPS) {
             return to.repeat(self.taps(), start, |tap, state| step(Tap::Counted(tap), state));
         }
         (0..self.taps()).fold(start.into(), |state: Vals, tap| step(Tap::Fixed(tap), &state))

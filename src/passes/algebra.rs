@@ -1,7 +1,7 @@
 //! Constant folding, and identities that hold for every value, NaN and signed zeros included.
 
 use super::simplify::Simplifier;
-use crate::base::{Array, TensorType};
+use crate::base::{Array, DType, TensorType};
 use crate::ir::{Interpreter, Stage, refs};
 use crate::ops::{Binary, Choose, Class, Convert, Emit, Primitive, Select, StopGradient, Unary, Val};
 
@@ -51,7 +51,18 @@ fn binary<'e>(graph: &'e Simplifier, op: Binary, a: Val<'e>, b: Val<'e>) -> Opti
     let is_zero = |number: Option<f64>, negative| {
         number.is_some_and(|n| n == 0.0 && (!is_float || n.is_sign_negative() == negative))
     };
+    let is_same = a.id == b.id;
+    let truth = |holds: bool| Val::filled(graph, u8::from(holds).into(), &a.ty().with_dtype(DType::Bool));
     match (op, left, right) {
+        (Binary::And | Binary::Or | Binary::Max | Binary::Min, ..) if is_same => Some(a),
+        (Binary::Lt | Binary::Gt, ..) if is_same => Some(truth(false)),
+        (Binary::Eq | Binary::Le | Binary::Ge | Binary::Ne, ..) if is_same && !is_float => Some(truth(op != Binary::Ne)),
+        (Binary::Sub | Binary::Xor, ..) if is_same && !is_float => Some(a.full(0.0)),
+        (Binary::Mul | Binary::And, _, Some(0.0)) if !is_float => Some(b),
+        (Binary::Mul | Binary::And, Some(0.0), _) if !is_float => Some(a),
+        (Binary::Or | Binary::Xor, _, Some(0.0)) => Some(a),
+        (Binary::Or | Binary::Xor, Some(0.0), _) => Some(b),
+        (Binary::Lt, _, Some(0.0)) if !is_float && !a.dtype().is_signed_integer() => Some(truth(false)),
         (Binary::Add, ..) if is_zero(right, true) => Some(a),
         (Binary::Add, ..) if is_zero(left, true) => Some(b),
         (Binary::Sub, ..) if is_zero(right, false) => Some(a),
@@ -61,6 +72,8 @@ fn binary<'e>(graph: &'e Simplifier, op: Binary, a: Val<'e>, b: Val<'e>) -> Opti
         (Binary::Pow, _, Some(2.0)) => Some(a.square()),
         (Binary::Pow, _, Some(3.0)) if !a.dtype().is_half() => Some(a.square() * a),
         (Binary::Pow, _, Some(4.0)) if !a.dtype().is_half() => Some(a.square().square()),
+        // The two differ at -0 and at -inf.
+        (Binary::Pow, _, Some(0.5)) => Some(a.eq(f64::NEG_INFINITY).select(a, a.unary(Unary::Sqrt)).abs()),
         (Binary::Pow, _, Some(-1.0)) if is_float => Some(1.0 / a),
         (Binary::Div, _, Some(divisor)) if is_float && (-14..=14).any(|power| divisor == 2f64.powi(power)) => {
             Some(a * divisor.recip())

@@ -3,7 +3,7 @@
 
 use super::simplify::Simplifier;
 use crate::base::{Dims, shape};
-use crate::ops::{Broadcast, Class, Concat, MatMul, Primitive, Reduce, Reshape, Slice, Transpose, Val, Vals};
+use crate::ops::{Broadcast, Class, Concat, MatMul, Pad, Primitive, Reduce, Reshape, Slice, Transpose, Val, Vals};
 
 /// Rows below the first length leave most of a vector unused, and those from the second fill it.
 const SHORT_ROW: usize = 12;
@@ -30,6 +30,9 @@ pub(super) fn rewrite<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val
         if let Some(scalar) = graph.splat(x).filter(|scalar| is_view || scalar.id != x.id) {
             return Some(scalar.broadcast(&to.shape, &[]));
         }
+    }
+    if op.downcast::<Slice>().is_some() || op.downcast::<Pad>().is_some() {
+        return reframed_before_transpose(graph, op, args);
     }
     if let Some(Reshape(to)) = op.downcast() {
         return graph.made_by::<Reshape>(x).map(|(_, inner)| inner[0].reshape(to));
@@ -106,6 +109,22 @@ fn before_transpose<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'
     };
     let undo = |arg: &Val<'e>| arg.transpose(&shape::invert(&order));
     args.iter().all(follows).then(|| args[0].emit(op, &args.iter().map(undo).collect::<Vals>())[0].transpose(&order))
+}
+
+/// Slicing or padding what is transposed is done in the order of its memory.
+fn reframed_before_transpose<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'e>]) -> Option<Val<'e>> {
+    let (Transpose(order), inner) = graph.made_by(args[0])?;
+    let undone = |list: &Dims| shape::pick(list, &shape::invert(&order));
+    let reframed = match (op.downcast(), op.downcast()) {
+        (Some(Slice { starts, limits, steps }), _) => {
+            inner[0].apply(&Slice { starts: undone(starts), limits: undone(limits), steps: undone(steps) }, &[])
+        }
+        (_, pad) => {
+            let Pad { low, high, interior } = pad?;
+            inner[0].apply(&Pad { low: undone(low), high: undone(high), interior: undone(interior) }, &args[1..])
+        }
+    };
+    Some(reframed.transpose(&order))
 }
 
 /// An op that spreads small operands over a large result with a short last axis, such as the coordinates of all pairs of

@@ -25,6 +25,12 @@ pub(crate) enum Target {
     Native { has_nests: bool },
 }
 
+impl Target {
+    fn has_nests(self) -> bool {
+        self == Self::Native { has_nests: true }
+    }
+}
+
 /// A graph with the same inputs and outputs that runs faster.
 pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
     let mut graph = graph.pruned();

@@ -50,7 +50,10 @@ impl Program {
     fn unchecked(traced: &Graph, donations: &[Donation]) -> Result<Self> {
         let on_host = runs_on_host(traced)?;
         let optimized = match on_host && config()?.native {
-            true => cpu::partition(&passes::optimize(traced, Target::Native { has_nests: cpu::can_emit() })?)?,
+            true => {
+                let is_donated = |input: usize| donations.get(input).is_some_and(|&donation| donation != Donation::Never);
+                cpu::partition(&passes::optimize(traced, Target::Native { has_nests: cpu::can_emit() })?, &is_donated)?
+            }
             false => passes::optimize(traced, Target::Portable)?,
         };
         let optimized = site::restore_outputs(optimized, traced)?;

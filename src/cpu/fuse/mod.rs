@@ -13,7 +13,8 @@ use std::sync::Arc;
 
 use super::buffers::{Buffers, Operand};
 use super::cluster::cluster;
-use super::steps::{BufferList, Call, Kernel, Placed, Touches};
+use super::steps::{BufferList, Call, Kernel, Placed, Touches, Updates};
+use super::updates::updated_carries;
 use super::{Plan, emit};
 use crate::base::{ALIGNMENT, DType, Result, TensorType};
 use crate::ir::{Graph, Nested, Node, Op};
@@ -50,6 +51,10 @@ impl Touches for Unit {
             Self::Call(call) => call.writes(),
         }
     }
+
+    fn updates(&self) -> Updates {
+        if let Self::Call(call) = self { call.updates() } else { Updates::new() }
+    }
 }
 
 /// Buffer `k` is the graph's input `k`.
@@ -83,7 +88,9 @@ fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
     let op = match &node.op {
         Op::Primitive(op) => op,
         Op::Nested(op) => {
-            let bodies: Arc<[Plan]> = op.bodies.iter().map(|body| Plan::of(body, 0)).collect::<Result<_>>()?;
+            let last = op.bodies.len() - 1;
+            let plan = |(position, body)| Plan::of(body, if position == last { updated_carries(op) } else { Vec::new() });
+            let bodies: Arc<[Plan]> = op.bodies.iter().enumerate().map(plan).collect::<Result<_>>()?;
             let args = node.args.iter().map(|&arg| stored.contiguous(arg)).collect();
             let mut call = call(stored, Kernel::Control(op.form, bodies.clone()), args);
             call.types.push(working_memory(op, &bodies, &call.types));
@@ -98,7 +105,7 @@ fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
         Structure::View(_) if let Some(source) = copied_by_library(stored, node.result()) => {
             (Kernel::Copy, vec![source])
         }
-        Structure::Rows => (Kernel::Primitive(op.clone()), node.args.iter().map(|&arg| stored.whole(arg)).collect()),
+        Structure::Rows(_) => (Kernel::Primitive(op.clone()), node.args.iter().map(|&arg| stored.whole(arg)).collect()),
         Structure::Library | Structure::Contraction | Structure::Update => {
             (Kernel::Primitive(op.clone()), strided(stored, node))
         }
@@ -108,7 +115,8 @@ fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
 }
 
 fn working_memory(op: &Nested, bodies: &[Plan], results: &[TensorType]) -> TensorType {
-    let second_set = results[..op.form.carries()].iter().map(|ty| ty.bytes().next_multiple_of(ALIGNMENT));
+    let copied = (0..op.form.carries()).filter(|&carry| !bodies[bodies.len() - 1].is_in_place(carry));
+    let second_set = copied.map(|carry| results[carry].bytes().next_multiple_of(ALIGNMENT));
     TensorType::new(DType::U8, &[second_set.fold(Plan::bytes_for_all(bodies), usize::saturating_add)])
 }
 

@@ -2,6 +2,7 @@
 
 use crate::base::{Array, Result};
 use crate::cpu::buffers::{Buffers, Home, Operand};
+use crate::cpu::updates::{SMALL_UPDATE, continues};
 use crate::cpu::{cost, emit, views};
 use crate::ir::{Graph, Interpreter, Node, Stage};
 use crate::kernels;
@@ -44,6 +45,8 @@ pub(super) struct Stored<'g> {
     buffer_of: Vec<Option<usize>>,
     known: Vec<Option<Array>>,
     expenses: Vec<Expense>,
+    /// For each value, the smaller ones that have been taken from it so far.
+    parts: Vec<Vec<Id>>,
 }
 
 /// `node`'s structure, or `Library` if no nest can compute it.
@@ -52,8 +55,9 @@ pub(in crate::cpu) fn structure<'g>(graph: &Graph, node: &'g Node) -> Structure<
     match node.op.structure() {
         structure @ (Structure::Constant | Structure::Fence) => structure,
         _ if is_empty => Structure::Library,
-        structure @ (Structure::View(_) | Structure::Rows | Structure::Contraction | Structure::Update) => structure,
+        structure @ (Structure::View(_) | Structure::Rows(_) | Structure::Contraction | Structure::Update) => structure,
         _ if !emit::is_available() => Structure::Library,
+        Structure::Sliding(_) => Structure::Library,
         Structure::Joined(_) if node.args.len() > MOST_JOINED => Structure::Library,
         Structure::Fold(..) if graph.ty(node.result()).dtype.size() < 4 => Structure::Library,
         structure => structure,
@@ -76,6 +80,7 @@ impl<'g> Stored<'g> {
             buffer_of: vec![None; count],
             known: vec![None; count],
             expenses: vec![Expense::default(); count],
+            parts: vec![Vec::new(); count],
         };
         for (position, &input) in graph.inputs().iter().enumerate() {
             stored.buffer_of[input.index()] = Some(stored.buffers.add(graph.ty(input), Some(Home::Input(position))));
@@ -108,6 +113,9 @@ impl<'g> Stored<'g> {
     fn visit(&mut self, node: &Node) {
         let graph = self.graph;
         let structure = structure(graph, node);
+        if matches!(structure, Structure::Update) || node.op.nested().is_some() {
+            self.store_parts_before_updating(node);
+        }
         let (own, repeats) = match structure {
             Structure::Fence => return node.args.iter().for_each(|&arg| self.store_source(arg)),
             Structure::View(view) => {
@@ -135,6 +143,9 @@ impl<'g> Stored<'g> {
             _ => return node.results().for_each(|result| self.is_stored[result.index()] = true),
         };
         let value = node.result();
+        if let Some(&whole) = node.args.first().filter(|&&whole| graph.ty(value).len() < graph.ty(whole).len()) {
+            self.parts[whole.index()].push(value);
+        }
         let mut expense = Expense { instructions: own, bytes: 0, depth: 1 };
         for (_, &arg) in node.args.iter().enumerate().filter(|(position, arg)| !node.args[..*position].contains(arg)) {
             let Expense { instructions, bytes, depth } = self.expense(arg);
@@ -153,6 +164,18 @@ impl<'g> Stored<'g> {
             self.is_stored[value.index()] = true;
         } else if is_shared && !is_cheap {
             self.store_source(value);
+        }
+    }
+
+    /// A part that was left to be read later would keep the whole from being updated in place.
+    fn store_parts_before_updating(&mut self, update: &Node) {
+        let graph = self.graph;
+        for (position, &whole) in update.args.iter().enumerate().take(update.results().len()) {
+            if graph.ty(whole).bytes() > SMALL_UPDATE && continues(update, position) {
+                for part in std::mem::take(&mut self.parts[whole.index()]) {
+                    self.store(part);
+                }
+            }
         }
     }
 

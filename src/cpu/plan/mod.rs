@@ -27,6 +27,8 @@ pub(crate) struct Plan {
     pub(super) code: Code,
     /// The working memory that it needs.
     pub bytes: usize,
+    /// For the first outputs, whether each lies where the input at its position does.
+    in_place: Vec<bool>,
 }
 
 pub(super) enum Runnable {
@@ -40,26 +42,27 @@ impl Plan {
     /// For a `Native` node.
     pub fn new(op: &Nested) -> Result<Self> {
         let Form::Native { in_place } = op.form else { unreachable!("only native nodes have plans") };
-        Self::of(op.body(), in_place)
+        Self::of(op.body(), vec![true; in_place])
     }
 
-    /// The first `in_place` outputs lie where as many inputs do.
-    pub(super) fn of(graph: &Graph, in_place: usize) -> Result<Self> {
+    pub(super) fn of(graph: &Graph, in_place: Vec<bool>) -> Result<Self> {
         let Fused { mut buffers, units, outputs } = fuse(graph)?;
         let steps = scheduled(units, &mut buffers);
         let steps = cluster(steps, buffers.len(), |earlier, later, is_dependent| {
             band::merge(earlier, later, is_dependent, &buffers)
         });
-        let steps = in_order(steps, &outputs[..in_place], buffers.len());
+        let steps = in_order(steps, &outputs, &in_place, buffers.len());
         let (mut steps, tilings) = tiled::with_subtotals(steps, &mut buffers);
-        outputs::give(&mut steps, &mut buffers, outputs, in_place);
+        outputs::give(&mut steps, &mut buffers, outputs, &in_place);
 
-        let touched = Vec::from_iter(steps.iter().map(|step| distinct(step.reads().into_iter().chain(step.writes()))));
+        let owners = |step: &Step| distinct(step.reads().into_iter().chain(step.writes()).map(|buffer| buffers[buffer].owner));
+        let touched = Vec::from_iter(steps.iter().map(owners));
         let is_tiled = tiled::within_tiles(&steps, &touched, &buffers);
         let size =
             |buffer: usize| (buffers[buffer].home.is_none() && !is_tiled[buffer]).then(|| buffers[buffer].ty.bytes());
         let (offsets, bytes) = memory::assign(&touched, size);
         offsets.into_iter().for_each(|(buffer, offset)| buffers[buffer].home = Some(Home::Arena(offset)));
+        (0..buffers.len()).for_each(|buffer| buffers[buffer].home = buffers[buffers[buffer].owner].home.clone());
         if cfg!(debug_assertions) {
             verify::verify(&steps, &buffers, bytes);
         }
@@ -73,7 +76,11 @@ impl Plan {
             Step::Call(call) => Runnable::Call(call),
         };
         let steps = steps.into_iter().map(runnable).collect();
-        Ok(Self { steps, code: emitter.finish()?, buffers, bytes })
+        Ok(Self { steps, code: emitter.finish()?, buffers, bytes, in_place })
+    }
+
+    pub(super) fn is_in_place(&self, output: usize) -> bool {
+        self.in_place.get(output) == Some(&true)
     }
 
     /// The working memory of plans that take turns.
@@ -123,9 +130,9 @@ fn scheduled(units: Vec<Placed<Unit>>, buffers: &mut Buffers) -> Vec<Placed<Step
     steps
 }
 
-/// Each step belongs at its first op. But one that gives an output `in_place` of an input belongs after the other
-/// readers of that input.
-fn in_order(steps: Vec<Placed<Step>>, in_place: &[Operand], buffers: usize) -> Vec<Step> {
+/// Each step belongs at its first op. But one that gives an output `in_place` of an input, or updates a buffer,
+/// belongs after the other readers of that.
+fn in_order(steps: Vec<Placed<Step>>, outputs: &[Operand], in_place: &[bool], buffers: usize) -> Vec<Step> {
     let reads: Vec<BufferList> = steps.iter().map(|placed| placed.step.reads()).collect();
     let mut places = Vec::from_iter(steps.iter().map(|placed| 2 * placed.place));
     let mut writers = vec![None; buffers];
@@ -134,10 +141,9 @@ fn in_order(steps: Vec<Placed<Step>>, in_place: &[Operand], buffers: usize) -> V
         placed.step.writes().into_iter().for_each(|buffer| writers[buffer] = Some(position));
         reads[position].iter().for_each(|&buffer| last_reads[buffer] = last_reads[buffer].max(places[position]));
     }
-    for (input, output) in in_place.iter().enumerate() {
-        writers[output.buffer]
-            .into_iter()
-            .for_each(|writer| places[writer] = places[writer].max(last_reads[input] + 1));
+    let in_place = (0..in_place.len()).filter(|&input| in_place[input]).map(|input| [input, outputs[input].buffer]);
+    for [old, new] in steps.iter().flat_map(|placed| placed.step.updates()).chain(in_place) {
+        writers[new].into_iter().for_each(|writer| places[writer] = places[writer].max(last_reads[old] + 1));
     }
     let needs = |position: usize| {
         Vec::from_iter(

@@ -1,25 +1,50 @@
-//! Writing a plan's outputs where they belong. This alone decides what may be written over an input.
+//! Writing a plan's outputs where they belong. This alone decides what may be written over another buffer.
 
 use crate::cpu::band::{Band, Stage, Step};
 use crate::cpu::buffers::{Buffers, Home, Operand};
 use crate::cpu::steps::{Call, Touches};
 use crate::loops::Nest;
 
-/// Makes these the outputs, each without a copy if it can be. The first `in_place` lie where as many inputs do.
-pub(super) fn give(steps: &mut Vec<Step>, buffers: &mut Buffers, mut outputs: Vec<Operand>, in_place: usize) {
+/// Makes these the outputs, each without a copy if it can be. Those that are `in_place` lie where the input at their
+/// position does.
+pub(super) fn give(steps: &mut Vec<Step>, buffers: &mut Buffers, mut outputs: Vec<Operand>, in_place: &[bool]) {
+    update_in_place(steps, buffers, &outputs);
+    let is_in_place = |position: usize| in_place.get(position) == Some(&true);
     // Whatever else reads an input must do so before it is overwritten.
-    for output in &mut outputs[..in_place] {
-        if matches!(buffers[output.buffer].home, Some(Home::Input(_))) {
+    for (position, output) in outputs.iter_mut().enumerate() {
+        let Some(Home::Input(input)) = buffers[output.buffer].home else { continue };
+        if is_in_place(position) || is_in_place(input) {
             let copy = copy(steps, buffers, output.clone());
             *output = buffers.whole(copy);
         }
     }
     for (position, output) in outputs.into_iter().enumerate().rev() {
-        let is_free = buffers[output.buffer].home.is_none() && buffers.is_whole(&output);
-        let is_direct = is_free && (position >= in_place || may_overwrite(steps, buffers, output.buffer, position));
-        let buffer = if is_direct { output.buffer } else { copy(steps, buffers, output) };
+        let owner = buffers[output.buffer].owner;
+        let is_free = buffers[owner].home.is_none() && buffers.is_whole(&output);
+        let is_direct = is_free && (!is_in_place(position) || may_overwrite(steps, buffers, owner, position));
+        let buffer = if is_direct { owner } else { copy(steps, buffers, output) };
         buffers[buffer].home = Some(Home::Output(position));
     }
+}
+
+/// Gives each update the memory of what it updates, if that is the plan's own and nothing reads it afterwards.
+fn update_in_place(steps: &[Step], buffers: &mut Buffers, outputs: &[Operand]) {
+    let mut last_reads = vec![0; buffers.len()];
+    for (position, step) in steps.iter().enumerate() {
+        step.reads().into_iter().for_each(|buffer| last_reads[buffer] = position);
+    }
+    outputs.iter().for_each(|output| last_reads[output.buffer] = usize::MAX);
+    for (position, step) in steps.iter().enumerate() {
+        for [old, new] in step.updates() {
+            if buffers[old].home.is_none() && last_reads[old] == position && are_alike(buffers, old, new) {
+                buffers[new].owner = buffers[old].owner;
+            }
+        }
+    }
+}
+
+fn are_alike(buffers: &Buffers, old: usize, new: usize) -> bool {
+    buffers[old].ty.bytes() == buffers[new].ty.bytes()
 }
 
 fn copy(steps: &mut Vec<Step>, buffers: &mut Buffers, source: Operand) -> usize {
@@ -34,6 +59,7 @@ fn may_overwrite(steps: &[Step], buffers: &Buffers, buffer: usize, input: usize)
     let Some(last_reader) = steps.iter().rposition(is_read) else { return true };
     match &steps[last_reader] {
         Step::Band(band) if band.writes().contains(&buffer) => is_safe_in(band, buffers, buffer, input),
+        step if step.updates().contains(&[input, buffer]) => are_alike(buffers, input, buffer),
         _ => steps[last_reader + 1..].iter().any(|step| step.writes().contains(&buffer)),
     }
 }

@@ -13,6 +13,9 @@ pub(super) fn verify(steps: &[Step], buffers: &Buffers, bytes: usize) {
     let mut is_intact = Vec::from_iter((0..buffers.len()).map(is_given));
     let mut in_arena: Vec<(usize, Range<usize>)> = Vec::new();
     for step in steps {
+        let in_place = step.updates().into_iter().filter(|&[old, new]| buffers[old].owner == buffers[new].owner);
+        let updated = Vec::from_iter(in_place.map(|[old, _]| old));
+        updated.iter().for_each(|&old| assert!(std::mem::take(&mut is_intact[old]), "b{old} is not there to update"));
         for buffer in step.writes() {
             assert!(!std::mem::replace(&mut is_intact[buffer], true), "b{buffer} is written twice");
             let Some(Home::Arena(start)) = buffers[buffer].home else { continue };
@@ -22,7 +25,7 @@ pub(super) fn verify(steps: &[Step], buffers: &Buffers, bytes: usize) {
             overwritten.for_each(|(other, _)| is_intact[other] = false);
             in_arena.push((buffer, span));
         }
-        for buffer in step.reads().into_iter().chain(step.writes()) {
+        for buffer in step.reads().into_iter().filter(|buffer| !updated.contains(buffer)).chain(step.writes()) {
             assert!(is_intact[buffer], "b{buffer} is not yet written, or is overwritten");
         }
         if let Step::Band(band) = step {

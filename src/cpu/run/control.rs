@@ -1,4 +1,5 @@
-//! Running branches and loops. A loop's carries go back and forth between its results and a second set.
+//! Running branches and loops. A loop's carries go back and forth between its results and a second set, but for
+//! those that its body updates in place.
 
 use super::{Addresses, Memory, copy};
 use crate::base::{ALIGNMENT, Result};
@@ -14,9 +15,21 @@ pub(super) fn run(memory: Memory, call: &Call, form: Form, bodies: &[Plan]) -> R
     let carries = form.carries();
     let mut second_set = Addresses::new();
     let mut offset = Plan::bytes_for_all(bodies);
-    for carry in &call.types[..carries] {
-        second_set.push(arena.wrapping_add(offset));
-        offset += carry.bytes().next_multiple_of(ALIGNMENT);
+    let move_to_result = |inputs: &mut [*mut u8], carry: usize| {
+        if inputs[carry] != results[carry] {
+            // SAFETY: both are buffers of the carry's type, and they are different ones.
+            unsafe { copy(inputs[carry], results[carry], call.types[carry].bytes()) };
+            inputs[carry] = results[carry];
+        }
+    };
+    for carry in 0..carries {
+        if bodies[bodies.len() - 1].is_in_place(carry) {
+            move_to_result(&mut inputs, carry);
+            second_set.push(results[carry]);
+        } else {
+            second_set.push(arena.wrapping_add(offset));
+            offset += call.types[carry].bytes().next_multiple_of(ALIGNMENT);
+        }
     }
     let sets = [&results[..carries], &second_set[..]];
 
@@ -61,9 +74,6 @@ pub(super) fn run(memory: Memory, call: &Call, form: Form, bodies: &[Plan]) -> R
         }
         form => unreachable!("a {} is never native", form.name()),
     }
-    for carry in (0..carries).filter(|&carry| inputs[carry] != results[carry]) {
-        // SAFETY: both are buffers of the carry's type, and they are different ones.
-        unsafe { copy(inputs[carry], results[carry], call.types[carry].bytes()) };
-    }
+    (0..carries).for_each(|carry| move_to_result(&mut inputs, carry));
     Ok(())
 }

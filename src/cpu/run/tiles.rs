@@ -2,16 +2,13 @@
 
 use std::ops::Range;
 
-use smallvec::SmallVec;
-
-use super::{Addresses, Memory, borrowed, copy};
-use crate::base::{Array, OrRaise, Output, TensorType};
+use super::{Addresses, Memory, copy};
+use crate::base::TensorType;
 use crate::cpu::plan::{Pointer, Tiled, Work};
-use crate::cpu::steps::{Call, Kernel};
-use crate::ir::refs;
+use crate::cpu::steps::Call;
 use crate::kernels::parallel::{self, Tasks};
 use crate::kernels::{Blocks, Consumer, Scratch, Upcoming};
-use crate::ops::Results;
+use crate::ops::Structure;
 
 pub(super) fn run(memory: Memory, tiled: &Tiled) {
     let worker = || Worker { memory, tiled, scratch: Scratch::new(tiled.scratch_bytes), task: usize::MAX };
@@ -113,18 +110,19 @@ unsafe fn fill(target: *mut u8, bytes: usize, element: &[u8]) {
 /// # Safety
 /// These `rows` must be there in each of the call's operands and results, and nothing else may use those of the results.
 unsafe fn run_rows(call: &Call, addresses: &[*mut u8], rows: Range<usize>) {
-    let Kernel::Primitive(op) = &call.kernel else { unreachable!("only primitives take rows") };
-    let row_axis = call.types[0].rank() - 1;
-    let part = |ty: &TensorType, address: *mut u8| {
-        let ty = ty.with_shape(&[&[rows.len()], &ty.shape[row_axis..]].concat());
-        // SAFETY: the caller's promise.
-        (unsafe { borrowed(address.wrapping_add(rows.start * (ty.bytes() / rows.len())), ty.bytes()) }, ty)
-    };
-    let (operands, results) = addresses.split_at(call.args.len());
-    let operands = call.args.iter().zip(operands).map(|(arg, &address)| part(&arg.layout.ty(), address));
-    let operands: SmallVec<[Array; 3]> = operands.map(|(memory, ty)| Array::new(ty.dtype, &ty.shape, memory)).collect();
-    let results = call.types.iter().zip(results).map(|(ty, &address)| part(ty, address));
-    let (mut outputs, types): (SmallVec<[Output; 2]>, SmallVec<[TensorType; 2]>) =
-        results.map(|(memory, ty)| (Output::over(ty.dtype, &ty.shape, memory), ty)).unzip();
-    op.eval(&refs(&operands), &mut Results::over(&types, &mut outputs)).or_raise();
+    let Structure::Rows(function) = call.structure() else { unreachable!("it takes rows") };
+    let ty = &call.types[0];
+    let len = ty.shape[ty.rank() - 1];
+    let ranks = call.args.iter().map(|arg| arg.layout.rank()).chain(call.types.iter().map(TensorType::rank));
+    let mut parts = addresses.iter().zip(ranks).map(|(address, rank)| {
+        let row_bytes = ty.dtype.size() * if rank == ty.rank() { len } else { 1 };
+        std::ptr::slice_from_raw_parts_mut(address.wrapping_add(rows.start * row_bytes), rows.len() * row_bytes)
+    });
+    let mut args: [&[u8]; 3] = [&[]; 3];
+    // SAFETY: the caller's promise.
+    unsafe {
+        args[..call.args.len()].fill_with(|| parts.next().map_or(&[], |part| &*part));
+        let [out, scales] = [(); 2].map(|()| parts.next().map_or(&mut [][..], |part| &mut *part));
+        function.apply(ty.dtype, len, args, out, scales);
+    }
 }

@@ -21,14 +21,14 @@ pub(crate) enum Centre {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum RowFunction {
+pub(crate) enum RowFunction {
     Softmax,
     LogSoftmax,
     /// Of the softmax and a tangent.
     SoftmaxTangent,
     /// Also gives each row's scale.
     Normalize(Centre, f64),
-    /// Of the normalised rows, a tangent and the scales.
+    /// Of the normalised rows, the scales and a tangent.
     NormalizeTangent(Centre),
 }
 
@@ -52,7 +52,7 @@ impl RowFunction {
         out: &mut [u8],
         scales: &mut [u8],
     ) {
-        let [x, t, given_scales] = args.map(typed::<T>);
+        let [x, second, third] = args.map(typed::<T>);
         let out: &mut [T] = cast_slice_mut(out);
         let block = (BLOCK / len).clamp(1, BLOCK_ROWS);
         // SAFETY: the caller has checked the CPU, and all the rows that a loop gets are `len` long.
@@ -72,7 +72,7 @@ impl RowFunction {
                     }
                 }
                 Self::SoftmaxTangent => {
-                    enabled!(for ((out, y), t) in rows_mut(out, len).zip(rows(x, len)).zip(rows(t, len)) {
+                    enabled!(for ((out, y), t) in rows_mut(out, len).zip(rows(x, len)).zip(rows(second, len)) {
                         let along = sum::<V, T>(y, t, T::times);
                         map::<V, T>(y, t, out, |y, t| y * (t - along));
                     })
@@ -86,7 +86,7 @@ impl RowFunction {
                 Self::NormalizeTangent(centre) => enabled!({
                     let share = T::of(1.0 / len as f64);
                     for (((out, y), t), &scale) in
-                        rows_mut(out, len).zip(rows(x, len)).zip(rows(t, len)).zip(given_scales)
+                        rows_mut(out, len).zip(rows(x, len)).zip(rows(third, len)).zip(second)
                     {
                         let mean = if centre == Centre::Mean { sum::<V, T>(t, t, |t, _| t) * share } else { T::ZERO };
                         let along = sum::<V, T>(y, t, T::times) * share;

@@ -5,8 +5,7 @@ mod loops;
 
 use std::borrow::Cow;
 
-pub(crate) use function::Centre;
-use function::RowFunction;
+pub(crate) use function::{Centre, RowFunction};
 use smallvec::SmallVec;
 
 use super::movement::contiguous;
@@ -40,7 +39,7 @@ pub(crate) fn normalize(x: &Array, centre: Centre, eps: f64, out: &mut Output, s
 
 /// `scale * (t - centre(t) - y * mean(y * t))`
 pub(crate) fn normalize_tangent(y: &Array, scale: &Array, t: &Array, centre: Centre, out: &mut Output) {
-    run(RowFunction::NormalizeTangent(centre), &[y, t, scale], out, &mut []);
+    run(RowFunction::NormalizeTangent(centre), &[y, scale, t], out, &mut []);
 }
 
 /// Shares runs of rows among the threads.
@@ -52,8 +51,8 @@ fn run(function: RowFunction, args: &[&Array], out: &mut Output, scales: &mut [u
     let scale_width = if scales.is_empty() { 0 } else { dtype.size() };
     parallel::for_each_row_pair((out.bytes_mut(), width), (scales, scale_width), COST * len, |first, out, scales| {
         let mut runs: [&[u8]; 3] = [&[]; 3];
-        for ((run, arg), width) in runs.iter_mut().zip(&args).zip([width, width, dtype.size()]) {
-            *run = &arg.bytes()[first * width..];
+        for (run, arg) in runs.iter_mut().zip(&args) {
+            *run = &arg.bytes()[first * if arg.rank() == args[0].rank() { width } else { dtype.size() }..];
         }
         function.apply(dtype, len, runs, out, scales);
     });

@@ -1,0 +1,31 @@
+//! Following a value through the ops that change a part of it, which need not copy the rest.
+
+use crate::ir::{Graph, Nested, Node};
+use crate::ops::{Id, Structure, View};
+
+/// Up to this many bytes, copying what is updated costs less than arranging not to.
+pub(super) const SMALL_UPDATE: usize = 4 << 10;
+
+/// For each of a loop's carries, whether its body changes only a part of it.
+pub(super) fn updated_carries(op: &Nested) -> Vec<bool> {
+    let body = &op.bodies[op.bodies.len() - 1];
+    let carries = body.inputs().iter().zip(body.outputs()).take(op.form.carries());
+    carries.map(|(&input, &output)| body.ty(input).bytes() > SMALL_UPDATE && is_update_of(body, output, input)).collect()
+}
+
+fn is_update_of(graph: &Graph, value: Id, original: Id) -> bool {
+    let before = |&value: &Id| {
+        let node = graph.producer(value)?;
+        let position = value.index() - node.result().index();
+        continues(node, position).then(|| node.args[position])
+    };
+    std::iter::successors(before(&value), before).any(|earlier| earlier == original)
+}
+
+/// Whether the result of `node` at `position` can have the memory of its operand there.
+pub(super) fn continues(node: &Node, position: usize) -> bool {
+    match node.op.nested() {
+        Some(op) => updated_carries(op).get(position) == Some(&true),
+        None => matches!(node.op.structure(), Structure::Update | Structure::Fence | Structure::View(View::Reshaped)),
+    }
+}
