@@ -102,7 +102,8 @@ impl<T: Touches> Clusters<T> {
         let is_between = |slot: usize| earlier < slot && slot < later;
         let mut readers = self.slot(earlier).writes.iter().flat_map(|&buffer| &self.readers[buffer]);
         let sources = self.sources(later);
-        let passes_update = self.slot(earlier).reads.iter().any(|&buffer| self.updaters[buffer].is_some_and(is_between));
+        let passes_update =
+            self.slot(earlier).reads.iter().any(|&buffer| self.updaters[buffer].is_some_and(is_between));
         let [target, emptied] = match () {
             _ if !passes_update && !readers.any(|&reader| is_between(self.current(reader))) => [later, earlier],
             _ if !sources.iter().any(|&source| is_between(source)) => [earlier, later],

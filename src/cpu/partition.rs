@@ -21,11 +21,14 @@ pub(crate) fn partition(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Resul
     let is_worth_crossing = work(graph) >= CROSSING;
     let native_nodes = |graph: &Graph| {
         let overwrites = overwriting(graph, donated);
-        let is_native = |(node, overwrites): (&Node, bool)| is_worth_crossing && !overwrites && obstacle(node).is_none();
+        let is_native =
+            |(node, overwrites): (&Node, bool)| is_worth_crossing && !overwrites && obstacle(node).is_none();
         Vec::from_iter(graph.nodes().zip(overwrites).map(is_native))
     };
     let is_native = native_nodes(graph);
-    let is_native_node = |node: &Node| node.results().next().and_then(|result| graph.source(result)).is_some_and(|position| is_native[position]);
+    let is_native_node = |node: &Node| {
+        node.results().next().and_then(|result| graph.source(result)).is_some_and(|position| is_native[position])
+    };
     let graph = graph.rewrite(|builder, node, args| {
         let Some(op) = node.op.nested().filter(|_| !is_native_node(node)) else { return Ok(None) };
         let op = op.form.with(op.bodies.iter().map(|body| partition(body, &|_| true)).collect::<Result<Vec<_>>>()?);
@@ -76,7 +79,8 @@ fn obstacle(node: &Node) -> Option<&'static str> {
             let is_mixed = |body: &Graph| body.nodes().any(|inner| obstacle(inner).is_some());
             // A native branch would copy what it updates.
             let updates = |body: &Graph| op.form == Form::Cond && overwriting(body, &|_| true).contains(&true);
-            (op.is_native() || op.bodies.iter().any(|body| is_mixed(body) || updates(body))).then_some("XLA runs a part of it")
+            (op.is_native() || op.bodies.iter().any(|body| is_mixed(body) || updates(body)))
+                .then_some("XLA runs a part of it")
         }
         (structure, _) if structure.is_for_nests() && !emit::is_available() => {
             Some("there is no emitter for this system")

@@ -82,7 +82,8 @@ impl Touches for Call {
         };
         let is_alone = |operand: &Operand| self.args.iter().filter(|arg| arg.buffer == operand.buffer).count() == 1;
         let pairs = self.args.iter().zip(&self.results).enumerate();
-        let updated = pairs.filter(|&(position, (arg, _))| is_updated(position) && arg.layout.is_contiguous() && is_alone(arg));
+        let updated =
+            pairs.filter(|&(position, (arg, _))| is_updated(position) && arg.layout.is_contiguous() && is_alone(arg));
         updated.map(|(_, (arg, &result))| [arg.buffer, result]).collect()
     }
 }

@@ -10,7 +10,9 @@ pub(super) const SMALL_UPDATE: usize = 4 << 10;
 pub(super) fn updated_carries(op: &Nested) -> Vec<bool> {
     let body = &op.bodies[op.bodies.len() - 1];
     let carries = body.inputs().iter().zip(body.outputs()).take(op.form.carries());
-    carries.map(|(&input, &output)| body.ty(input).bytes() > SMALL_UPDATE && is_update_of(body, output, input)).collect()
+    carries
+        .map(|(&input, &output)| body.ty(input).bytes() > SMALL_UPDATE && is_update_of(body, output, input))
+        .collect()
 }
 
 fn is_update_of(graph: &Graph, value: Id, original: Id) -> bool {

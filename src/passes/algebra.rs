@@ -56,7 +56,9 @@ fn binary<'e>(graph: &'e Simplifier, op: Binary, a: Val<'e>, b: Val<'e>) -> Opti
     match (op, left, right) {
         (Binary::And | Binary::Or | Binary::Max | Binary::Min, ..) if is_same => Some(a),
         (Binary::Lt | Binary::Gt, ..) if is_same => Some(truth(false)),
-        (Binary::Eq | Binary::Le | Binary::Ge | Binary::Ne, ..) if is_same && !is_float => Some(truth(op != Binary::Ne)),
+        (Binary::Eq | Binary::Le | Binary::Ge | Binary::Ne, ..) if is_same && !is_float => {
+            Some(truth(op != Binary::Ne))
+        }
         (Binary::Sub | Binary::Xor, ..) if is_same && !is_float => Some(a.full(0.0)),
         (Binary::Mul | Binary::And, _, Some(0.0)) if !is_float => Some(b),
         (Binary::Mul | Binary::And, Some(0.0), _) if !is_float => Some(a),

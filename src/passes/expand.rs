@@ -53,7 +53,8 @@ fn is_better_in_parts(graph: &Graph, node: &Node, uses: &[u32], target: Target) 
         Structure::Contraction => {
             let y = graph.ty(node.result());
             let [rows, depth, columns] = [x.shape[x.rank() - 2], x.shape[x.rank() - 1], y.shape[y.rank() - 1]];
-            let is_small = (depth <= SHALLOW && columns <= SHALLOW / 2) || (rows * depth).saturating_mul(columns) <= TINY_PRODUCT;
+            let is_small =
+                (depth <= SHALLOW && columns <= SHALLOW / 2) || (rows * depth).saturating_mul(columns) <= TINY_PRODUCT;
             let is_of_integers = x.dtype.is_integer() && depth * columns * x.dtype.size() <= CACHED_FACTOR;
             match has_nests {
                 true => depth == 1 || is_small || is_of_integers,

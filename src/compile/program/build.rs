@@ -51,7 +51,8 @@ impl Program {
         let on_host = runs_on_host(traced)?;
         let optimized = match on_host && config()?.native {
             true => {
-                let is_donated = |input: usize| donations.get(input).is_some_and(|&donation| donation != Donation::Never);
+                let is_donated =
+                    |input: usize| donations.get(input).is_some_and(|&donation| donation != Donation::Never);
                 cpu::partition(&passes::optimize(traced, Target::Native { has_nests: cpu::can_emit() })?, &is_donated)?
             }
             false => passes::optimize(traced, Target::Portable)?,

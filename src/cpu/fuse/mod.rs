@@ -89,7 +89,8 @@ fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
         Op::Primitive(op) => op,
         Op::Nested(op) => {
             let last = op.bodies.len() - 1;
-            let plan = |(position, body)| Plan::of(body, if position == last { updated_carries(op) } else { Vec::new() });
+            let plan =
+                |(position, body)| Plan::of(body, if position == last { updated_carries(op) } else { Vec::new() });
             let bodies: Arc<[Plan]> = op.bodies.iter().enumerate().map(plan).collect::<Result<_>>()?;
             let args = node.args.iter().map(|&arg| stored.contiguous(arg)).collect();
             let mut call = call(stored, Kernel::Control(op.form, bodies.clone()), args);

@@ -55,7 +55,8 @@ impl Plan {
         let (mut steps, tilings) = tiled::with_subtotals(steps, &mut buffers);
         outputs::give(&mut steps, &mut buffers, outputs, &in_place);
 
-        let owners = |step: &Step| distinct(step.reads().into_iter().chain(step.writes()).map(|buffer| buffers[buffer].owner));
+        let owners =
+            |step: &Step| distinct(step.reads().into_iter().chain(step.writes()).map(|buffer| buffers[buffer].owner));
         let touched = Vec::from_iter(steps.iter().map(owners));
         let is_tiled = tiled::within_tiles(&steps, &touched, &buffers);
         let size =
