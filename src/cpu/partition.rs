@@ -15,6 +15,8 @@ use crate::ops::{Class, Structure};
 const CROSSING: usize = 1_000;
 /// Up to this many elements, copying what is updated costs less than changing sides.
 const WORTH_COPYING: usize = 1 << 14;
+/// The same holds for an update of more than one element in so many.
+const SMALL_PART: usize = 16;
 
 /// XLA may overwrite the inputs whose positions are `donated`.
 pub(crate) fn partition(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Result<Graph> {
@@ -64,7 +66,7 @@ pub(crate) fn partition(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Resul
 
 /// For a node that `partition` left outside the native ones.
 pub(super) fn why_left_to_xla(graph: &Graph, node: &Node) -> &'static str {
-    obstacle(node).unwrap_or(match has_large_update(graph, node) {
+    obstacle(node).unwrap_or(match is_worth_not_copying(graph, node) {
         true => "XLA updates it in place",
         false => "there is too little work to cross over for",
     })
@@ -89,7 +91,7 @@ fn obstacle(node: &Node) -> Option<&'static str> {
     }
 }
 
-/// For each node, whether it changes a part of a large input that is `donated`.
+/// For each node, whether it changes a small part of a large input that is `donated`.
 fn overwriting(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Vec<bool> {
     let mut is_donated = vec![false; graph.value_count()];
     for (position, &input) in graph.inputs().iter().enumerate() {
@@ -102,15 +104,19 @@ fn overwriting(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Vec<bool> {
             is_donated[result.index()] = is_donated[arg.index()] && continues(node, position);
             passes_on |= is_donated[result.index()];
         }
-        passes_on && has_large_update(graph, node)
+        passes_on && is_worth_not_copying(graph, node)
     };
     graph.nodes().map(overwrites).collect()
 }
 
-fn has_large_update(graph: &Graph, node: &Node) -> bool {
+fn is_worth_not_copying(graph: &Graph, node: &Node) -> bool {
     match node.op.nested() {
-        Some(op) => op.bodies.iter().any(|body| body.nodes().any(|inner| has_large_update(body, inner))),
-        None => matches!(node.op.structure(), Structure::Update) && graph.ty(node.args[0]).len() > WORTH_COPYING,
+        Some(op) => op.bodies.iter().any(|body| body.nodes().any(|inner| is_worth_not_copying(body, inner))),
+        None if matches!(node.op.structure(), Structure::Update) => {
+            let whole = graph.ty(node.args[0]).len();
+            whole > WORTH_COPYING && node.args[1..].iter().all(|&arg| graph.ty(arg).len() < whole / SMALL_PART)
+        }
+        None => false,
     }
 }
 

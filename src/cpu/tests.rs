@@ -1,1 +1,77 @@
+//! The shape of plans: what is fused, what is done in place, and how work is shared out. The generated programs check
+//! their results.
 
+use super::Plan;
+use super::plan::Runnable;
+use super::steps::Kernel;
+use crate::base::TensorType;
+use crate::passes::{Target, optimize};
+use crate::prelude::*;
+use crate::tensor::{Promotions, record};
+
+type Function = fn(&[Tensor]) -> Tensor;
+
+fn plan(shapes: &[&[usize]], f: Function) -> Plan {
+    let types = Vec::from_iter(shapes.iter().map(|shape| TensorType::new(DType::F32, shape)));
+    let traced = Promotions::default().close(&record(&types, |args| vec![f(&args)])).graph;
+    Plan::of(&optimize(&traced, Target::Native { has_nests: true }).unwrap(), Vec::new()).unwrap()
+}
+
+#[test]
+fn maps_views_and_folds_need_no_working_memory() {
+    let cases: [(&[&[usize]], Function); 5] = [
+        (&[&[300, 500], &[500]], |x| (&x[0] * &x[1]).tanh().atan2(&x[0]).clip(0.1, 0.9).sqrt()),
+        (&[&[300, 500]], |x| x[0].i((1.., 1..)) - x[0].i((..299, ..499)).flip(1)),
+        (&[&[300, 3]], |x| (x[0].expand_dims(0) - x[0].expand_dims(1)).square().sum(-1)),
+        (&[&[300, 500]], |x| (&x[0] - x[0].max(-1).expand_dims(-1)).exp().sum(-1)),
+        (&[&[256, 64], &[64, 128]], |x| x[0].matmul(&x[1]).relu()),
+    ];
+    for (shapes, f) in cases {
+        let plan = plan(shapes, f);
+        assert!(plan.bytes <= 4096, "{} bytes for\n{plan}", plan.bytes);
+    }
+}
+
+#[test]
+fn a_loop_updates_its_carry_in_place() {
+    let plan = plan(&[&[64, 512], &[64]], |x| {
+        let write = |table: Tensor, row: &Tensor| {
+            let row = row.cast(DType::I32);
+            let doubled = crate::raw::dynamic_slice(&table, &row, 1, 0) * 2.0;
+            (crate::raw::dynamic_update_slice(&table, &doubled, &row, 0), ())
+        };
+        scan(write, x[0].clone(), &x[1]).0
+    });
+    let bodies = plan.steps.iter().find_map(|step| match step {
+        Runnable::Call(call) if let Kernel::Control(_, bodies) = &call.kernel => Some(bodies),
+        _ => None,
+    });
+    assert!(bodies.unwrap()[0].is_in_place(0), "{plan}");
+    assert!(plan.bytes < 64 * 512, "{} bytes for\n{plan}", plan.bytes);
+}
+
+#[test]
+fn large_bands_give_even_work_to_64_threads() {
+    let cases: [(&[&[usize]], Function); 8] = [
+        (&[&[5_000_011]], |x| x[0].exp()),
+        (&[&[5_000_011]], |x| x[0].exp().sum(..)),
+        (&[&[3001, 1999]], |x| x[0].exp().sum(0)),
+        (&[&[3001, 1999]], |x| x[0].exp().sum(1)),
+        (&[&[3, 2_000_003], &[3, 1]], |x| (&x[0] * &x[1]).exp()),
+        (&[&[2_000_003, 3], &[3]], |x| (&x[0] * &x[1]).exp()),
+        (&[&[3001, 1999]], |x| (&x[0] * 2.0).softmax(-1).log()),
+        (&[&[2001, 3]], |x| (x[0].expand_dims(0) - x[0].expand_dims(1)).square().sum(-1).sqrt().sum(-1)),
+    ];
+    for (shapes, f) in cases {
+        let plan = plan(shapes, f);
+        let tilings = plan
+            .steps
+            .iter()
+            .filter_map(|step| if let Runnable::Tiled(tiled) = step { Some(tiled.tiling) } else { None });
+        let tiling = tilings.max_by_key(|tiling| tiling.tasks).unwrap();
+        for threads in [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64] {
+            let longest_share = tiling.tasks.div_ceil(threads) * tiling.task;
+            assert!(5 * tiling.units >= 3 * threads * longest_share, "{threads} threads on\n{plan}");
+        }
+    }
+}

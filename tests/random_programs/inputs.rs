@@ -9,8 +9,8 @@ use crate::draw::{FLOATS, INTEGERS, Type};
 /// rows, panels and blocks of products. A size is drawn at one of these or beside it.
 const LENGTHS: [usize; 11] = [4, 8, 12, 16, 32, 48, 64, 128, 192, 256, 1024];
 
-/// Likewise for counts of elements, each with how often it is drawn: the least work for the native kernels, copying
-/// before a transposed read, tiles, recycled results, parallel tasks, the longest fused row, and XLA's own threads.
+/// Likewise for counts of elements, each with how often it is drawn: the least work for a native node, updates in place,
+/// tiles, recycled results and updates that XLA makes, parallel tasks, values known while planning, and XLA's own threads.
 const COUNTS: [(usize, usize); 9] =
     [(1000, 8), (1024, 8), (2048, 6), (4096, 6), (8192, 3), (1 << 14, 6), (50_000, 1), (1 << 16, 1), (1 << 17, 1)];
 

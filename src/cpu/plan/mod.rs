@@ -1,5 +1,6 @@
 //! A graph, ready to run: steps in a fixed order, on memory that is laid out beforehand.
 
+mod address;
 mod memory;
 mod outputs;
 mod print;
@@ -18,12 +19,17 @@ use super::schedule::schedule;
 use super::steps::{BufferList, Call, Kernel, Placed, Touches, distinct};
 use crate::base::{ALIGNMENT, Result, TensorType};
 use crate::ir::{Form, Graph, Nested};
+pub(super) use address::{Address, FIRST_INPUT};
 pub(crate) use print::explain;
 pub(super) use tiled::{Compiled, Pointer, Tiled, Work};
+
+/// Up to this many bytes, a copy is not worth sharing among threads.
+const SHORT_COPY: usize = 64 << 10;
 
 pub(crate) struct Plan {
     pub(super) steps: Vec<Runnable>,
     pub(super) buffers: Buffers,
+    pub(super) addresses: Vec<Address>,
     pub(super) code: Code,
     /// The working memory that it needs.
     pub bytes: usize,
@@ -32,8 +38,10 @@ pub(crate) struct Plan {
 }
 
 pub(super) enum Runnable {
-    /// A nest that runs whole, on the calling thread, with the buffers whose addresses it takes.
-    Nest(Compiled, Vec<usize>),
+    /// A nest that runs whole, on the calling thread, with the addresses that it takes.
+    Nest(Compiled, Vec<Address>),
+    /// A copy of so many adjacent bytes, too few to share among threads, from the first address to the second.
+    Move(Call, usize, [Address; 2]),
     Tiled(Tiled),
     Call(Call),
 }
@@ -68,16 +76,17 @@ impl Plan {
             verify::verify(&steps, &buffers, bytes);
         }
 
+        let addresses = Address::all(&buffers, graph.inputs().len());
         let mut emitter = Emitter::default();
         let mut tilings = tilings.into_iter();
         let runnable = |step: Step| match step {
             Step::Band(band) => {
-                tiled::compile(band, tilings.next().expect("each band has one"), &buffers, &mut emitter)
+                tiled::compile(band, tilings.next().expect("each band has one"), &buffers, &addresses, &mut emitter)
             }
-            Step::Call(call) => Runnable::Call(call),
+            Step::Call(call) => as_runnable(call, &addresses),
         };
         let steps = steps.into_iter().map(runnable).collect();
-        Ok(Self { steps, code: emitter.finish()?, buffers, bytes, in_place })
+        Ok(Self { steps, code: emitter.finish()?, buffers, addresses, bytes, in_place })
     }
 
     pub(super) fn is_in_place(&self, output: usize) -> bool {
@@ -102,7 +111,7 @@ impl Plan {
             }
         };
         let of_step = |step: &Runnable| match step {
-            Runnable::Nest(..) => 0,
+            Runnable::Nest(..) | Runnable::Move(..) => 0,
             Runnable::Tiled(tiled) => {
                 let tiles = tiled.scratch_bytes * crate::kernels::parallel::threads();
                 tiled.product.iter().map(|product| of_call(&product.call)).fold(tiles, usize::saturating_add)
@@ -110,6 +119,19 @@ impl Plan {
             Runnable::Call(call) => of_call(call),
         };
         self.steps.iter().map(of_step).max().unwrap_or(0)
+    }
+}
+
+fn as_runnable(call: Call, addresses: &[Address]) -> Runnable {
+    match (&call.kernel, &call.args[..]) {
+        (Kernel::Copy, [Operand { buffer, layout }])
+            if call.types[0].bytes() <= SHORT_COPY && layout.is_contiguous() =>
+        {
+            let ends = [addresses[*buffer].plus(layout.offset() * layout.dtype().size()), addresses[call.results[0]]];
+            let bytes = call.types[0].bytes();
+            Runnable::Move(call, bytes, ends)
+        }
+        _ => Runnable::Call(call),
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Runnable, memory};
+use super::{Address, Runnable, memory};
 use crate::base::{Array, TensorType, shape};
 use crate::cpu::band::{Band, Stage, Step, Tiling};
 use crate::cpu::buffers::Buffers;
@@ -115,13 +115,22 @@ pub(super) fn within_tiles(steps: &[Step], touched: &[BufferList], buffers: &Buf
     is_tiled
 }
 
-pub(super) fn compile(band: Band, tiling: Tiling, buffers: &Buffers, emitter: &mut Emitter) -> Runnable {
+pub(super) fn compile(
+    band: Band,
+    tiling: Tiling,
+    buffers: &Buffers,
+    addresses: &[Address],
+    emitter: &mut Emitter,
+) -> Runnable {
     let Tiling { units, tile, tasks, .. } = tiling;
     if let ([Stage::Nest(nest, schedule)], None) = (&band.stages[..], &band.product)
         && tile == units
     {
         let (entry, buffers) = emitter.add(nest, schedule, None);
-        return Runnable::Nest(Compiled { entry, nest: nest.clone(), schedule: schedule.clone() }, buffers);
+        return Runnable::Nest(
+            Compiled { entry, nest: nest.clone(), schedule: schedule.clone() },
+            buffers.iter().map(|&buffer| addresses[buffer]).collect(),
+        );
     }
     let unit_bytes = |buffer: usize| buffers[buffer].ty.bytes() / units;
     let of_product = band.product.as_ref().map(|(call, _)| call.results[0]);

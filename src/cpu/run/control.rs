@@ -1,20 +1,25 @@
 //! Running branches and loops. A loop's carries go back and forth between its results and a second set, but for
 //! those that its body updates in place.
 
-use super::{Addresses, Memory, copy};
+use super::{Addresses, Memory, copy, starts};
 use crate::base::{ALIGNMENT, Result};
 use crate::cpu::Plan;
+use crate::cpu::plan::FIRST_INPUT;
 use crate::cpu::steps::Call;
 use crate::ir::{Form, Scan};
 
 pub(super) fn run(memory: Memory, call: &Call, form: Form, bodies: &[Plan]) -> Result<()> {
-    let mut inputs: Addresses = call.args.iter().map(|arg| memory.start(arg)).collect();
+    let mut args: Addresses = call.args.iter().map(|arg| memory.start(arg)).collect();
     let mut results: Addresses = call.results.iter().map(|&buffer| memory.address(buffer)).collect();
     let arena = results.pop().expect("the last result is working memory");
-    let run = |plan: &Plan, inputs: &[*mut u8], outputs: &[*mut u8]| Memory { plan, inputs, outputs, arena }.run();
+    if form == Form::Cond {
+        // SAFETY: the first operand is a boolean.
+        let plan = &bodies[usize::from(unsafe { args[0].read() } == 0)];
+        return Memory { plan, starts: &starts(arena, &args[1..], &results) }.run();
+    }
+
     let carries = form.carries();
-    let mut second_set = Addresses::new();
-    let mut offset = Plan::bytes_for_all(bodies);
+    let body = &bodies[bodies.len() - 1];
     let move_to_result = |inputs: &mut [*mut u8], carry: usize| {
         if inputs[carry] != results[carry] {
             // SAFETY: both are buffers of the carry's type, and they are different ones.
@@ -22,9 +27,11 @@ pub(super) fn run(memory: Memory, call: &Call, form: Form, bodies: &[Plan]) -> R
             inputs[carry] = results[carry];
         }
     };
+    let mut second_set = Addresses::new();
+    let mut offset = Plan::bytes_for_all(bodies);
     for carry in 0..carries {
-        if bodies[bodies.len() - 1].is_in_place(carry) {
-            move_to_result(&mut inputs, carry);
+        if body.is_in_place(carry) {
+            move_to_result(&mut args, carry);
             second_set.push(results[carry]);
         } else {
             second_set.push(arena.wrapping_add(offset));
@@ -32,48 +39,71 @@ pub(super) fn run(memory: Memory, call: &Call, form: Form, bodies: &[Plan]) -> R
         }
     }
     let sets = [&results[..carries], &second_set[..]];
-
+    let mut starts = starts(arena, &args, &results);
+    let mut state = State { starts: &mut starts, first_output: FIRST_INPUT + args.len() };
     match form {
-        Form::Cond => {
-            // SAFETY: the first operand is a boolean.
-            let is_true = unsafe { inputs[0].read() } != 0;
-            return run(&bodies[usize::from(!is_true)], &inputs[1..], &results);
-        }
-        Form::While { .. } => {
-            for outputs in sets.into_iter().cycle() {
-                let mut goes_on = 0u8;
-                run(&bodies[0], &inputs, &[&raw mut goes_on])?;
-                if goes_on == 0 {
-                    break;
-                }
-                run(&bodies[1], &inputs, outputs)?;
-                inputs[..carries].copy_from_slice(outputs);
-            }
-        }
-        Form::Scan(Scan { length: 0, .. }) => {}
-        Form::Scan(scan) => {
-            let sequences =
-                (carries..scan.constants()).map(|position| (inputs[position], call.args[position].layout.ty().bytes()));
-            let stacks = (carries..results.len()).map(|position| (results[position], call.types[position].bytes()));
-            let sequences = Vec::from_iter(sequences.map(|(start, bytes)| (start, bytes / scan.length)));
-            let stacks = Vec::from_iter(stacks.map(|(start, bytes)| (start, bytes / scan.length)));
-            let mut outputs = results.clone();
-            let (inputs, outputs) = (&mut inputs[..], &mut outputs[..]);
-            for step in 0..scan.length {
-                let index = if scan.reverse { scan.length - 1 - step } else { step };
-                let entry = |(place, &(start, bytes)): (&mut *mut u8, &(*mut u8, usize))| {
-                    *place = start.wrapping_add(index * bytes)
-                };
-                inputs[carries..].iter_mut().zip(&sequences).for_each(entry);
-                outputs[carries..].iter_mut().zip(&stacks).for_each(entry);
-                // The last step writes the results.
-                outputs[..carries].copy_from_slice(sets[(scan.length - 1 - step) % 2]);
-                run(&bodies[0], inputs, outputs)?;
-                inputs[..carries].copy_from_slice(&outputs[..carries]);
-            }
-        }
+        Form::While { .. } => state.repeat_while(&bodies[0], body, sets)?,
+        Form::Scan(scan) => state.scan(call, scan, body, sets)?,
         form => unreachable!("a {} is never native", form.name()),
     }
-    (0..carries).for_each(|carry| move_to_result(&mut inputs, carry));
+    (0..carries).for_each(|carry| move_to_result(&mut starts[FIRST_INPUT..], carry));
     Ok(())
+}
+
+/// The starts of a loop's next step.
+struct State<'a> {
+    starts: &'a mut [*mut u8],
+    first_output: usize,
+}
+
+impl State<'_> {
+    /// Writes the carries to `set`, where the next step reads them.
+    #[inline]
+    fn step(&mut self, body: &Plan, set: &[*mut u8]) -> Result<()> {
+        self.place(self.first_output, set);
+        Memory { plan: body, starts: self.starts }.run()?;
+        self.place(FIRST_INPUT, set);
+        Ok(())
+    }
+
+    #[inline]
+    fn place(&mut self, first: usize, set: &[*mut u8]) {
+        self.starts[first..][..set.len()].copy_from_slice(set);
+    }
+
+    fn repeat_while(&mut self, condition: &Plan, body: &Plan, sets: [&[*mut u8]; 2]) -> Result<()> {
+        let mut of_condition = Addresses::from_slice(&self.starts[..self.first_output]);
+        let mut goes_on = 0u8;
+        let answer = &raw mut goes_on;
+        of_condition.push(answer);
+        for set in sets.into_iter().cycle() {
+            Memory { plan: condition, starts: &of_condition }.run()?;
+            // SAFETY: it points to `goes_on`, which nothing else uses.
+            if unsafe { answer.read() } == 0 {
+                break;
+            }
+            self.step(body, set)?;
+            of_condition[FIRST_INPUT..][..set.len()].copy_from_slice(set);
+        }
+        Ok(())
+    }
+
+    fn scan(&mut self, call: &Call, scan: Scan, body: &Plan, sets: [&[*mut u8]; 2]) -> Result<()> {
+        let sequences =
+            (scan.carries..scan.constants()).map(|arg| (FIRST_INPUT + arg, call.args[arg].layout.ty().bytes()));
+        let stacks = (scan.carries..call.results.len() - 1)
+            .map(|result| (self.first_output + result, call.types[result].bytes()));
+        let entries = |(position, bytes): (usize, usize)| (position, self.starts[position], bytes / scan.length.max(1));
+        let moving = Vec::from_iter(sequences.chain(stacks).map(entries));
+        for step in 0..scan.length {
+            let left = scan.length - 1 - step;
+            let index = if scan.reverse { left } else { step };
+            for &(position, first, bytes) in &moving {
+                self.starts[position] = first.wrapping_add(index * bytes);
+            }
+            // The last step writes the results.
+            self.step(body, sets[left % 2])?;
+        }
+        Ok(())
+    }
 }

@@ -4,10 +4,13 @@ mod arena;
 mod control;
 mod tiles;
 
+use std::mem::MaybeUninit;
+
 use smallvec::SmallVec;
 
-use super::buffers::{Home, Operand};
-use super::plan::{Plan, Runnable};
+use super::buffers::Operand;
+use super::emit::Entry;
+use super::plan::{Address, Plan, Runnable};
 use super::steps::{Call, Kernel};
 use crate::base::{Array, Output, Result, Storage, TensorType};
 use crate::ir::refs;
@@ -17,17 +20,15 @@ use arena::with_arena;
 
 type Addresses = SmallVec<[*mut u8; 16]>;
 
-/// Up to this many bytes, a copy is not worth sharing among threads.
-const SHORT_COPY: usize = 64 << 10;
+/// The addresses that most nests take fit on the stack.
+const FEW_ADDRESSES: usize = 32;
 
 /// The memory of one run of a plan. Each address is that of a row-major buffer of the type that the plan has for it,
 /// and no two overlap but for an output that the plan writes in place of an input.
 #[derive(Clone, Copy)]
 struct Memory<'a> {
     plan: &'a Plan,
-    inputs: &'a [*mut u8],
-    outputs: &'a [*mut u8],
-    arena: *mut u8,
+    starts: &'a [*mut u8],
 }
 
 // SAFETY: the tasks of a band write apart from each other, and read only what no other task writes.
@@ -38,21 +39,26 @@ impl Plan {
     pub fn run(&self, inputs: &[Array], outputs: &mut [Output]) -> Result<()> {
         let inputs: Addresses = inputs.iter().map(|input| input.raw_bytes().cast::<u8>().cast_mut()).collect();
         let outputs: Addresses = outputs.iter_mut().map(|output| output.raw_bytes().cast()).collect();
-        let run = |arena| Memory { plan: self, inputs: &inputs, outputs: &outputs, arena }.run();
+        let run = |arena| Memory { plan: self, starts: &starts(arena, &inputs, &outputs) }.run();
         if self.bytes == 0 { run(std::ptr::null_mut()) } else { with_arena(self.bytes, run) }
     }
 }
 
+/// What a plan's addresses are relative to.
+fn starts(arena: *mut u8, inputs: &[*mut u8], outputs: &[*mut u8]) -> Addresses {
+    [std::ptr::null_mut(), arena].iter().chain(inputs).chain(outputs).copied().collect()
+}
+
 impl Memory<'_> {
+    #[inline]
     fn run(self) -> Result<()> {
         for step in &self.plan.steps {
             match step {
-                Runnable::Nest(compiled, buffers) => {
-                    let mut addresses = Addresses::new();
-                    buffers.iter().for_each(|&buffer| addresses.push(self.address(buffer)));
-                    // SAFETY: these are the nest's buffers, and it stays within them.
-                    unsafe { self.plan.code.run(compiled.entry, &addresses, 0..0) };
-                }
+                Runnable::Nest(compiled, addresses) => self.nest(compiled.entry, addresses),
+                // SAFETY: both buffers have these bytes, and they are different ones.
+                Runnable::Move(_, bytes, [from, to]) => unsafe {
+                    copy(from.resolve(self.starts), to.resolve(self.starts), *bytes)
+                },
                 Runnable::Tiled(tiled) => tiles::run(self, tiled),
                 Runnable::Call(call) => self.call(call)?,
             }
@@ -61,14 +67,20 @@ impl Memory<'_> {
     }
 
     #[inline]
+    fn nest(self, entry: Entry, addresses: &[Address]) {
+        // SAFETY: these are the nest's buffers, and it stays within them.
+        let run = |pointers: &[*mut u8]| unsafe { self.plan.code.run(entry, pointers, 0..0) };
+        let resolved = addresses.iter().map(|address| address.resolve(self.starts));
+        let mut room = [const { MaybeUninit::uninit() }; FEW_ADDRESSES];
+        let Some(pointers) = room.get_mut(..addresses.len()) else { return run(&Vec::from_iter(resolved)) };
+        pointers.iter_mut().zip(resolved).for_each(|(place, pointer)| _ = place.write(pointer));
+        // SAFETY: each has just been written.
+        run(unsafe { pointers.assume_init_ref() });
+    }
+
+    #[inline]
     fn address(self, buffer: usize) -> *mut u8 {
-        match &self.plan.buffers[buffer].home {
-            Some(Home::Input(position)) => self.inputs[*position],
-            Some(Home::Output(position)) => self.outputs[*position],
-            Some(Home::Arena(offset)) => self.arena.wrapping_add(*offset),
-            Some(Home::Constant(array)) => array.raw_bytes().cast::<u8>().cast_mut(),
-            None => unreachable!("the buffer exists only tile by tile"),
-        }
+        self.plan.addresses[buffer].resolve(self.starts)
     }
 
     /// Where the first element of `operand` is.
@@ -87,6 +99,7 @@ impl Memory<'_> {
         Output::over(ty.dtype, &ty.shape, unsafe { borrowed(self.address(buffer), ty.bytes()) })
     }
 
+    #[inline(never)]
     fn call(self, call: &Call) -> Result<()> {
         let args = || SmallVec::<[Array; 4]>::from_iter(call.args.iter().map(|arg| self.array(arg)));
         let result = || self.output(call.results[0], &call.types[0]);
@@ -97,10 +110,6 @@ impl Memory<'_> {
                     &refs(&args()),
                     &mut Results::over(&call.types, &mut SmallVec::<[Output; 2]>::from_iter(results)),
                 )?;
-            }
-            Kernel::Copy if call.types[0].bytes() <= SHORT_COPY && call.args[0].layout.is_contiguous() => {
-                // SAFETY: both buffers have these bytes, and they are different ones.
-                unsafe { copy(self.start(&call.args[0]), self.address(call.results[0]), call.types[0].bytes()) };
             }
             Kernel::Copy => kernels::copy(&self.array(&call.args[0]), &mut result()),
             Kernel::PermutedProduct(order) => {

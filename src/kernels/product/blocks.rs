@@ -43,11 +43,10 @@ impl Blocking {
             return None;
         }
         let Blocks { contraction, plan } = Blocks::over(a, b, [&[], &[]]);
-        let ends = (0..plan.tasks()).map(|task| plan.block(task, 0).rows.end);
-        let granule = ends.fold(contraction.a_rows.len(), shape::common_divisor);
         // Few rows are better shared out by columns, so that each thread packs only its part of `b`.
         let keeps_rows = [&plan, &Plan::new(&contraction, false, 2)].iter().all(|plan| plan.columns.count == 1);
-        (keeps_rows && plan.parts == 1 && plan.slabs() == 1).then(|| Self { tasks: plan.tasks(), granule })
+        (keeps_rows && plan.parts == 1 && plan.slabs() == 1)
+            .then(|| Self { tasks: plan.tasks(), granule: plan.rows.granule() })
     }
 }
 

@@ -7,6 +7,7 @@ use std::ops::Range;
 use super::contraction::Contraction;
 use super::micro::Factor;
 use super::offsets::even_stride;
+use crate::base::shape::common_divisor;
 use crate::kernels::parallel::{self, Tasks};
 use crate::kernels::vector::CACHE_LINE;
 
@@ -67,6 +68,11 @@ impl Cut {
         }
         let units = len.div_ceil(unit);
         Self { len, unit, units, size: units.div_ceil(count) * unit, count: count.min(units) }
+    }
+
+    /// Every piece starts and ends at a multiple of this.
+    pub fn granule(self) -> usize {
+        common_divisor(self.len, if self.units.is_multiple_of(self.count) { self.size } else { self.unit })
     }
 
     fn piece(self, index: usize) -> Range<usize> {

@@ -84,7 +84,7 @@ fn weights_survive_running_out_of_memory() {
     }
     #[trace]
     fn in_a_kernel(w: &mut Tensor, x: &Tensor) -> Result<()> {
-        *w = &*w + x.broadcast_to([x.dim(0), x.dim(0)]).max(0).sum(..);
+        *w = &*w + x.broadcast_to([x.dim(0), x.dim(0)]).argmax(0).sum(..).cast(DType::F32) + 1.0;
         Ok(())
     }
     #[trace]
