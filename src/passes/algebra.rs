@@ -3,7 +3,7 @@
 use super::simplify::Simplifier;
 use crate::base::{Array, DType, TensorType};
 use crate::ir::{Interpreter, Stage, refs};
-use crate::ops::{Binary, Choose, Class, Convert, Emit, Primitive, Select, StopGradient, Unary, Val};
+use crate::ops::{Binary, Choose, Class, Convert, Emit, Primitive, Select, StopGradient, Structure, Unary, Val, View};
 
 /// The most elements of a folded constant.
 const FOLDED: usize = 16;
@@ -32,7 +32,8 @@ pub(super) fn rewrite<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val
 
 fn fold<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'e>]) -> Option<Val<'e>> {
     // A repeated scalar stays one, which the other rules can see through.
-    if !matches!(op.class(), Class::Elementwise | Class::Reduction | Class::View) || op.name() == "broadcast" {
+    let is_repeat = matches!(op.structure(), Structure::View(View::Repeated(_)));
+    if is_repeat || !matches!(op.class(), Class::Elementwise | Class::Reduction | Class::View) {
         return None;
     }
     let arrays: Vec<Array> = args.iter().map(|&arg| graph.constant(arg)).collect::<Option<_>>()?;

@@ -57,7 +57,7 @@ fn is_better_in_parts(graph: &Graph, node: &Node, uses: &[u32], target: Target) 
                 (depth <= SHALLOW && columns <= SHALLOW / 2) || (rows * depth).saturating_mul(columns) <= TINY_PRODUCT;
             let is_of_integers = x.dtype.is_integer() && depth * columns * x.dtype.size() <= CACHED_FACTOR;
             match has_nests {
-                true => depth == 1 || is_small || is_of_integers,
+                true => depth == 1 || rows * columns == 1 || is_small || is_of_integers,
                 false => target == Target::Portable && (depth == 1 || (depth <= SHALLOW && columns == 1)),
             }
         }

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 
 use crate::base::{DType, Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Node, Scan, Stage, refs, replay};
-use crate::ops::{Binary, Broadcast, Class, Convert, Id, MatMul, Transpose};
+use crate::ops::{Binary, Broadcast, Class, Convert, Id, MatMul, Structure, Transpose};
 use crate::transforms::{batch, chosen};
 
 /// The most bytes that a value may take for all steps together, if it was not already kept for all of them.
@@ -213,7 +213,7 @@ fn is_shared_product(node: &Node, varying: &[bool]) -> bool {
 }
 
 fn is_batchable(node: &Node) -> bool {
-    node.op.nested().is_none() && node.op.class() != Class::Effect && node.op.name() != "barrier"
+    node.op.nested().is_none() && !matches!(node.op.structure(), Structure::Effect | Structure::Fence)
 }
 
 fn fits(scan: Scan, entry: &TensorType) -> bool {

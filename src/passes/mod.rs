@@ -6,6 +6,7 @@ mod algebra;
 pub(crate) mod checks;
 mod expand;
 mod fences;
+mod indexing;
 mod layout;
 mod loops;
 mod simplify;

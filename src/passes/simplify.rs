@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::{algebra, layout};
+use super::{algebra, indexing, layout};
 use crate::base::{Array, Location, OrRaise, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Op, Stage};
 use crate::ops::{Broadcast, Class, Constant, Emit, Id, Ids, Primitive, Val, Vals};
@@ -88,7 +88,8 @@ impl Simplifier {
             return None;
         }
         let args: Vals = args.iter().map(|&arg| Val::new(self, arg)).collect();
-        let result = algebra::rewrite(self, op, &args).or_else(|| layout::rewrite(self, op, &args))?;
+        let result =
+            [algebra::rewrite, layout::rewrite, indexing::rewrite].iter().find_map(|rule| rule(self, op, &args))?;
         Some([result.id].into_iter().collect())
     }
 

@@ -51,6 +51,16 @@ fn a_short_axis_leaves_the_vector_lane() {
 }
 
 #[test]
+fn a_counting_coordinate_becomes_a_batch_axis() {
+    snapshot("counting_coordinate", &[simplify::run], &[&[4, 3], &[4]], |x| {
+        let labels = x[1].cast(DType::I64);
+        let rows = crate::raw::iota(&[4], 0, DType::I32);
+        let put = x[0].at_along_axis(&labels.expand_dims(1), 1).clamped().set(1.0);
+        vec![x[0].at((&rows, &labels)).clamped().get(), put, x[0].at((&labels, &rows)).clamped().get()]
+    });
+}
+
+#[test]
 fn products_leave_a_recurrent_loop() {
     snapshot(
         "recurrent",
