@@ -130,6 +130,15 @@ impl<'b> Lane<'b> {
     }
 
     fn by_quotient(self, other: Self, kernel: Kernel, result: impl FnOnce(Self) -> Self) -> Self {
+        if let Some(power) =
+            self.to.as_constant(other.value).filter(|bits| bits.is_power_of_two() && *bits < self.sign_bit())
+        {
+            // A shift rounds down, and a division towards zero.
+            let raised = self.add(self.like((power - 1).into()));
+            let dividend =
+                if self.dtype.is_signed_integer() { self.lt(self.like(0)).select(raised, self) } else { self };
+            return result(dividend.shift_right(self.like(power.ilog2().into())));
+        }
         let [a, b] = [self, other].map(|operand| operand.cast(DType::F64));
         let quotient = a.apply(FloatDiv, &[b], DType::F64);
         let is_exact = quotient.abs().lt(quotient.like(1 << 31)).and(a.abs().lt(a.like(1 << 52)));
@@ -180,6 +189,18 @@ impl<'b> Lane<'b> {
             dtype if dtype.is_signed_integer() => self.min(self.like(1)).max(self.like(-1)),
             _ => self.min(self.like(1)),
         }
+    }
+
+    /// The next float in the direction of `target`.
+    pub fn next_after(self, target: Self) -> Self {
+        let [bits, target_bits] = [self, target].map(|float| float.reinterpret(self.dtype.unsigned()));
+        let zero = self.like(0);
+        let grows = self.lt(target).eq(zero.lt(self));
+        let stepped = bits.add(grows.select(bits.like(1), bits.like(-1)));
+        let least = target_bits.with_bits(And, self.sign_bit()).with_bits(Or, 1);
+        let moved = self.eq(zero).select(least, stepped).reinterpret(self.dtype);
+        let is_apart = self.lt(target).or(target.lt(self));
+        self.eq(self).select(is_apart.select(moved, target), self)
     }
 
     pub fn not(self) -> Self {

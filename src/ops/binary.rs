@@ -103,7 +103,7 @@ table! {
         |a, b, y, t| [t * (b * a.binary(Binary::Pow, b.ne(0.0).select(b - 1.0, 0.0))), t * (y * (a.ne(0.0) & y.ne(0.0)).select(a, 1.0).log())];
     Atan2 "atan2", scalar!(quick atan2(a, b)), Op("stablehlo.atan2"),
         |a, b, _, t| [t * over_squares(b, a), t * -over_squares(a, b)];
-    NextAfter "nextafter", scalar!(kernels::next_after_kernel, |a, b; kernel| Lane::call(kernel, &[a, b], a.dtype, None)),
+    NextAfter "nextafter", scalar!(kernels::next_after_kernel, |a, b| a.next_after(b)),
         Op("chlo.next_after"), |_, _, _, t| [t, None];
     Max "maximum", scalar!(kernel!(|a, b| float: math::maximum(a, b), int: a.max(b), bool: a | b), |a, b| a.max(b)),
         Op("stablehlo.maximum"), |a, b, y, t| [t * share(a, b, y), t * share(b, a, y)];
