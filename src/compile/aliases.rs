@@ -13,7 +13,7 @@ const REACH: usize = 32;
 /// and faulting it in again can cost more than the program.
 const SPARE_FROM: usize = 64 << 10;
 
-/// Whether callers give an argument's memory up. When an aliased input cannot be donated after all, XLA copies it first.
+/// Whether callers give an argument's memory up. When an aliased input cannot be donated after all, it is copied first.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Donation {
     Never,
@@ -59,6 +59,12 @@ pub(super) fn choose(graph: &Graph, donations: &[Donation]) -> Result<(Graph, Ve
         }
     }
     Ok((mark_native(graph, &in_place)?, aliases))
+}
+
+/// The positions of the inputs that have `aliases` and are as large as a spare.
+pub(super) fn large_overwritten(graph: &Graph, aliases: &[Option<usize>]) -> Vec<usize> {
+    let is_large = |input: usize| graph.ty(graph.inputs()[input]).bytes() >= SPARE_FROM;
+    (0..aliases.len()).filter(|&input| aliases[input].is_some() && is_large(input)).collect()
 }
 
 /// Gives each large output that overwrites no input a spare input of its own, after the others. Returns their types.

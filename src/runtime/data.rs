@@ -9,7 +9,8 @@ use xla_shim::{Buffer, Shape};
 use super::Verdicts;
 use super::backend::{client, element_of, failure};
 use super::shards::Shards;
-use crate::base::{Array, Error, ErrorKind, Placement, Result, Storage, TensorType};
+use crate::base::{Array, Error, ErrorKind, Output, Placement, Result, Storage, TensorType};
+use crate::kernels;
 
 /// A computed tensor's memory. Host data never touches the plugin until a program takes it as an argument.
 pub(crate) struct Data {
@@ -48,9 +49,24 @@ impl Data {
 
     /// Our own memory, of unspecified contents, to donate to a program on the CPU so that a result is written there.
     pub fn spare(ty: &TensorType) -> Result<Self> {
+        Self::given(Storage::allocate(ty.bytes())?, ty)
+    }
+
+    /// Likewise, with this value in it.
+    pub fn spare_copy(&self) -> Result<Self> {
+        let array = self.to_host()?;
+        let ty = array.ty();
+        let mut storage = Storage::allocate(ty.bytes())?;
+        // SAFETY: nothing else uses the storage until the copy has dropped this view of it.
+        let view = unsafe { Storage::foreign(storage.bytes_mut().as_mut_ptr(), ty.bytes(), Box::new(())) };
+        kernels::copy(&array, &mut Output::over(ty.dtype, &ty.shape, view));
+        Self::given(storage, &ty)
+    }
+
+    fn given(storage: Storage, ty: &TensorType) -> Result<Self> {
         let shape = Shape::new(element_of(ty.dtype), &ty.shape);
         let failed = failure(ErrorKind::Execution);
-        let buffer = client()?.give(Storage::allocate(ty.bytes())?, &shape, 0).map_err(&failed)?;
+        let buffer = client()?.give(storage, &shape, 0).map_err(&failed)?;
         buffer.wait().map_err(&failed)?;
         Self::over(buffer, ty)
     }

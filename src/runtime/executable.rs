@@ -74,6 +74,12 @@ impl Executable {
         self.runs_on_host
     }
 
+    /// Whether the plugin would copy this argument, because the program overwrites it but it cannot be donated.
+    pub fn would_copy(&self, position: usize, arg: &Input) -> bool {
+        let is_donated = matches!(arg, Input::Offered(data) if data.can_donate(&self.input_placements[position]));
+        self.module.aliased[position] && !is_donated
+    }
+
     /// Runs the program and hands over its results in order. Unless all is on the host, it may return before they are
     /// computed. A failure before the program starts leaves every argument as it was.
     pub fn run(&self, args: &mut [Input], each_result: &mut dyn FnMut(Data)) -> Result<()> {

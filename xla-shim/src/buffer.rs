@@ -40,15 +40,9 @@ impl Client {
     {
         // Moved to its final place first, since the bytes may lie inside the owner itself.
         let owner = Arc::new(owner);
-        let bytes = (*owner).as_ref();
-        if !bytes.as_ptr().addr().is_multiple_of(ZERO_COPY_ALIGNMENT) {
-            return self.upload(bytes, shape, device);
-        }
-        let _pass = Pass::enter();
-        // SAFETY: the owner is neither touched nor dropped until the plugin reports that it is done with the bytes.
-        let (buffer, done) = unsafe { self.buffer_from(bytes, shape, device, sys::IMMUTABLE_ZERO_COPY) }?;
-        done.release_after(owner)?;
-        Ok(buffer)
+        let bytes: *const [u8] = (*owner).as_ref();
+        // SAFETY: the bytes are the owner's, and are only read.
+        unsafe { self.in_place(bytes, owner, shape, device, sys::IMMUTABLE_ZERO_COPY) }
     }
 
     /// Like [`share`](Self::share), but the memory is given away: donated, it is overwritten and becomes the result.
@@ -58,13 +52,28 @@ impl Client {
         T: AsMut<[u8]> + Send + Sync + 'static,
     {
         let mut owner = Arc::new(owner);
-        let bytes = Arc::get_mut(&mut owner).expect("just made").as_mut();
-        if !bytes.as_ptr().addr().is_multiple_of(ZERO_COPY_ALIGNMENT) {
-            return self.upload(bytes, shape, device);
+        let bytes: *mut [u8] = Arc::get_mut(&mut owner).expect("just made").as_mut();
+        // SAFETY: the bytes are the owner's, which nothing else refers to.
+        unsafe { self.in_place(bytes, owner, shape, device, sys::MUTABLE_ZERO_COPY) }
+    }
+
+    /// # Safety
+    /// For as long as `owner` lives, `bytes` must be valid for the use that `semantics` names.
+    unsafe fn in_place(
+        &'static self,
+        bytes: *const [u8],
+        owner: Arc<impl Send + Sync + 'static>,
+        shape: &Shape,
+        device: usize,
+        semantics: c_int,
+    ) -> Result<Buffer> {
+        if !bytes.addr().is_multiple_of(ZERO_COPY_ALIGNMENT) {
+            // SAFETY: the owner is still alive.
+            return self.upload(unsafe { &*bytes }, shape, device);
         }
         let _pass = Pass::enter();
         // SAFETY: the owner is neither touched nor dropped until the plugin reports that it is done with the bytes.
-        let (buffer, done) = unsafe { self.buffer_from(&raw mut *bytes, shape, device, sys::MUTABLE_ZERO_COPY) }?;
+        let (buffer, done) = unsafe { self.buffer_from(bytes, shape, device, semantics) }?;
         done.release_after(owner)?;
         Ok(buffer)
     }

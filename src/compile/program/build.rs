@@ -63,13 +63,14 @@ impl Program {
             return Ok(trimmed);
         }
         let (graph, mut aliases) = aliases::choose(&trimmed.graph, &donations)?;
+        let large_overwritten = if on_host { aliases::large_overwritten(&graph, &aliases) } else { Vec::new() };
         let spares = if on_host { aliases::add_spares(&graph, &mut aliases) } else { Vec::new() };
         let with_spares = Graph::build([graph.input_types(), spares.clone()].concat(), |builder, inputs| {
             replay(&graph, builder, inputs.to_vec())
         })?;
         let options = if runtime::is_cpu()? { options::for_cpu } else { options::none };
         let lowered = Self::lowered(with_spares, &aliases, site::of(traced), options)?;
-        Ok(Self { graph, reads: trimmed.reads, sources: trimmed.sources, spares, ..lowered })
+        Ok(Self { graph, reads: trimmed.reads, sources: trimmed.sources, spares, large_overwritten, ..lowered })
     }
 
     /// `whole` with only the inputs that it reads and its distinct computed outputs, and the donations of those inputs.
@@ -114,6 +115,7 @@ impl Program {
             sources: None,
             compiled: None,
             spares: Vec::new(),
+            large_overwritten: Vec::new(),
             host_ops: Vec::new(),
             host_calls: OnceCell::new(),
             early_checks: Default::default(),

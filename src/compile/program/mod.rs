@@ -25,6 +25,8 @@ pub(crate) struct Program {
     compiled: Option<Arc<Compiled>>,
     /// The types of the results that are written into memory from our allocator, which follows the inputs.
     spares: Vec<TensorType>,
+    /// The other inputs that it overwrites, and that are large enough for their copies to go into such memory.
+    large_overwritten: Vec<usize>,
     host_ops: Vec<Op>,
     host_calls: OnceCell<host_calls::Table>,
     early_checks: EarlyChecks,

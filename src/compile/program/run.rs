@@ -62,12 +62,13 @@ impl Program {
         each_result: &mut dyn FnMut(Data),
     ) -> Result<()> {
         let mut spares = self.spares.iter().map(Data::spare).collect::<Result<Vec<Data>>>()?;
-        // Where memory may run out half-way, XLA is made to work on copies.
+        // Where memory may run out half-way, the program works on copies.
         let may_overwrite = match self.headroom.as_ref().filter(|_| executable.runs_on_host()) {
             Some(headroom) => headroom.is_there(|| self.most_bytes(executable))?,
             None => true,
         };
-        // A new list, since the spares do not live as long as the caller's borrows.
+        let mut copies = Vec::new();
+        // A new list, since the spares and copies do not live as long as the caller's borrows.
         let mut inputs = SmallVec::<[Input; 16]>::new();
         for input in given.drain(..) {
             inputs.push(match input {
@@ -75,6 +76,13 @@ impl Program {
                 input => input,
             });
         }
+        // XLA would copy on one thread, into memory that is not recycled.
+        for &position in &self.large_overwritten {
+            if executable.would_copy(position, &inputs[position]) {
+                copies.push((position, inputs[position].data().spare_copy()?));
+            }
+        }
+        copies.iter_mut().for_each(|(position, copy)| inputs[*position] = Input::Offered(copy));
         inputs.extend(spares.iter_mut().map(Input::Offered));
         if self.host_ops.iter().any(|op| op.nested().is_some()) {
             counters.count(Event::NativeExecution);
