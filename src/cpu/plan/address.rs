@@ -1,36 +1,67 @@
-//! Finding a buffer without a branch, since a small loop does little else: each lies at an offset from one of the
-//! starts that a run is given.
+//! Where a plan's buffers are in one run. All are found before the first step, since a small loop does little else.
 
-use crate::cpu::buffers::{Buffers, Home};
+use std::ops::Range;
 
-/// The starts of a run are null, for constants; the working memory; the inputs; and then the outputs.
-pub(in crate::cpu) const FIRST_INPUT: usize = 2;
+use smallvec::SmallVec;
+
+use crate::cpu::buffers::{Buffers, Home, Operand};
+
+/// First the address of each buffer, and then those that steps have asked for.
+pub(in crate::cpu) struct AddressTable(Vec<Entry>);
+
+/// The table for one run.
+pub(in crate::cpu) type Resolved = SmallVec<[*mut u8; 64]>;
 
 #[derive(Clone, Copy)]
-pub(in crate::cpu) struct Address {
-    start: usize,
+struct Entry {
+    base: Base,
     offset: usize,
 }
 
-impl Address {
-    /// One for each buffer of a plan with so many `inputs`. Resolving that of a buffer without a home panics.
-    pub(super) fn all(buffers: &Buffers, inputs: usize) -> Vec<Self> {
+#[derive(Clone, Copy)]
+enum Base {
+    Input(usize),
+    Output(usize),
+    Arena,
+    /// Of a constant, which the plan's buffers own; or null, for a buffer that exists only tile by tile.
+    Fixed(usize),
+}
+
+impl AddressTable {
+    pub(super) fn new(buffers: &Buffers) -> Self {
         let of_buffer = |buffer: usize| match &buffers[buffer].home {
-            Some(Home::Constant(array)) => Self { start: 0, offset: array.raw_bytes().expose_provenance() },
-            Some(Home::Arena(offset)) => Self { start: 1, offset: *offset },
-            Some(Home::Input(position)) => Self { start: FIRST_INPUT + position, offset: 0 },
-            Some(Home::Output(position)) => Self { start: FIRST_INPUT + inputs + position, offset: 0 },
-            None => Self { start: usize::MAX, offset: 0 },
+            Some(Home::Input(position)) => Entry { base: Base::Input(*position), offset: 0 },
+            Some(Home::Output(position)) => Entry { base: Base::Output(*position), offset: 0 },
+            Some(Home::Arena(offset)) => Entry { base: Base::Arena, offset: *offset },
+            Some(Home::Constant(array)) => {
+                Entry { base: Base::Fixed(array.raw_bytes().expose_provenance()), offset: 0 }
+            }
+            None => Entry { base: Base::Fixed(0), offset: 0 },
         };
-        (0..buffers.len()).map(of_buffer).collect()
+        Self((0..buffers.len()).map(of_buffer).collect())
     }
 
-    pub(super) fn plus(self, bytes: usize) -> Self {
-        Self { offset: self.offset + bytes, ..self }
+    /// The positions at which these buffers will be, one after another.
+    pub(super) fn list(&mut self, buffers: &[usize]) -> Range<usize> {
+        let first = self.0.len();
+        buffers.iter().for_each(|&buffer| self.0.push(self.0[buffer]));
+        first..self.0.len()
     }
 
-    #[inline]
-    pub fn resolve(self, starts: &[*mut u8]) -> *mut u8 {
-        std::ptr::with_exposed_provenance_mut(starts[self.start].expose_provenance() + self.offset)
+    /// The position at which the first element of `operand` will be.
+    pub(super) fn start_of(&mut self, operand: &Operand) -> usize {
+        let Entry { base, offset } = self.0[operand.buffer];
+        self.0.push(Entry { base, offset: offset + operand.layout.offset() * operand.layout.dtype().size() });
+        self.0.len() - 1
+    }
+
+    pub fn resolve(&self, arena: *mut u8, inputs: &[*mut u8], outputs: &[*mut u8]) -> Resolved {
+        let base = |base: Base| match base {
+            Base::Input(position) => inputs[position],
+            Base::Output(position) => outputs[position],
+            Base::Arena => arena,
+            Base::Fixed(address) => std::ptr::with_exposed_provenance_mut(address),
+        };
+        self.0.iter().map(|entry| base(entry.base).wrapping_add(entry.offset)).collect()
     }
 }

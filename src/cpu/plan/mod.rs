@@ -7,6 +7,7 @@ mod print;
 mod tiled;
 mod verify;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::band::{self, Band, Stage, Step};
@@ -19,7 +20,7 @@ use super::schedule::schedule;
 use super::steps::{BufferList, Call, Kernel, Placed, Touches, distinct};
 use crate::base::{ALIGNMENT, Result, TensorType};
 use crate::ir::{Form, Graph, Nested};
-pub(super) use address::{Address, FIRST_INPUT};
+pub(super) use address::{AddressTable, Resolved};
 pub(crate) use print::explain;
 pub(super) use tiled::{Compiled, Pointer, Tiled, Work};
 
@@ -29,7 +30,7 @@ const SHORT_COPY: usize = 64 << 10;
 pub(crate) struct Plan {
     pub(super) steps: Vec<Runnable>,
     pub(super) buffers: Buffers,
-    pub(super) addresses: Vec<Address>,
+    pub(super) addresses: AddressTable,
     pub(super) code: Code,
     /// The working memory that it needs.
     pub bytes: usize,
@@ -38,10 +39,15 @@ pub(crate) struct Plan {
 }
 
 pub(super) enum Runnable {
-    /// A nest that runs whole, on the calling thread, with the addresses that it takes.
-    Nest(Compiled, Vec<Address>),
-    /// A copy of so many adjacent bytes, too few to share among threads, from the first address to the second.
-    Move(Call, usize, [Address; 2]),
+    /// A nest that runs whole, on the calling thread, with the positions of the addresses that it takes.
+    Nest(Compiled, Range<usize>),
+    /// A copy of so many adjacent bytes, too few to share among threads, between the addresses at two positions.
+    Move {
+        call: Call,
+        bytes: usize,
+        from: usize,
+        to: usize,
+    },
     Tiled(Tiled),
     Call(Call),
 }
@@ -76,14 +82,14 @@ impl Plan {
             verify::verify(&steps, &buffers, bytes);
         }
 
-        let addresses = Address::all(&buffers, graph.inputs().len());
+        let mut addresses = AddressTable::new(&buffers);
         let mut emitter = Emitter::default();
         let mut tilings = tilings.into_iter();
         let runnable = |step: Step| match step {
             Step::Band(band) => {
-                tiled::compile(band, tilings.next().expect("each band has one"), &buffers, &addresses, &mut emitter)
+                tiled::compile(band, tilings.next().expect("each band has one"), &buffers, &mut addresses, &mut emitter)
             }
-            Step::Call(call) => as_runnable(call, &addresses),
+            Step::Call(call) => as_runnable(call, &mut addresses),
         };
         let steps = steps.into_iter().map(runnable).collect();
         Ok(Self { steps, code: emitter.finish()?, buffers, addresses, bytes, in_place })
@@ -111,7 +117,7 @@ impl Plan {
             }
         };
         let of_step = |step: &Runnable| match step {
-            Runnable::Nest(..) | Runnable::Move(..) => 0,
+            Runnable::Nest(..) | Runnable::Move { .. } => 0,
             Runnable::Tiled(tiled) => {
                 let tiles = tiled.scratch_bytes * crate::kernels::parallel::threads();
                 tiled.product.iter().map(|product| of_call(&product.call)).fold(tiles, usize::saturating_add)
@@ -122,14 +128,11 @@ impl Plan {
     }
 }
 
-fn as_runnable(call: Call, addresses: &[Address]) -> Runnable {
-    match (&call.kernel, &call.args[..]) {
-        (Kernel::Copy, [Operand { buffer, layout }])
-            if call.types[0].bytes() <= SHORT_COPY && layout.is_contiguous() =>
-        {
-            let ends = [addresses[*buffer].plus(layout.offset() * layout.dtype().size()), addresses[call.results[0]]];
-            let bytes = call.types[0].bytes();
-            Runnable::Move(call, bytes, ends)
+fn as_runnable(call: Call, addresses: &mut AddressTable) -> Runnable {
+    match call.kernel {
+        Kernel::Copy if call.types[0].bytes() <= SHORT_COPY && call.args[0].layout.is_contiguous() => {
+            let from = addresses.start_of(&call.args[0]);
+            Runnable::Move { bytes: call.types[0].bytes(), from, to: call.results[0], call }
         }
         _ => Runnable::Call(call),
     }

@@ -51,7 +51,7 @@ impl fmt::Display for Plan {
         for step in &self.steps {
             match step {
                 Runnable::Nest(compiled, _) => writeln!(f, "{compiled}")?,
-                Runnable::Call(call) | Runnable::Move(call, ..) => write!(f, "{call}")?,
+                Runnable::Call(call) | Runnable::Move { call, .. } => write!(f, "{call}")?,
                 Runnable::Tiled(tiled) => {
                     let tiling = tiled.tiling;
                     writeln!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::{Address, Runnable, memory};
+use super::{AddressTable, Runnable, memory};
 use crate::base::{Array, TensorType, shape};
 use crate::cpu::band::{Band, Stage, Step, Tiling};
 use crate::cpu::buffers::Buffers;
@@ -119,7 +119,7 @@ pub(super) fn compile(
     band: Band,
     tiling: Tiling,
     buffers: &Buffers,
-    addresses: &[Address],
+    addresses: &mut AddressTable,
     emitter: &mut Emitter,
 ) -> Runnable {
     let Tiling { units, tile, tasks, .. } = tiling;
@@ -129,7 +129,7 @@ pub(super) fn compile(
         let (entry, buffers) = emitter.add(nest, schedule, None);
         return Runnable::Nest(
             Compiled { entry, nest: nest.clone(), schedule: schedule.clone() },
-            buffers.iter().map(|&buffer| addresses[buffer]).collect(),
+            addresses.list(&buffers),
         );
     }
     let unit_bytes = |buffer: usize| buffers[buffer].ty.bytes() / units;

@@ -1,109 +1,141 @@
 //! Running branches and loops. A loop's carries go back and forth between its results and a second set, but for
 //! those that its body updates in place.
 
-use super::{Addresses, Memory, copy, starts};
+use super::{Addresses, Memory, copy};
 use crate::base::{ALIGNMENT, Result};
 use crate::cpu::Plan;
-use crate::cpu::plan::FIRST_INPUT;
+use crate::cpu::plan::Resolved;
 use crate::cpu::steps::Call;
 use crate::ir::{Form, Scan};
 
 pub(super) fn run(memory: Memory, call: &Call, form: Form, bodies: &[Plan]) -> Result<()> {
-    let mut args: Addresses = call.args.iter().map(|arg| memory.start(arg)).collect();
+    let args: Addresses = call.args.iter().map(|arg| memory.start(arg)).collect();
     let mut results: Addresses = call.results.iter().map(|&buffer| memory.address(buffer)).collect();
     let arena = results.pop().expect("the last result is working memory");
-    if form == Form::Cond {
-        // SAFETY: the first operand is a boolean.
-        let plan = &bodies[usize::from(unsafe { args[0].read() } == 0)];
-        return Memory { plan, starts: &starts(arena, &args[1..], &results) }.run();
-    }
-
-    let carries = form.carries();
-    let body = &bodies[bodies.len() - 1];
-    let move_to_result = |inputs: &mut [*mut u8], carry: usize| {
-        if inputs[carry] != results[carry] {
-            // SAFETY: both are buffers of the carry's type, and they are different ones.
-            unsafe { copy(inputs[carry], results[carry], call.types[carry].bytes()) };
-            inputs[carry] = results[carry];
-        }
-    };
-    let mut second_set = Addresses::new();
-    let mut offset = Plan::bytes_for_all(bodies);
-    for carry in 0..carries {
-        if body.is_in_place(carry) {
-            move_to_result(&mut args, carry);
-            second_set.push(results[carry]);
-        } else {
-            second_set.push(arena.wrapping_add(offset));
-            offset += call.types[carry].bytes().next_multiple_of(ALIGNMENT);
-        }
-    }
-    let sets = [&results[..carries], &second_set[..]];
-    let mut starts = starts(arena, &args, &results);
-    let mut state = State { starts: &mut starts, first_output: FIRST_INPUT + args.len() };
     match form {
-        Form::While { .. } => state.repeat_while(&bodies[0], body, sets)?,
-        Form::Scan(scan) => state.scan(call, scan, body, sets)?,
+        Form::Cond => {
+            // SAFETY: the first operand is a boolean.
+            let branch = &bodies[usize::from(unsafe { args[0].read() } == 0)];
+            branch.run_at(&branch.addresses.resolve(arena, &args[1..], &results))
+        }
+        Form::While { carries } => Loop::new(call, bodies, carries, arena, args, results).repeat_while(&bodies[0]),
+        Form::Scan(scan) => Loop::new(call, bodies, scan.carries, arena, args, results).scan(scan),
         form => unreachable!("a {} is never native", form.name()),
     }
-    (0..carries).for_each(|carry| move_to_result(&mut starts[FIRST_INPUT..], carry));
-    Ok(())
 }
 
-/// The starts of a loop's next step.
-struct State<'a> {
-    starts: &'a mut [*mut u8],
-    first_output: usize,
+struct Loop<'a> {
+    call: &'a Call,
+    body: &'a Plan,
+    arena: *mut u8,
+    args: Addresses,
+    results: Addresses,
+    second_set: Addresses,
 }
 
-impl State<'_> {
-    /// Writes the carries to `set`, where the next step reads them.
-    #[inline]
-    fn step(&mut self, body: &Plan, set: &[*mut u8]) -> Result<()> {
-        self.place(self.first_output, set);
-        Memory { plan: body, starts: self.starts }.run()?;
-        self.place(FIRST_INPUT, set);
-        Ok(())
+impl<'a> Loop<'a> {
+    fn new(
+        call: &'a Call,
+        bodies: &'a [Plan],
+        carries: usize,
+        arena: *mut u8,
+        args: Addresses,
+        results: Addresses,
+    ) -> Self {
+        let body = &bodies[bodies.len() - 1];
+        let mut this = Self { call, body, arena, args, results, second_set: Addresses::new() };
+        let mut offset = Plan::bytes_for_all(bodies);
+        for carry in 0..carries {
+            if body.is_in_place(carry) {
+                this.move_to_result(carry, this.args[carry]);
+                this.args[carry] = this.results[carry];
+                this.second_set.push(this.results[carry]);
+            } else {
+                this.second_set.push(arena.wrapping_add(offset));
+                offset += call.types[carry].bytes().next_multiple_of(ALIGNMENT);
+            }
+        }
+        this
     }
 
-    #[inline]
-    fn place(&mut self, first: usize, set: &[*mut u8]) {
-        self.starts[first..][..set.len()].copy_from_slice(set);
+    fn move_to_result(&self, carry: usize, from: *mut u8) {
+        if from != self.results[carry] {
+            // SAFETY: both are buffers of the carry's type, and they are different ones.
+            unsafe { copy(from, self.results[carry], self.call.types[carry].bytes()) };
+        }
     }
 
-    fn repeat_while(&mut self, condition: &Plan, body: &Plan, sets: [&[*mut u8]; 2]) -> Result<()> {
-        let mut of_condition = Addresses::from_slice(&self.starts[..self.first_output]);
+    /// The body's inputs and outputs at a step, if the first step writes the results when `parity` is even.
+    fn ends(&self, step: usize, parity: usize) -> [Addresses; 2] {
+        let carries = self.second_set.len();
+        let written_by = |step: usize| [&self.results[..carries], &self.second_set[..]][(step + parity) % 2];
+        let mut inputs = self.args.clone();
+        let mut outputs = self.results.clone();
+        if step > 0 {
+            inputs[..carries].copy_from_slice(written_by(step - 1));
+        }
+        outputs[..carries].copy_from_slice(written_by(step));
+        [inputs, outputs]
+    }
+
+    fn finish(&self, steps: usize, parity: usize) {
+        let [inputs, _] = self.ends(steps, parity);
+        (0..self.second_set.len()).for_each(|carry| self.move_to_result(carry, inputs[carry]));
+    }
+
+    fn repeat_while(&self, condition: &Plan) -> Result<()> {
         let mut goes_on = 0u8;
         let answer = &raw mut goes_on;
-        of_condition.push(answer);
-        for set in sets.into_iter().cycle() {
-            Memory { plan: condition, starts: &of_condition }.run()?;
+        let at_step = |step: usize| {
+            let [inputs, outputs] = self.ends(step, 0);
+            let of_condition = condition.addresses.resolve(self.arena, &inputs, &[answer]);
+            (of_condition, self.body.addresses.resolve(self.arena, &inputs, &outputs))
+        };
+        // After the first step, two tables take turns.
+        let [first, later @ ..] = &[0, 1, 2].map(at_step);
+        for (step, (of_condition, of_body)) in [first].into_iter().chain(later.iter().cycle()).enumerate() {
+            condition.run_at(of_condition)?;
             // SAFETY: it points to `goes_on`, which nothing else uses.
             if unsafe { answer.read() } == 0 {
+                self.finish(step, 0);
                 break;
             }
-            self.step(body, set)?;
-            of_condition[FIRST_INPUT..][..set.len()].copy_from_slice(set);
+            self.body.run_at(of_body)?;
         }
         Ok(())
     }
 
-    fn scan(&mut self, call: &Call, scan: Scan, body: &Plan, sets: [&[*mut u8]; 2]) -> Result<()> {
-        let sequences =
-            (scan.carries..scan.constants()).map(|arg| (FIRST_INPUT + arg, call.args[arg].layout.ty().bytes()));
-        let stacks = (scan.carries..call.results.len() - 1)
-            .map(|result| (self.first_output + result, call.types[result].bytes()));
-        let entries = |(position, bytes): (usize, usize)| (position, self.starts[position], bytes / scan.length.max(1));
-        let moving = Vec::from_iter(sequences.chain(stacks).map(entries));
+    fn scan(&self, scan: Scan) -> Result<()> {
+        /// From the second step on, each address moves by the same distance every two steps, which so many steps show.
+        const SINGLE_STEPS: usize = 4;
+        // The last step writes the results.
+        let parity = scan.length + 1;
+        let mut tables = [Resolved::new(), Resolved::new()];
+        let mut strides = Vec::new();
         for step in 0..scan.length {
-            let left = scan.length - 1 - step;
-            let index = if scan.reverse { left } else { step };
-            for &(position, first, bytes) in &moving {
-                self.starts[position] = first.wrapping_add(index * bytes);
+            let table = &mut tables[step % 2];
+            if step < SINGLE_STEPS {
+                let before = std::mem::replace(table, self.at_step_of(scan, step, parity));
+                if step + 1 == SINGLE_STEPS {
+                    strides
+                        .extend(table.iter().zip(before).map(|(now, before)| now.addr().wrapping_sub(before.addr())));
+                }
+            } else {
+                table.iter_mut().zip(&strides).for_each(|(address, &stride)| *address = address.wrapping_add(stride));
             }
-            // The last step writes the results.
-            self.step(body, sets[left % 2])?;
+            self.body.run_at(table)?;
         }
+        self.finish(scan.length, parity);
         Ok(())
+    }
+
+    fn at_step_of(&self, scan: Scan, step: usize, parity: usize) -> Resolved {
+        let index = if scan.reverse { scan.length - 1 - step } else { step };
+        let entry = |start: &mut *mut u8, bytes: usize| *start = start.wrapping_add(index * (bytes / scan.length));
+        let [mut inputs, mut outputs] = self.ends(step, parity);
+        (scan.carries..scan.constants())
+            .for_each(|arg| entry(&mut inputs[arg], self.call.args[arg].layout.ty().bytes()));
+        (scan.carries..outputs.len()).for_each(|result| entry(&mut outputs[result], self.call.types[result].bytes()));
+        self.body.addresses.resolve(self.arena, &inputs, &outputs)
     }
 }

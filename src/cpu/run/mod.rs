@@ -4,13 +4,10 @@ mod arena;
 mod control;
 mod tiles;
 
-use std::mem::MaybeUninit;
-
 use smallvec::SmallVec;
 
 use super::buffers::Operand;
-use super::emit::Entry;
-use super::plan::{Address, Plan, Runnable};
+use super::plan::{Plan, Runnable};
 use super::steps::{Call, Kernel};
 use crate::base::{Array, Output, Result, Storage, TensorType};
 use crate::ir::refs;
@@ -20,15 +17,12 @@ use arena::with_arena;
 
 type Addresses = SmallVec<[*mut u8; 16]>;
 
-/// The addresses that most nests take fit on the stack.
-const FEW_ADDRESSES: usize = 32;
-
 /// The memory of one run of a plan. Each address is that of a row-major buffer of the type that the plan has for it,
 /// and no two overlap but for an output that the plan writes in place of an input.
 #[derive(Clone, Copy)]
 struct Memory<'a> {
     plan: &'a Plan,
-    starts: &'a [*mut u8],
+    addresses: &'a [*mut u8],
 }
 
 // SAFETY: the tasks of a band write apart from each other, and read only what no other task writes.
@@ -39,48 +33,35 @@ impl Plan {
     pub fn run(&self, inputs: &[Array], outputs: &mut [Output]) -> Result<()> {
         let inputs: Addresses = inputs.iter().map(|input| input.raw_bytes().cast::<u8>().cast_mut()).collect();
         let outputs: Addresses = outputs.iter_mut().map(|output| output.raw_bytes().cast()).collect();
-        let run = |arena| Memory { plan: self, starts: &starts(arena, &inputs, &outputs) }.run();
+        let run = |arena| self.run_at(&self.addresses.resolve(arena, &inputs, &outputs));
         if self.bytes == 0 { run(std::ptr::null_mut()) } else { with_arena(self.bytes, run) }
     }
-}
 
-/// What a plan's addresses are relative to.
-fn starts(arena: *mut u8, inputs: &[*mut u8], outputs: &[*mut u8]) -> Addresses {
-    [std::ptr::null_mut(), arena].iter().chain(inputs).chain(outputs).copied().collect()
-}
-
-impl Memory<'_> {
-    #[inline]
-    fn run(self) -> Result<()> {
-        for step in &self.plan.steps {
+    /// `addresses` is its table, resolved.
+    #[inline(always)]
+    fn run_at(&self, addresses: &[*mut u8]) -> Result<()> {
+        let memory = Memory { plan: self, addresses };
+        for step in &self.steps {
             match step {
-                Runnable::Nest(compiled, addresses) => self.nest(compiled.entry, addresses),
-                // SAFETY: both buffers have these bytes, and they are different ones.
-                Runnable::Move(_, bytes, [from, to]) => unsafe {
-                    copy(from.resolve(self.starts), to.resolve(self.starts), *bytes)
+                // SAFETY: these are the nest's buffers, and it stays within them.
+                Runnable::Nest(compiled, own) => unsafe {
+                    self.code.run(compiled.entry, &addresses[own.clone()], 0..0)
                 },
-                Runnable::Tiled(tiled) => tiles::run(self, tiled),
-                Runnable::Call(call) => self.call(call)?,
+                // SAFETY: both buffers have these bytes, and they are different ones.
+                &Runnable::Move { bytes, from, to, .. } => unsafe { copy(addresses[from], addresses[to], bytes) },
+                Runnable::Tiled(tiled) => tiles::run(memory, tiled),
+                Runnable::Call(call) => memory.call(call)?,
             }
         }
         Ok(())
     }
+}
 
-    #[inline]
-    fn nest(self, entry: Entry, addresses: &[Address]) {
-        // SAFETY: these are the nest's buffers, and it stays within them.
-        let run = |pointers: &[*mut u8]| unsafe { self.plan.code.run(entry, pointers, 0..0) };
-        let resolved = addresses.iter().map(|address| address.resolve(self.starts));
-        let mut room = [const { MaybeUninit::uninit() }; FEW_ADDRESSES];
-        let Some(pointers) = room.get_mut(..addresses.len()) else { return run(&Vec::from_iter(resolved)) };
-        pointers.iter_mut().zip(resolved).for_each(|(place, pointer)| _ = place.write(pointer));
-        // SAFETY: each has just been written.
-        run(unsafe { pointers.assume_init_ref() });
-    }
-
+impl Memory<'_> {
     #[inline]
     fn address(self, buffer: usize) -> *mut u8 {
-        self.plan.addresses[buffer].resolve(self.starts)
+        debug_assert!(self.plan.buffers[buffer].home.is_some(), "the buffer exists only tile by tile");
+        self.addresses[buffer]
     }
 
     /// Where the first element of `operand` is.
@@ -130,9 +111,16 @@ unsafe fn borrowed(start: *mut u8, bytes: usize) -> Storage {
 
 /// # Safety
 /// Unless there are no `bytes`, both must have them, apart from each other.
+#[inline(always)]
 unsafe fn copy(source: *const u8, target: *mut u8, bytes: usize) {
-    if bytes > 0 {
-        // SAFETY: the caller's promise.
-        unsafe { target.copy_from_nonoverlapping(source, bytes) };
+    // SAFETY: the caller's promise.
+    let copy = |bytes: usize| unsafe { target.copy_from_nonoverlapping(source, bytes) };
+    // A scalar needs no call.
+    match bytes {
+        0 => {}
+        1 => copy(1),
+        4 => copy(4),
+        8 => copy(8),
+        _ => copy(bytes),
     }
 }
