@@ -54,7 +54,12 @@ pub fn binary_cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
     check_pair("binary_cross_entropy", logits, targets);
     let x = logits.widened();
     let p = targets.widened();
-    (weighted(&p, &(-&x).softplus()) + weighted(&(1.0 - &p), &x.softplus())).cast(logits.dtype())
+    // `softplus(-x)` and `softplus(x)`, which share their dear part.
+    let positive = x.gt(0);
+    let tail = positive.select(-&x, &x).exp().log1p();
+    let if_one = positive.select(0, -&x) + &tail;
+    let if_zero = positive.select(&x, 0) + &tail;
+    (weighted(&p, &if_one) + weighted(&(1.0 - &p), &if_zero)).cast(logits.dtype())
 }
 
 /// `(predictions - targets)²`.

@@ -16,9 +16,12 @@ use crate::loops::{Access, Affine, Axes, Builder, Call, Expr, Kind, Lane, Nest, 
 /// The most vectors of words in one step. Each instruction is repeated for each of them, so that their chains overlap.
 pub(super) const MOST_VECTORS: usize = 4;
 
-/// How many more vectors than there are registers may be live in a step of two. A few spills cost less than waiting for
-/// one chain.
-const SPILLS: usize = 10;
+/// From this many instructions on, the CPU no longer overlaps one step of a loop with the next.
+const LONG_BODY: usize = 24;
+/// How many more vectors than there are registers may be live in a step of the most vectors, and in one of two. Spills
+/// cost less than waiting for a chain, and the more so the longer it is.
+const SPILLS: [usize; 2] = [0, 10];
+const SPILLS_IN_LONG_BODY: [usize; 2] = [36, 48];
 /// Past this many instructions in a step, they no longer fit the cache of decoded ones.
 const LONGEST_STEP: usize = 1200;
 
@@ -71,7 +74,8 @@ fn steps(nest: &Nest, dependences: &[Axes], vector: Option<usize>, widest: Width
         most_live = most_live.max(live);
     }
     let fits = |&(copies, limit): &(usize, usize)| copies * most_live <= limit && copies * length <= LONGEST_STEP;
-    let limits = [(MOST_VECTORS, width.registers()), (2, width.registers() + SPILLS)];
+    let spills = if length >= LONG_BODY { SPILLS_IN_LONG_BODY } else { SPILLS };
+    let limits = [(MOST_VECTORS, width.registers() + spills[0]), (2, width.registers() + spills[1])];
     let copies = limits.into_iter().find(fits).map_or(1, |fitting| fitting.0);
     (width, [copies, 1].map(|vectors| vectors * width.lanes(!has_words)))
 }

@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use super::exponential::{exp, log, split_exp2, weight};
+use super::exponential::{exp, log, log_of_normal, split_exp2, weight};
 use super::real::Real;
 
 /// Below 1, a polynomial for `erf(z) / z`. Above, one for the binary logarithm of erfc in `f32`, and for
@@ -71,8 +71,11 @@ pub(crate) fn erfc<T: Real>(x: T) -> T {
 /// is a Chebyshev fit, and gives up with a NaN beyond 0.9998.
 #[inline(always)]
 pub(crate) fn erf_inv<T: Real>(x: T) -> T {
-    let w = -log((T::of(1.0) - x) * (T::of(1.0) + x));
+    let rest = (T::of(1.0) - x) * (T::of(1.0) + x);
     if !T::IS_SINGLE {
+        /// `exp(-8)`, rounded up: the fit is for `w` up to 8.
+        const LEAST_REST: f64 = 3.3547e-4;
+        let w = -log_of_normal(rest);
         #[rustfmt::skip]
         let ratio = (w - T::of(4.0)).polynomial([
             1.2546814834702146e-23, -3.1689290109627696e-23, -1.7725988246174175e-21, 8.9603605917316e-21,
@@ -83,8 +86,9 @@ pub(crate) fn erf_inv<T: Real>(x: T) -> T {
             -1.5515141180515788e-5, 1.1887778911585925e-4, -2.0397201750263873e-4, -7.221059951834409e-3,
             0.2283546853376902, 1.8587791124269732,
         ]);
-        return T::select(w.below(T::of(8.0)), x * ratio, T::of(f64::NAN));
+        return T::select(T::of(LEAST_REST).below(rest), x * ratio, T::of(f64::NAN));
     }
+    let w = -log(rest);
     #[rustfmt::skip]
     let central = (w - T::of(2.5)).polynomial([
         2.81022636e-8, 3.43273939e-7, -3.5233877e-6, -4.39150654e-6, 2.1858087e-4, -1.25372503e-3, -4.17768164e-3,

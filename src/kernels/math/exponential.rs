@@ -110,7 +110,7 @@ pub(super) fn atanh_tail<T: Real, const TERMS: usize>(square: T) -> T {
 
 /// `n ln 2 + log(1 + f)`. The `f32` polynomial is from Cephes.
 #[inline(always)]
-pub(super) fn log_of_parts<T: Real>(n: T, f: T) -> T {
+fn log_of_parts<T: Real>(n: T, f: T) -> T {
     let [high, low] = ln_2::<T>();
     let rest = if T::IS_SINGLE {
         #[rustfmt::skip]
@@ -128,20 +128,30 @@ pub(super) fn log_of_parts<T: Real>(n: T, f: T) -> T {
 
 #[inline(always)]
 pub(crate) fn log<T: Real>(x: T) -> T {
-    let zero = T::of(0.0);
-    let infinity = T::of(f64::INFINITY);
     let is_subnormal = x.below(T::of(T::either(f32::MIN_POSITIVE as f64, f64::MIN_POSITIVE)));
     let (n, f) = split_log(T::select(is_subnormal, x * T::of((1u64 << 54) as f64), x));
-    let result = log_of_parts(n - T::select(is_subnormal, T::of(54.0), zero), f);
-    let not_positive = T::select(x.equals(zero), T::of(f64::NEG_INFINITY), T::of(f64::NAN));
-    T::select(zero.below(x), T::select(x.below(infinity), result, x), not_positive)
+    with_limits_of_log(x, log_of_parts(n - T::select(is_subnormal, T::of(54.0), T::of(0.0)), f))
+}
+
+/// For an `x` that is positive, finite and not subnormal.
+#[inline(always)]
+pub(super) fn log_of_normal<T: Real>(x: T) -> T {
+    let (n, f) = split_log(x);
+    log_of_parts(n, f)
+}
+
+/// The logarithm of `x`, given what it is if that is positive and finite.
+#[inline(always)]
+fn with_limits_of_log<T: Real>(x: T, ordinary: T) -> T {
+    let not_positive = T::select(x.equals(T::of(0.0)), T::of(f64::NEG_INFINITY), T::of(f64::NAN));
+    T::select(T::of(0.0).below(x), T::select(x.below(T::of(f64::INFINITY)), ordinary, x), not_positive)
 }
 
 #[inline(always)]
 pub(crate) fn log1p<T: Real>(x: T) -> T {
     let one = T::of(1.0);
     let sum = one + x;
-    // What rounding the sum lost, to first order. It is NaN just where the logarithm is not finite.
+    // What rounding the sum lost, to first order. The sum is never subnormal.
     let lost = (x - (sum - one)) / sum;
-    T::select(sum.equals(one), x, log(sum) + T::select(lost.equals(lost), lost, T::of(0.0)))
+    T::select(sum.equals(one), x, with_limits_of_log(sum, log_of_normal(sum) + lost))
 }

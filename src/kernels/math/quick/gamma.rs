@@ -1,7 +1,7 @@
 //! The gamma function's relatives, for positive arguments.
 
 use super::only_if;
-use crate::kernels::math::exponential::{log_of_parts, split_log};
+use crate::kernels::math::exponential::log_of_normal;
 use crate::kernels::math::real::Real;
 
 /// Half the logarithm of 2 pi, less a half.
@@ -12,8 +12,7 @@ const STIRLING_OFFSET: f64 = 0.418_938_533_204_672_7;
 pub(crate) fn lgamma<T: Real>(x: T) -> T {
     let one = T::of(1.0);
     let two = T::of(2.0);
-    let (n, f) = split_log(x);
-    let log = log_of_parts(n, f);
+    let log = log_of_normal(x);
     // Below 1 it is `lgamma(x + 1) - log(x)`.
     let is_small = x.below(one);
     let is_near = x.below(T::of(4.0));
@@ -81,8 +80,7 @@ fn wide_digamma<T: Real>(x: T) -> T {
         -1.0 / 120.0,
         1.0 / 12.0,
     ]);
-    let (n, f) = split_log(far);
-    let result = log_of_parts(n, f) - square.mul_add(series, T::of(0.5) * inverse) - numerator / denominator;
+    let result = log_of_normal(far) - square.mul_add(series, T::of(0.5) * inverse) - numerator / denominator;
     only_if(is_ordinary(x), result)
 }
 
