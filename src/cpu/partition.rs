@@ -1,6 +1,6 @@
 //! Who runs what in a program for the host: XLA's own code, or a `Native` node.
 //!
-//! The choice depends only on the graph and the machine. XLA keeps effects, updates of memory that it may
+//! The choice depends only on the graph, its donations and the machine. XLA keeps effects, updates of memory that it may
 //! overwrite, and work so small that crossing over would cost more than it gains.
 
 use super::emit;

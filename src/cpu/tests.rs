@@ -19,7 +19,8 @@ fn plan(shapes: &[&[usize]], f: Function) -> Plan {
 
 #[test]
 fn maps_views_and_folds_need_no_working_memory() {
-    let cases: [(&[&[usize]], Function); 5] = [
+    let cases: [(&[&[usize]], Function); 6] = [
+        (&[&[3000, 32]], |x| x[0].cast(DType::I8).matmul(&x[0].i(..32).cast(DType::I8))),
         (&[&[300, 500], &[500]], |x| (&x[0] * &x[1]).tanh().atan2(&x[0]).clip(0.1, 0.9).sqrt()),
         (&[&[300, 500]], |x| x[0].i((1.., 1..)) - x[0].i((..299, ..499)).flip(1)),
         (&[&[300, 3]], |x| (x[0].expand_dims(0) - x[0].expand_dims(1)).square().sum(-1)),

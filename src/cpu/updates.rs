@@ -8,11 +8,14 @@ pub(super) const SMALL_UPDATE: usize = 4 << 10;
 
 /// For each of a loop's carries, whether its body changes only a part of it.
 pub(super) fn updated_carries(op: &Nested) -> Vec<bool> {
+    (0..op.form.carries()).map(|position| is_updated_carry(op, position)).collect()
+}
+
+fn is_updated_carry(op: &Nested, position: usize) -> bool {
     let body = &op.bodies[op.bodies.len() - 1];
-    let carries = body.inputs().iter().zip(body.outputs()).take(op.form.carries());
-    carries
-        .map(|(&input, &output)| body.ty(input).bytes() > SMALL_UPDATE && is_update_of(body, output, input))
-        .collect()
+    position < op.form.carries()
+        && body.ty(body.inputs()[position]).bytes() > SMALL_UPDATE
+        && is_update_of(body, body.outputs()[position], body.inputs()[position])
 }
 
 fn is_update_of(graph: &Graph, value: Id, original: Id) -> bool {
@@ -27,7 +30,7 @@ fn is_update_of(graph: &Graph, value: Id, original: Id) -> bool {
 /// Whether the result of `node` at `position` can have the memory of its operand there.
 pub(super) fn continues(node: &Node, position: usize) -> bool {
     match node.op.nested() {
-        Some(op) => updated_carries(op).get(position) == Some(&true),
+        Some(op) => is_updated_carry(op, position),
         None => matches!(node.op.structure(), Structure::Update | Structure::Fence | Structure::View(View::Reshaped)),
     }
 }

@@ -88,7 +88,7 @@ impl<'b> Lane<'b> {
     }
 
     /// `float` on floats, of which the 16-bit ones are computed in `f32` and rounded, or else `integer`.
-    fn arithmetic(self, float: Opcode, integer: Opcode, other: Self) -> Self {
+    pub(super) fn arithmetic(self, float: Opcode, integer: Opcode, other: Self) -> Self {
         let wide = self.dtype.widened();
         match self.dtype.is_float() {
             true => self.cast(wide).apply(float, &[other.cast(wide)], wide).cast(self.dtype),
@@ -116,36 +116,6 @@ impl<'b> Lane<'b> {
         }
     }
 
-    /// Integers that fit in 32 bits are divided exactly as `f64`. `kernel` divides the others, and by zero.
-    pub fn div(self, other: Self, kernel: Kernel) -> Self {
-        match self.dtype.is_float() {
-            true => self.arithmetic(FloatDiv, FloatDiv, other),
-            false => self.by_quotient(other, kernel, |quotient| quotient),
-        }
-    }
-
-    /// Of integers.
-    pub fn rem(self, other: Self, kernel: Kernel) -> Self {
-        self.by_quotient(other, kernel, |quotient| self.sub(quotient.mul(other)))
-    }
-
-    fn by_quotient(self, other: Self, kernel: Kernel, result: impl FnOnce(Self) -> Self) -> Self {
-        if let Some(power) =
-            self.to.as_constant(other.value).filter(|bits| bits.is_power_of_two() && *bits < self.sign_bit())
-        {
-            // A shift rounds down, and a division towards zero.
-            let raised = self.add(self.like((power - 1).into()));
-            let dividend =
-                if self.dtype.is_signed_integer() { self.lt(self.like(0)).select(raised, self) } else { self };
-            return result(dividend.shift_right(self.like(power.ilog2().into())));
-        }
-        let [a, b] = [self, other].map(|operand| operand.cast(DType::F64));
-        let quotient = a.apply(FloatDiv, &[b], DType::F64);
-        let is_exact = quotient.abs().lt(quotient.like(1 << 31)).and(a.abs().lt(a.like(1 << 52)));
-        let whole = quotient.apply(FloatToInt, &[], DType::I32).cast(self.dtype);
-        Self::call(kernel, &[self, other], self.dtype, Some((is_exact.not(), result(whole))))
-    }
-
     pub fn combine(self, fold: Reduction, other: Self) -> Self {
         match (fold, self.dtype) {
             (Reduction::Sum, _) => self.add(other),
@@ -167,7 +137,7 @@ impl<'b> Lane<'b> {
         self.combine(Reduction::Min, other)
     }
 
-    fn sign_bit(self) -> u64 {
+    pub(super) fn sign_bit(self) -> u64 {
         1 << (8 * self.dtype.size() - 1)
     }
 

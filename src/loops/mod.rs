@@ -6,6 +6,7 @@
 mod affine;
 mod builder;
 mod cast;
+mod division;
 #[cfg(test)]
 mod interpreter;
 mod lane;

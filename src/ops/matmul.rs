@@ -66,6 +66,10 @@ impl Primitive for MatMul {
     fn decompose<'e>(&self, args: &[Val<'e>]) -> Option<Vals<'e>> {
         let a = Some(args[0]).filter(|a| !a.dtype().is_half())?;
         let b = args[1];
+        // Nests fold only whole words. These wrap to the same low bits.
+        if a.dtype().size() < 4 {
+            return Some(one(self.decompose(&[a, b].map(|factor| factor.convert(DType::I32)))?[0].convert(a.dtype())));
+        }
         let depth_axis = a.rank() - 1;
         let space = shape::join(&[&a.shape(), &[b.shape()[depth_axis]]]);
         let terms = a.unreduce(&space, &[depth_axis + 1]) * b.unreduce(&space, &[depth_axis - 1]);

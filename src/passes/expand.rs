@@ -25,7 +25,8 @@ pub(super) fn run(graph: &Graph, target: Target) -> Result<Graph> {
         let args: Vals = args.iter().map(|&arg| scope.val(arg)).collect();
         let results = match is_better_in_parts(graph, node, &uses, target) {
             true => op.decompose(&args),
-            false => as_join(graph, node, &args).filter(|_| target.has_nests()).map(|join| [join][..].into()),
+            false if target.has_nests() => as_join(graph, node, &args).map(|join| [join][..].into()),
+            false => None,
         };
         Ok(results.map(|results| results.into_iter().map(|result| scope.get(result)).collect()))
     })

@@ -62,12 +62,18 @@ impl Program {
         each_result: &mut dyn FnMut(Data),
     ) -> Result<()> {
         let mut spares = self.spares.iter().map(Data::spare).collect::<Result<Vec<Data>>>()?;
-        // Where memory may run out half-way, the program works on copies.
+        // XLA would copy on one thread, into memory that is not recycled.
+        let mut copies = Vec::new();
+        for &position in &self.large_overwritten {
+            if executable.would_copy(position, &given[position]) {
+                copies.push((position, given[position].data().spare_copy()?));
+            }
+        }
+        // Where memory may run out half-way, XLA is made to work on copies.
         let may_overwrite = match self.headroom.as_ref().filter(|_| executable.runs_on_host()) {
             Some(headroom) => headroom.is_there(|| self.most_bytes(executable))?,
             None => true,
         };
-        let mut copies = Vec::new();
         // A new list, since the spares and copies do not live as long as the caller's borrows.
         let mut inputs = SmallVec::<[Input; 16]>::new();
         for input in given.drain(..) {
@@ -75,12 +81,6 @@ impl Program {
                 Input::Offered(data) if !may_overwrite => Input::Kept(data),
                 input => input,
             });
-        }
-        // XLA would copy on one thread, into memory that is not recycled.
-        for &position in &self.large_overwritten {
-            if executable.would_copy(position, &inputs[position]) {
-                copies.push((position, inputs[position].data().spare_copy()?));
-            }
         }
         copies.iter_mut().for_each(|(position, copy)| inputs[*position] = Input::Offered(copy));
         inputs.extend(spares.iter_mut().map(Input::Offered));

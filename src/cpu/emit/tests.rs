@@ -265,15 +265,14 @@ fn assert_body_is_kernel(rng: &mut Rng, op: &dyn Primitive, dtypes: &[DType], co
 #[test]
 fn every_body_gives_the_bits_of_its_kernel() {
     let rng = &mut Rng::with_seed(0);
+    let numbers = [0.0, -0.0, 1.0, 4.0, 7.0, 33.0, -128.0, 1e9 + 7.0, 2f64.powi(31), 9e18];
+    let constants: [_; 12] = std::array::from_fn(|position| numbers.get(position).copied());
     let mut checked = 0;
     for dtype in DTYPES {
         for op in Unary::ALL {
             checked += assert_body_is_kernel(rng, op, &[dtype], None);
         }
-        for (op, constant) in Binary::ALL
-            .iter()
-            .flat_map(|op| [None, None, Some(0.0), Some(-0.0), Some(4.0), Some(33.0)].map(|c| (op, c)))
-        {
+        for (op, constant) in Binary::ALL.iter().flat_map(|op| constants.map(|constant| (op, constant))) {
             checked += assert_body_is_kernel(rng, op, &[dtype; 2], constant);
         }
         checked += assert_body_is_kernel(rng, &Select, &[Bool, dtype, dtype], None);

@@ -1,4 +1,5 @@
-//! Writing a plan's outputs where they belong. This alone decides what may be written over another buffer.
+//! Writing a plan's outputs where they belong. Callers ask for some in place of inputs, and this alone
+//! decides whether a step may write over another buffer or needs a copy.
 
 use crate::cpu::band::{Band, Stage, Step};
 use crate::cpu::buffers::{Buffers, Home, Operand};

@@ -18,7 +18,7 @@ use arena::with_arena;
 type Addresses = SmallVec<[*mut u8; 16]>;
 
 /// The memory of one run of a plan. Each address is that of a row-major buffer of the type that the plan has for it,
-/// and no two overlap but for an output that the plan writes in place of an input.
+/// and no two overlap but for an output that is written in place of an input, or an update made in place.
 #[derive(Clone, Copy)]
 struct Memory<'a> {
     plan: &'a Plan,
@@ -71,12 +71,13 @@ impl Memory<'_> {
 
     fn array(self, operand: &Operand) -> Array {
         let bytes = self.plan.buffers[operand.buffer].ty.bytes();
-        // SAFETY: the buffer has been written, and no step keeps its operands or writes over one that it has yet to read.
+        // SAFETY: the buffer has been written, and no step keeps its operands or writes over one that it has
+        // yet to read. The kernel of an update expects that its result may be its first operand.
         operand.layout.over(unsafe { borrowed(self.address(operand.buffer), bytes) })
     }
 
     fn output(self, buffer: usize, ty: &TensorType) -> Output {
-        // SAFETY: only this step uses the buffer for now.
+        // SAFETY: only this step uses the memory for now.
         Output::over(ty.dtype, &ty.shape, unsafe { borrowed(self.address(buffer), ty.bytes()) })
     }
 

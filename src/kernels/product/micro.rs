@@ -3,6 +3,7 @@
 use super::columnwise::columnwise;
 use super::dots::dots;
 use super::offsets::Offsets;
+use super::one_row::one_row;
 use super::outer::outer;
 use super::pack::{Pack, copy, pack, panel_width};
 use super::rank_one::rank_one;
@@ -44,6 +45,8 @@ pub(in crate::kernels) struct Kernels<T: 'static> {
     pub(super) dots: PanelKernel<T>,
     /// `c[i, j] = sum(a[i, k, j] * b[k, j])`, where `a` too has its columns side by side.
     pub(super) columnwise: PanelKernel<T>,
+    /// For one row, and any whole number of vectors.
+    pub(super) one_row: PanelKernel<T>,
     /// For a depth of one, and any width.
     pub(super) rank_one: PanelKernel<T>,
     pub(super) pack: unsafe fn(&Pack<T>),
@@ -64,6 +67,7 @@ impl<T: Number> Kernels<T> {
             width,
             dots: dots::<V>,
             columnwise: columnwise::<V>,
+            one_row: one_row::<V>,
             rank_one: rank_one::<V>,
             pack: pack::<V>,
             copy: copy::<V>,

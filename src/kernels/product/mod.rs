@@ -6,6 +6,7 @@ mod contraction;
 mod dots;
 mod micro;
 mod offsets;
+mod one_row;
 mod outer;
 mod pack;
 mod plan;

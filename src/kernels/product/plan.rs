@@ -155,6 +155,8 @@ pub(super) struct Plan {
     pub pack_a: bool,
     /// Otherwise only a last panel that ends inside a vector is packed.
     pub pack_b: bool,
+    /// Whether `a` is one row, and the rows of `b` lie far apart.
+    pub streams_b: bool,
     /// Whether a packed block of `b` serves several blocks of `a`.
     pub keep_b: bool,
     /// Whether the operands may be outside the caches, with enough arithmetic to hide fetching them.
@@ -203,10 +205,11 @@ impl Plan {
         let depth = Cut::new(k, 1 << parts.max(1).ilog2(), 16);
         let a_takes_a_line_a_step =
             of.a_depth.axes.last().is_some_and(|axis| axis.strides[0] >= CACHE_LINE / size_of::<T>());
+        let follows_rows = outer && thin && !pack_b && b_depth.is_some_and(spread);
         let longest_step = match method {
             Method::Dots => 8 * STEP,
             // A few rows of `b` at a time are streams that the CPU can follow.
-            Method::Outer if thin && !pack_b && b_depth.is_some_and(spread) => 16,
+            Method::Outer if follows_rows => 16,
             Method::Outer if a_takes_a_line_a_step && !pack_a && n >= kernels.width => STEP * 3 / 8,
             _ => STEP,
         };
@@ -256,6 +259,7 @@ impl Plan {
             step,
             pack_a,
             pack_b,
+            streams_b: follows_rows && m == 1,
             keep_b,
             parallel,
         }

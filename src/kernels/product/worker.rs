@@ -143,7 +143,11 @@ impl<T: Factor> Steps<'_, T> {
                     target,
                 });
             }
-            for columns in pieces(0..width, kernels.width) {
+            let streamed = if plan.streams_b { first_packed } else { 0 };
+            if streamed > 0 {
+                (kernels.one_row)(&Panel { width: streamed, ..step });
+            }
+            for columns in pieces(streamed..width, kernels.width) {
                 (step.width, step.c) = (columns.len(), c.wrapping_add(columns.start));
                 (step.b, step.b_stride) = match columns.start.checked_sub(first_packed) {
                     Some(skipped) => (target.add(skipped * depth).cast_const(), kernels.padded(step.width)),

@@ -1,0 +1,47 @@
+//! One row times a matrix that comes from memory: a few of its rows are read side by side, each from end to end.
+
+use super::micro::{Panel, write};
+use crate::kernels::vector::{Vector, unrolled};
+
+/// More streams than this are more than a CPU's prefetcher follows at full speed.
+const STREAMS: usize = 8;
+
+/// For a panel of one row, and any whole number of vectors.
+pub(super) unsafe fn one_row<V: Vector>(panel: &Panel<V::Element>) {
+    // SAFETY: the rows are those of the panel's `b`, and the table that holds this kernel was chosen for the CPU.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            || {
+                let whole = panel.depth - panel.depth % STREAMS;
+                for first in (0..whole).step_by(STREAMS) {
+                    add_rows::<V, STREAMS>(panel, first);
+                }
+                for first in whole..panel.depth {
+                    add_rows::<V, 1>(panel, first);
+                }
+            },
+        );
+    }
+}
+
+#[inline(always)]
+unsafe fn add_rows<V: Vector, const ROWS: usize>(panel: &Panel<V::Element>, first: usize) {
+    // SAFETY: the caller's promise that these rows are in `b`.
+    unsafe {
+        let [a] = panel.a_rows.addresses::<_, 1>(panel.a, 0);
+        let [c] = panel.c_rows.addresses::<_, 1>(panel.c, 0);
+        let mut factors = [V::zero(); ROWS];
+        let mut rows = [panel.b; ROWS];
+        unrolled!(row < ROWS => {
+            factors[row] = V::splat(*a.wrapping_add(panel.a_depth.at(first + row)));
+            rows[row] = panel.b.wrapping_add((first + row).wrapping_mul(panel.b_stride));
+        });
+        let accumulate = panel.accumulate || first > 0;
+        for column in (0..panel.width).step_by(V::LANES) {
+            let mut sum = V::zero();
+            unrolled!(row < ROWS => sum = factors[row].mul_add(V::load(rows[row].add(column)), sum));
+            write(sum, c.cast_mut().add(column), V::LANES, accumulate);
+        }
+    }
+}
