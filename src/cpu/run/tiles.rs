@@ -3,7 +3,6 @@
 use std::ops::Range;
 
 use super::{Addresses, Memory, copy};
-use crate::base::TensorType;
 use crate::cpu::plan::{Pointer, Tiled, Work};
 use crate::cpu::steps::Call;
 use crate::kernels::parallel::{self, Tasks};
@@ -113,16 +112,19 @@ unsafe fn run_rows(call: &Call, addresses: &[*mut u8], rows: Range<usize>) {
     let Structure::Rows(function) = call.structure() else { unreachable!("it takes rows") };
     let ty = &call.types[0];
     let len = ty.shape[ty.rank() - 1];
-    let ranks = call.args.iter().map(|arg| arg.layout.rank()).chain(call.types.iter().map(TensorType::rank));
-    let mut parts = addresses.iter().zip(ranks).map(|(address, rank)| {
+    let part = |address: *mut u8, rank: usize| {
         let row_bytes = ty.dtype.size() * if rank == ty.rank() { len } else { 1 };
         std::ptr::slice_from_raw_parts_mut(address.wrapping_add(rows.start * row_bytes), rows.len() * row_bytes)
-    });
+    };
+    let (of_args, of_results) = addresses.split_at(call.args.len());
     let mut args: [&[u8]; 3] = [&[]; 3];
     // SAFETY: the caller's promise.
     unsafe {
-        args[..call.args.len()].fill_with(|| parts.next().map_or(&[], |part| &*part));
-        let [out, scales] = [(); 2].map(|()| parts.next().map_or(&mut [][..], |part| &mut *part));
+        for (position, arg) in call.args.iter().enumerate() {
+            args[position] = &*part(of_args[position], arg.layout.rank());
+        }
+        let out = &mut *part(of_results[0], ty.rank());
+        let scales = call.types.get(1).map_or(&mut [][..], |ty| &mut *part(of_results[1], ty.rank()));
         function.apply(ty.dtype, len, args, out, scales);
     }
 }
