@@ -48,6 +48,15 @@ impl<'a> Picks<'a> {
         }
     }
 
+    /// The indices, if entries are long and each index that is below an entry's length is its offset there.
+    pub fn as_offsets(&self) -> Option<&[u32]> {
+        const LONG_ENTRY: usize = 32;
+        let is_word = matches!(self.indices.dtype(), DType::I32 | DType::U32);
+        // A negative index must not read as one in range.
+        let is_plain = self.width == 1 && self.strides == [1] && i32::try_from(self.sizes[0]).is_ok();
+        (is_word && is_plain && self.per_batch >= LONG_ENTRY).then(|| self.indices.data())
+    }
+
     /// Gives `visit` the number of each block's first pick, and the block's offsets from `origin`, which wrap.
     pub fn for_each_block(&self, picks: Range<usize>, origin: usize, visit: &mut dyn FnMut(usize, &[usize])) {
         let mut offsets = [0; BLOCK];

@@ -42,7 +42,7 @@ pub(crate) fn scatter(
     let Some(kind) = kind else {
         start_from(x, out);
         return with_bits!(x.dtype(), T => {
-            Updates::new(&picks, updates, entry, replace::<T>).apply_by_places(out.data_mut())
+            Updates::new(&picks, updates, entry, (replace::<T>, replace_directly::<T>)).apply_by_places(out.data_mut())
         });
     };
     in_f32(out, |out| {
@@ -50,7 +50,7 @@ pub(crate) fn scatter(
         let updates = widened(updates);
         let dtype = out.dtype();
         with_number!(dtype, T => {
-            let (write, identity) = with_fold!(kind, dtype, F => (combine::<F, T> as Write<T>, F::identity()));
+            let (write, identity) = with_fold!(kind, dtype, F => ((combine::<F, T> as Write<T>, combine_directly::<F, T> as Direct<T>), F::identity()));
             let updates = Updates::new(&picks, &updates, entry, write);
             let tables = parallel::threads().min(updates.len / (2 * GRAIN).max(8 * x.len()));
             if tables > 1 && !dtype.is_float() && x.len() == entry {
@@ -65,6 +65,9 @@ pub(crate) fn scatter(
 /// Writes a block of updates of some width at their offsets. Rows that start outside the output are left out.
 type Write<T> = fn(&[usize], &[T], usize, &mut [T]);
 
+/// Writes the first of a block of single elements into their batch entry, by their indices. It gives their number.
+type Direct<T> = fn(&[u32], &[T], &mut [T]) -> usize;
+
 struct Updates<'a, T> {
     picks: &'a Picks<'a>,
     /// Contiguous. One block's worth if `is_repeated`.
@@ -74,10 +77,11 @@ struct Updates<'a, T> {
     len: usize,
     entry: usize,
     write: Write<T>,
+    direct: Direct<T>,
 }
 
 impl<'a, T: Plain> Updates<'a, T> {
-    fn new(picks: &'a Picks, updates: &'a Array, entry: usize, write: Write<T>) -> Self {
+    fn new(picks: &'a Picks, updates: &'a Array, entry: usize, (write, direct): (Write<T>, Direct<T>)) -> Self {
         let len = updates.len();
         let is_repeated = len > BLOCK * picks.width && updates.raw_bytes().len() == size_of::<T>();
         let values = if is_repeated {
@@ -86,11 +90,29 @@ impl<'a, T: Plain> Updates<'a, T> {
         } else {
             contiguous(updates)
         };
-        Self { picks, values, is_repeated, len, entry, write }
+        Self { picks, values, is_repeated, len, entry, write, direct }
     }
 
     /// Applies some picks to the part of the output that starts at `origin`.
     fn apply(&self, picks: Range<usize>, origin: usize, out: &mut [T]) {
+        let Some(indices) = self.picks.as_offsets() else { return self.resolve_and_apply(picks, origin, out) };
+        let values = self.values.data::<T>();
+        let per_batch = self.picks.per_batch;
+        for entry in picks.start / per_batch..picks.end.div_ceil(per_batch) {
+            let end = picks.end.min((entry + 1) * per_batch);
+            for first in (picks.start.max(entry * per_batch)..end).step_by(BLOCK) {
+                let block = first..end.min(first + BLOCK);
+                let values = &values[if self.is_repeated { 0 } else { first }..][..block.len()];
+                let own = &mut out[entry * self.entry - origin..][..self.entry];
+                let rest = first + (self.direct)(&indices[block.clone()], values, own)..block.end;
+                if !rest.is_empty() {
+                    self.resolve_and_apply(rest, origin, out);
+                }
+            }
+        }
+    }
+
+    fn resolve_and_apply(&self, picks: Range<usize>, origin: usize, out: &mut [T]) {
         let values = self.values.data::<T>();
         let width = self.picks.width;
         self.picks.for_each_block(picks, origin, &mut |first, offsets| {
@@ -174,20 +196,52 @@ fn combine<F: Fold, T: Number>(offsets: &[usize], updates: &[T], width: usize, o
     }
 }
 
-/// Finds several places before writing any, since a CPU may hold back a load until it knows where earlier stores go.
+fn replace_directly<T: Plain>(indices: &[u32], updates: &[T], out: &mut [T]) -> usize {
+    update_while_in_range(indices, |index| index as usize, updates, out, |_, update| update)
+}
+
+fn combine_directly<F: Fold, T: Number>(indices: &[u32], updates: &[T], out: &mut [T]) -> usize {
+    if has_long_runs(indices) {
+        0
+    } else {
+        update_while_in_range(indices, |index| index as usize, updates, out, F::combine)
+    }
+}
+
 #[inline(always)]
 fn update_elements<T: Copy>(offsets: &[usize], updates: &[T], out: &mut [T], f: impl Fn(T, T) -> T) {
-    let (groups, rest) = updates.as_chunks::<8>();
-    let (group_offsets, rest_offsets) = offsets.as_chunks::<8>();
-    for (group, &places) in groups.iter().zip(group_offsets) {
-        assert!(places.iter().all(|&at| at < out.len()));
+    assert_eq!(update_while_in_range(offsets, |offset| offset, updates, out, f), offsets.len());
+}
+
+/// Gives the number of updates made. It finds several places before writing any, since a CPU may hold back a load
+/// until it knows where earlier stores go.
+#[inline(always)]
+fn update_while_in_range<I: Copy, T: Copy>(
+    picks: &[I],
+    place: impl Fn(I) -> usize,
+    updates: &[T],
+    out: &mut [T],
+    f: impl Fn(T, T) -> T,
+) -> usize {
+    let mut done = 0;
+    for (group, picks) in updates.as_chunks::<8>().0.iter().zip(picks.as_chunks::<8>().0) {
+        let places = picks.map(&place);
+        if places.iter().any(|&at| at >= out.len()) {
+            break;
+        }
         unrolled!(i < 8 => out[places[i]] = f(out[places[i]], group[i]));
+        done += 8;
     }
-    rest.iter().zip(rest_offsets).for_each(|(&update, &at)| out[at] = f(out[at], update));
+    for (&update, &pick) in updates[done..].iter().zip(&picks[done..]) {
+        let Some(element) = out.get_mut(place(pick)) else { break };
+        *element = f(*element, update);
+        done += 1;
+    }
+    done
 }
 
 /// Whether picks seem to repeat their neighbours, as the ids of sorted segments do. A few of them are asked.
-fn has_long_runs(offsets: &[usize]) -> bool {
+fn has_long_runs<I: PartialEq>(offsets: &[I]) -> bool {
     offsets.len() == BLOCK && offsets.as_chunks::<32>().0.iter().filter(|sample| sample[0] == sample[7]).count() >= 4
 }
 

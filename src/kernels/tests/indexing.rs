@@ -5,16 +5,22 @@ use crate::kernels::{concat, copy, gather, pad, reverse, scatter, update_slice};
 
 #[test]
 fn gather_and_scatter_clamp_and_apply_updates_in_order() {
-    for_seeds(400, |rng| {
+    for_seeds(600, |rng| {
         let (batch, depth, dtype, kind) = (rng.usize(..3), rng.usize(1..3), pick(rng, &DTYPES), pick(rng, &KINDS));
         let (rank, picked_rank) = (batch + depth + rng.usize(..3), rng.usize(..3));
         let mut shape = some_shape(rng, rank);
         shape[batch..batch + depth].iter_mut().for_each(|size| *size = (*size).clamp(1, 8));
-        let picks: Dims = (0..picked_rank).map(|_| rng.usize(..4)).collect();
+        // Long runs of single elements go their own way, until an index is out of range.
+        let is_long = rank == batch + depth && picked_rank == 1 && rng.bool();
+        let picks: Dims = (0..picked_rank).map(|_| rng.usize(if is_long { 30..300 } else { 0..4 })).collect();
+        let range = |rng: &mut fastrand::Rng| if is_long && rng.u8(..50) > 0 { 0..shape[batch] as i8 } else { -2..9 };
         let leading = shape::join(&[&shape[..batch], &picks]);
         let gathered = shape::join(&[&leading, &shape[batch + depth..]]);
         let index_type = pick(rng, &[DType::I64, DType::I32, DType::I8, DType::U32]);
-        let indices = some_array(rng, index_type, &shape::join(&[&leading, &[depth]]), |rng| rng.i8(-2..9).into());
+        let indices = some_array(rng, index_type, &shape::join(&[&leading, &[depth]]), |rng| {
+            let range = range(rng);
+            rng.i8(range).into()
+        });
         let (x, updates) = (operands_for(rng, kind, dtype, &shape), operands_for(rng, kind, dtype, &gathered));
 
         let (index_values, before) = (values(&indices), values(&x));
