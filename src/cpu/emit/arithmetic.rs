@@ -70,8 +70,11 @@ impl Listing {
 
     fn widened(&mut self, instruction: Instruction, words: &Parts, part: usize) -> Vector {
         let whole = words.get(part / 2);
-        let half =
-            if part % 2 == 0 || words.is_uniform { whole } else { self.compute(isa::high_half(self.width), &[whole]) };
+        let half = if part.is_multiple_of(2) || words.is_uniform {
+            whole
+        } else {
+            self.compute(isa::high_half(self.width), &[whole])
+        };
         self.compute(instruction, &[half])
     }
 

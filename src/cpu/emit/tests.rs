@@ -154,7 +154,7 @@ fn random_nests_give_what_the_interpreter_does() {
             let term = lane.cast(I8).cast(dtype);
             Store {
                 access,
-                value: if position % 2 == 0 { term.mul(term.like(3)) } else { term }.value,
+                value: if position.is_multiple_of(2) { term.mul(term.like(3)) } else { term }.value,
                 fold: Some(fold),
             }
         };

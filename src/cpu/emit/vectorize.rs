@@ -125,8 +125,8 @@ impl Vectorizer<'_> {
         let is_innermost = depth == self.order.len();
         let live = nest.live(&self.ranges);
         let mut stores = if is_innermost { self.store_order() } else { Vec::new() };
-        for position in 0..nest.body.len() {
-            if live[position] && self.depths[position] == depth && !self.fused_products[position] {
+        for (position, is_live) in live.into_iter().enumerate() {
+            if is_live && self.depths[position] == depth && !self.fused_products[position] {
                 self.values[position] = self.instruction(&nest.body[position].0, nest.body[position].1);
             }
             while let Some((_, store)) = stores.pop_if(|(after, _)| *after == position) {
