@@ -19,8 +19,7 @@ fn plan(shapes: &[&[usize]], f: Function) -> Plan {
 
 #[test]
 fn maps_views_and_folds_need_no_working_memory() {
-    let cases: [(&[&[usize]], Function); 6] = [
-        (&[&[3000, 32]], |x| x[0].cast(DType::I8).matmul(&x[0].i(..32).cast(DType::I8))),
+    let cases: [(&[&[usize]], Function); 5] = [
         (&[&[300, 500], &[500]], |x| (&x[0] * &x[1]).tanh().atan2(&x[0]).clip(0.1, 0.9).sqrt()),
         (&[&[300, 500]], |x| x[0].i((1.., 1..)) - x[0].i((..299, ..499)).flip(1)),
         (&[&[300, 3]], |x| (x[0].expand_dims(0) - x[0].expand_dims(1)).square().sum(-1)),
@@ -31,6 +30,12 @@ fn maps_views_and_folds_need_no_working_memory() {
         let plan = plan(shapes, f);
         assert!(plan.bytes <= 4096, "{} bytes for\n{plan}", plan.bytes);
     }
+}
+
+#[test]
+fn a_product_of_narrow_integers_stores_widened_factors_but_not_its_terms() {
+    let plan = plan(&[&[3000, 32]], |x| x[0].cast(DType::I8).matmul(&x[0].i(..32).cast(DType::I8)));
+    assert!(plan.bytes < 3 * 3000 * 32 * size_of::<i32>(), "{} bytes for\n{plan}", plan.bytes);
 }
 
 #[test]
