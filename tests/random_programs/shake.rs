@@ -187,7 +187,8 @@ impl Shaker {
         if matches!(row.rounding, Rounding::Picked | Rounding::Sums) {
             y = y.eq(0).select((y.stop_gradient() * self.signs(&y)) - motion(&y), &y);
         }
-        for x in operands.iter().filter(|x| x.dtype() == result.dtype()) {
+        // In reverse mode these sums take an infinite cotangent to every element, even from finite operands.
+        for x in operands.iter().filter(|x| x.dtype() == result.dtype() && !self.reads_only_finite) {
             if row.is(Mark::Spreading) {
                 y += (x * 0.0).sum(..);
             }
