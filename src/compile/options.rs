@@ -7,19 +7,16 @@ use crate::runtime::Flag;
 /// Below this many elements, splitting an op among XLA's threads costs more than it gains.
 const WORTH_SPLITTING: usize = 1 << 17;
 
-pub(super) fn none(_: &Graph) -> Vec<(&'static str, Flag)> {
-    Vec::new()
-}
-
 /// `graph` has been `fenced`.
 pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
     // Barriers must outlast CSE and fusion: checkpoints and long chains depend on them.
     let mut skipped = String::from("cse_barrier_expander");
     // That pass regroups arithmetic: `1 - p + 1e-8` loses its last term, and `x / 41` becomes a product.
-    // Without it, `constant_folding` must stay on: nothing else removes the empty products of a triangular solve.
     skipped += ",algsimp";
     // That pass leaves pairs of transposes for `algsimp` to cancel. Alone, it piles them up until the stack overflows.
     skipped += ",reshape-mover";
+    // That pass folds a branch or a sort into one tuple, which only `algsimp` takes apart. The rest of XLA aborts on it.
+    skipped += ",constant_folding";
     if !has_large_value(graph) {
         skipped += ",cpu-parallel-task-assigner";
     }

@@ -6,7 +6,7 @@ mod lowerer;
 use crate::base::{DType, Placement, Result, Sharding, TensorType};
 use crate::hlo::{self, Signature};
 use crate::ir::{Graph, Op};
-use crate::ops::Lowering;
+use crate::ops::{Compiler, Lowering};
 use lowerer::Lowerer;
 
 /// A module's text, and how to call it.
@@ -21,8 +21,8 @@ pub(crate) struct Module {
 }
 
 /// `graph` has been `fenced`. `aliases` gives, for each input, the output that may take its memory.
-pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], site: &Placement) -> Result<Module> {
-    let to = Lowering::new(site.clone());
+pub(crate) fn module(graph: &Graph, aliases: &[Option<usize>], site: &Placement, compiler: Compiler) -> Result<Module> {
+    let to = Lowering::new(site.clone(), compiler);
     let handle_type = TensorType::new(DType::U64, &[]);
     let mut inputs = graph.input_types();
     let mut outputs = graph.output_types();

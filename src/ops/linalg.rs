@@ -6,6 +6,10 @@ use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse, shape};
 use crate::kernels::{self, Reduction};
 
+/// Below this side, the CPU plugin may solve row by row. It starts with a product over an empty axis, which kills the
+/// process unless the passes that we turn off remove it.
+const SOLVED_BY_ROWS: usize = 32;
+
 /// The side of a stack of square float matrices.
 pub(crate) fn side(name: &str, a: &TensorType) -> Result<usize> {
     ensure!(
@@ -94,6 +98,22 @@ impl TriangularSolve {
         let [strict, whole] = if self.lower { [Binary::Gt, Binary::Ge] } else { [Binary::Lt, Binary::Le] };
         part(a, if self.unit_diagonal { strict } else { whole })
     }
+
+    /// Solves for one row of `x`, and takes that out of the rows that are still to come.
+    fn substitute<'e>(self, step: Val<'e>, a: Val<'e>, x: Val<'e>) -> Val<'e> {
+        let shape = x.shape();
+        let [rows, columns] = [shape.len() - 2, shape.len() - 1];
+        let current = if self.lower { step } else { -step + (shape[rows] - 1) as f64 };
+        let take = |of: Val<'e>, axis| of.apply(&DynamicSlice { axis, len: 1 }, &[current]);
+        let spread = |part: Val<'e>| part.broadcast(&shape, &Vec::from_iter(0..shape.len()));
+        let column = take(a, columns);
+        let row = spread(take(x, rows));
+        let solved = if self.unit_diagonal { row } else { row / spread(take(column, rows)) };
+        let index = Val::iota(x.to, DType::I64, &shape, rows);
+        let here = current.broadcast(&shape, &[]);
+        let is_to_come = if self.lower { index.gt(here) } else { index.lt(here) };
+        is_to_come.select(x - spread(column) * solved, index.eq(here).select(solved, x))
+    }
 }
 
 impl Primitive for TriangularSolve {
@@ -126,6 +146,10 @@ impl Primitive for TriangularSolve {
         }
         if b.dtype().is_half() {
             return one(a.convert(DType::F32).apply(self, &[b.convert(DType::F32)]).convert(b.dtype()));
+        }
+        let side = a.shape()[a.rank() - 1];
+        if to.compiler == Compiler::XlaCpu && side < SOLVED_BY_ROWS {
+            return to.repeat(side, &[b], |step, x| one(self.substitute(step, a, x[0])));
         }
         let attributes = format!(
             "left_side = true, lower = {lower}, unit_diagonal = {unit_diagonal}, transpose_a = #stablehlo<transpose NO_TRANSPOSE>"

@@ -10,20 +10,30 @@ use super::{Emit, Id, Ids, Primitive, Val, Vals};
 use crate::base::{DType, Location, OrRaise, Placement, Precision, TensorType, config};
 use crate::hlo::{Region, Writer};
 
+/// Who will compile a module.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Compiler {
+    /// The CPU plugin, with the passes that `compile::options` leaves on.
+    XlaCpu,
+    /// Another plugin, or whoever reads an export.
+    Any,
+}
+
 /// The target of `lower` rules. Primitives applied to its values are lowered in turn.
 pub(crate) struct Lowering {
     writer: RefCell<Writer>,
     at: Cell<Location>,
     site: Placement,
+    pub compiler: Compiler,
     /// The values that depend on no parameter.
     constants: RefCell<FxHashSet<u32>>,
 }
 
 impl Lowering {
     #[track_caller]
-    pub fn new(site: Placement) -> Self {
+    pub fn new(site: Placement, compiler: Compiler) -> Self {
         let at = Cell::new(std::panic::Location::caller());
-        Self { writer: RefCell::default(), at, site, constants: RefCell::default() }
+        Self { writer: RefCell::default(), at, site, compiler, constants: RefCell::default() }
     }
 
     /// The device or mesh that the program runs on.

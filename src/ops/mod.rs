@@ -45,7 +45,7 @@ pub(crate) use gather::{Gather, Scatter};
 pub(crate) use host_call::HostCall;
 pub(crate) use join::{Concat, Pad};
 pub(crate) use linalg::{Cholesky, Lu, TriangularSolve, side};
-pub(crate) use lowering::Lowering;
+pub(crate) use lowering::{Compiler, Lowering};
 pub(crate) use matmul::MatMul;
 pub(crate) use order::{ArgReduce, ArgSort, SearchSorted};
 pub(crate) use place::Place;

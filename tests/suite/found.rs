@@ -25,7 +25,7 @@ fn a_product_over_an_empty_axis_is_zero() {
     });
 }
 
-/// XLA solves these row by row, starting with a product over an empty axis.
+/// XLA would solve these row by row, starting with a product over an empty axis.
 #[test]
 fn many_small_triangular_systems_are_solved() {
     plain_and_optimised(|| {
@@ -73,5 +73,18 @@ fn folded_constants_keep_the_sign_of_zero() {
         });
         let signs = Vec::from_iter(numbers(&f.call(zero)).into_iter().map(f64::is_sign_negative));
         assert_eq!(signs, [false, true, false, true, true]);
+    });
+}
+
+/// XLA folded the first branch into a tuple, handed that whole to the second, and aborted.
+#[test]
+fn the_results_of_a_constant_branch_reach_another() {
+    plain_and_optimised(|| {
+        let f = jit(|turn: Tensor| {
+            let settled = Tensor::arange(40, DType::I32).sum(..);
+            let chosen = cond(&settled.gt(0), || Tensor::from(9), || Tensor::from(-3));
+            cond(&turn, || chosen.clone(), || &chosen * 2)
+        });
+        assert_eq!([true, false].map(|turn| numbers(&f.call(Tensor::from(turn)))[0]), [9.0, 18.0]);
     });
 }

@@ -8,10 +8,10 @@ use crate::base::{Placement, Result, config};
 use crate::compile::headroom::Headroom;
 use crate::compile::{Compiled, Donation, aliases, options, site};
 use crate::ir::{Graph, replay};
-use crate::ops::Id;
+use crate::ops::{Compiler, Id};
 use crate::passes::checks::{self, Separated};
 use crate::passes::{self, Target};
-use crate::runtime::{self, Flag, Module};
+use crate::runtime::{self, Module};
 use crate::{cpu, hlo, lower};
 
 /// Up to this many bytes, repeating work for a check ahead of the program costs less than another result does.
@@ -44,7 +44,7 @@ impl Program {
     pub fn portable(graph: &Graph) -> Result<Self> {
         let graph = &checks::without_checks(graph)?;
         let optimized = site::restore_outputs(passes::optimize(graph, Target::Portable)?, graph)?;
-        Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph), options::none)
+        Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph), Compiler::Any)
     }
 
     fn unchecked(traced: &Graph, donations: &[Donation]) -> Result<Self> {
@@ -68,8 +68,8 @@ impl Program {
         let with_spares = Graph::build([graph.input_types(), spares.clone()].concat(), |builder, inputs| {
             replay(&graph, builder, inputs.to_vec())
         })?;
-        let options = if runtime::is_cpu()? { options::for_cpu } else { options::none };
-        let lowered = Self::lowered(with_spares, &aliases, site::of(traced), options)?;
+        let compiler = if runtime::is_cpu()? { Compiler::XlaCpu } else { Compiler::Any };
+        let lowered = Self::lowered(with_spares, &aliases, site::of(traced), compiler)?;
         Ok(Self { graph, reads: trimmed.reads, sources: trimmed.sources, spares, large_overwritten, ..lowered })
     }
 
@@ -94,15 +94,10 @@ impl Program {
         (Self { reads, sources, ..Self::uncompiled(whole.extract_with_effects(&inputs, &results)) }, donations)
     }
 
-    fn lowered(
-        graph: Graph,
-        aliases: &[Option<usize>],
-        site: Placement,
-        options: fn(&Graph) -> Vec<(&'static str, Flag)>,
-    ) -> Result<Self> {
+    fn lowered(graph: Graph, aliases: &[Option<usize>], site: Placement, compiler: Compiler) -> Result<Self> {
         let fenced = passes::fenced(&graph)?;
-        let overrides = options(&fenced);
-        let lower::Module { text, inputs, outputs, host_ops } = lower::module(&fenced, aliases, &site)?;
+        let overrides = if compiler == Compiler::XlaCpu { options::for_cpu(&fenced) } else { Vec::new() };
+        let lower::Module { text, inputs, outputs, host_ops } = lower::module(&fenced, aliases, &site, compiler)?;
         let aliased = (0..inputs.len()).map(|input| aliases.get(input).is_some_and(Option::is_some)).collect();
         let module = Module { digest: hlo::digest(&text), text, inputs, outputs, site, aliased, overrides };
         Ok(Self { compiled: Some(Compiled::new(module)), host_ops, ..Self::uncompiled(graph) })
