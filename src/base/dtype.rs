@@ -120,7 +120,7 @@ pub(crate) mod sealed {
         fn store(self) -> Self::Stored;
         fn load(stored: Self::Stored) -> Self;
         fn to_scalar(self) -> Scalar;
-        /// Converts as a Rust `as` cast does.
+        /// Converts as a Rust `as` cast does. A 16-bit float is made from the nearest `f32`.
         fn from_scalar(value: Scalar) -> Self;
     }
 }
@@ -166,8 +166,8 @@ numbers! {
     u16: U16, |x| Scalar::Int(x.into()), x as u16, x as u16;
     u32: U32, |x| Scalar::Int(x.into()), x as u32, x as u32;
     u64: U64, |x| Scalar::Int(x.into()), x as u64, x as u64;
-    f16: F16, |x| Scalar::Float(x.into()), f16::from_f64(x as f64), f16::from_f64(x);
-    bf16: BF16, |x| Scalar::Float(x.into()), bf16::from_f64(x as f64), bf16::from_f64(x);
+    f16: F16, |x| Scalar::Float(x.into()), f16::from_f32(x as f32), f16::from_f32(x as f32);
+    bf16: BF16, |x| Scalar::Float(x.into()), bf16::from_f32(x as f32), bf16::from_f32(x as f32);
     f32: F32, |x| Scalar::Float(x.into()), x as f32, x as f32;
     f64: F64, |x| Scalar::Float(x), x as f64, x;
 }

@@ -20,8 +20,7 @@ impl Lane<'_> {
             (BF16, _) => Self { dtype: F32, ..self.with_bits(ShiftLeft, 16) }.cast(to),
             (F32, F16) => self.apply(SingleToHalf, &[], F16),
             (F32, BF16) => self.rounded_to_bfloat(),
-            (I8 | I16 | U8 | U16, F16 | BF16) => self.cast(F32).cast(to),
-            (_, F16 | BF16) => self.by_kernel(to, None),
+            (_, F16 | BF16) => self.cast(F32).cast(to),
             (F32, F64) => self.apply(SingleToDouble, &[], F64),
             (F64, F32) => self.apply(DoubleToSingle, &[], F32),
             (F32 | F64, _) => self.truncated(to),
@@ -30,16 +29,13 @@ impl Lane<'_> {
             (I64 | U64, F32) => {
                 // Past this, it would be rounded twice.
                 let double = self.cast(F64);
-                self.by_kernel(to, Some((double.like(1 << 53).le(double.abs()), double.cast(F32))))
+                let shortcut = (double.like(1 << 53).le(double.abs()), double.cast(F32));
+                Self::call(convert_kernel(self.dtype, to), &[self], to, Some(shortcut))
             }
             (_, F32) => self.apply(IntToSingle, &[], F32),
             (_, F64) => self.apply(IntToDouble, &[], F64),
             _ => self.resized(to),
         }
-    }
-
-    fn by_kernel(self, to: DType, shortcut: Option<(Self, Self)>) -> Self {
-        Self::call(convert_kernel(self.dtype, to), &[self], to, shortcut)
     }
 
     /// To the nearest, with ties to even. A NaN stays one.
@@ -59,13 +55,36 @@ impl Lane<'_> {
             is_number.select(int, int.like(0))
         };
         match (self.dtype, to) {
-            (_, U32 | I64 | U64) => {
-                let clamped = if to == I64 { self } else { self.max(self.like(0)) };
-                self.by_kernel(to, Some((self.like(1 << 31).le(clamped.abs()), as_int(clamped).cast(to))))
+            (F32, I64 | U64) => self.cast(F64).truncated(to),
+            (F64, U32) => self.min(bound(to.highest())).truncated(U64).cast(to),
+            (_, U32 | U64) => {
+                let size = self.like(0).lt(self).select(self.whole_size(), Lane::constant(self.to, Scalar::Int(0), to));
+                self.like(1 << (8 * to.size())).le(self).select(size.like(-1), size)
+            }
+            (_, I64) => {
+                let size = self.like(1 << 63).le(self.abs()).select(self.saturated_size(), self.whole_size());
+                self.lt(self.like(0)).select(size.neg(), size).reinterpret(to)
             }
             (F32, I32) => self.like(1 << 31).le(self).select(Lane::constant(self.to, to.highest(), to), as_int(self)),
             _ => Self { dtype: to, ..as_int(self.max(bound(to.lowest())).min(bound(to.highest()))) },
         }
+    }
+
+    /// The whole part of a float's size, as the unsigned integer of its width. It is 0 if that is too narrow, and for NaN.
+    fn whole_size(self) -> Self {
+        let exponent_bits = if self.dtype == F32 { 8 } else { 11 };
+        let last_bit = 8 * self.dtype.size() as u64 - 1;
+        let bits = self.abs().reinterpret(self.dtype.unsigned());
+        let digits = bits.with_bits(ShiftLeft, exponent_bits).with_bits(Or, self.sign_bit());
+        let bias = (1 << (exponent_bits - 1)) - 1;
+        // A count that wraps below 0 is past the width too.
+        digits
+            .shift_right(bits.like((bias + last_bit).into()).sub(bits.with_bits(ShiftRight, last_bit - exponent_bits)))
+    }
+
+    /// The size of the `i64` that is furthest from 0 on the side of this `f64`.
+    fn saturated_size(self) -> Self {
+        self.reinterpret(U64).with_bits(ShiftRight, 63).with_bits(Add, i64::MAX as u64)
     }
 
     /// Each half is exact, and their sum is rounded once.

@@ -6,7 +6,7 @@ use crate::base::DType;
 use crate::kernels::Kernel;
 
 impl Lane<'_> {
-    /// `kernel` divides the integers that no instructions here do, and by zero.
+    /// `kernel` divides the integers that are too large for a float.
     pub fn div(self, other: Self, kernel: Kernel) -> Self {
         match self.dtype.is_float() {
             true => self.arithmetic(FloatDiv, FloatDiv, other),
@@ -26,12 +26,21 @@ impl Lane<'_> {
             Some(divisor) if self.dtype == DType::U64 => return result(self.over_constant(divisor)),
             _ => {}
         }
-        // An `f64` quotient of this size, cut off, is the exact one.
-        let [a, b] = [self, other].map(|operand| operand.cast(DType::F64));
-        let quotient = a.apply(FloatDiv, &[b], DType::F64);
-        let is_exact = quotient.abs().lt(quotient.like(1 << 31)).and(a.abs().lt(a.like(1 << 52)));
-        let whole = quotient.apply(FloatToInt, &[], DType::I32).cast(self.dtype);
-        Self::call(kernel, &[self, other], self.dtype, Some((is_exact.not(), result(whole))))
+        // A quotient of integers that a float holds with a bit to spare, cut off, is the exact one.
+        let float = if self.dtype.size() < 4 { DType::F32 } else { DType::F64 };
+        let [a, b] = [self, other].map(|operand| operand.cast(float));
+        let quotient = a.apply(FloatDiv, &[b], float);
+        let whole = match self.dtype {
+            DType::U32 | DType::I64 | DType::U64 => quotient.cast(DType::I64),
+            // The only quotient that does not fit is that of the least integer by -1, which wraps to the least.
+            _ => quotient.apply(FloatToInt, &[], DType::I32),
+        };
+        // Every bit is set by a division by zero, which leaves the dividend as its remainder.
+        let exact = result(other.eq(other.like(0)).select(self.like(-1), whole.cast(self.dtype)));
+        if self.dtype.size() < 8 {
+            return exact;
+        }
+        Self::call(kernel, &[self, other], self.dtype, Some((a.like(1 << 52).le(a.abs()), exact)))
     }
 
     fn over_power_of_two(self, divisor: u64) -> Self {

@@ -49,9 +49,9 @@ impl<'b> Lane<'b> {
         Self::loaded(to, to.call(Call { kernel, args, dtype, shortcut }), dtype)
     }
 
-    /// This result, or where it is NaN that of `kernel` on `args`.
-    pub fn retried(self, kernel: Kernel, args: &[Self]) -> Self {
-        Self::call(kernel, args, self.dtype, Some((self.ne(self), self)))
+    /// This result, or that of `kernel` on `args` where it is NaN though the function `has_value`.
+    pub fn retried(self, kernel: Kernel, args: &[Self], has_value: Self) -> Self {
+        Self::call(kernel, args, self.dtype, Some((self.ne(self).and(has_value), self)))
     }
 
     /// A constant of this dtype.
@@ -114,6 +114,17 @@ impl<'b> Lane<'b> {
             DType::F32 | DType::F64 => self.apply(MulAdd, &[factor, addend], self.dtype),
             _ => self.mul(factor).add(addend),
         }
+    }
+
+    /// Of integers. `kernel` takes the exponents that are not constants, or are negative.
+    pub fn pow(self, exponent: Self, kernel: Kernel) -> Self {
+        let Some(bits) = self.to.as_constant(exponent.value).filter(|&bits| bits < self.sign_bit()) else {
+            return Self::call(kernel, &[self, exponent], self.dtype, None);
+        };
+        (0..u64::BITS - bits.leading_zeros()).rev().fold(self.like(1), |power, bit| {
+            let square = power.mul(power);
+            if bits >> bit & 1 == 1 { square.mul(self) } else { square }
+        })
     }
 
     pub fn combine(self, fold: Reduction, other: Self) -> Self {

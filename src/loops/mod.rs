@@ -7,6 +7,7 @@ mod affine;
 mod builder;
 mod cast;
 mod division;
+pub(crate) mod domain;
 #[cfg(test)]
 mod interpreter;
 mod lane;

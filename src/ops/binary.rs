@@ -10,7 +10,7 @@ use crate::kernels::{self, Kernel, kernel, math, retried};
 use crate::loops::Lane;
 
 /// How the op is written in StableHLO.
-enum Form {
+enum BinarySpelling {
     Op(&'static str),
     /// As a comparison in this direction.
     Compare(&'static str),
@@ -21,7 +21,7 @@ enum Form {
     /// With other primitives.
     Composed(for<'e> fn(Val<'e>, Val<'e>) -> Val<'e>),
 }
-use Form::{BySign, Compare, Composed, Dividing, Op};
+use BinarySpelling::{BySign, Compare, Composed, Dividing, Op};
 
 /// One operand's share of the tangent, from both operands, the result and that operand's tangent.
 type Partial = for<'e> fn(Val<'e>, Val<'e>, Val<'e>, Val<'e>) -> Option<Val<'e>>;
@@ -29,12 +29,12 @@ type Partial = for<'e> fn(Val<'e>, Val<'e>, Val<'e>, Val<'e>) -> Option<Val<'e>>
 struct Row {
     name: &'static str,
     scalar: ScalarRule,
-    form: Form,
+    spelling: BinarySpelling,
     partials: [Partial; 2],
 }
 
 macro_rules! table {
-    ($($(#[$doc:meta])* $Op:ident $name:literal, $scalar:expr, $form:expr $(, |$($x:pat_param),+| [$left:expr, $right:expr])?;)*) => {
+    ($($(#[$doc:meta])* $Op:ident $name:literal, $scalar:expr, $spelling:expr $(, |$($x:pat_param),+| [$left:expr, $right:expr])?;)*) => {
         /// An elementwise function of two operands, for [`raw::binary`](crate::raw::binary).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -50,7 +50,7 @@ macro_rules! table {
                 match self {
                     $(Self::$Op => {
                         static ROW: Row =
-                            Row { name: $name, scalar: $scalar, form: $form, partials: table!(@partials $([$($x),+] $left, $right)?) };
+                            Row { name: $name, scalar: $scalar, spelling: $spelling, partials: table!(@partials $([$($x),+] $left, $right)?) };
                         &ROW
                     })*
                 }
@@ -76,9 +76,9 @@ macro_rules! compare {
 
 /// For a function of `math::quick` on floats, and one of `math` on integers.
 macro_rules! by_family {
-    ($float:ident, $integer:ident, |$a:ident, $b:ident, $kernel:ident| $body:expr) => {
+    ($float:ident if $domain:ident, $integer:ident, |$a:ident, $b:ident, $kernel:ident| $body:expr) => {
         scalar!(|dtype| retried!($float(a, b))(dtype).or(kernel!(|a, b| int: math::$integer(a, b))(dtype)), |$a, $b; $kernel| {
-            if $a.dtype.is_float() { (scalar!(quick $float(a, b)).body)(&[$a, $b], $kernel) } else { $body }
+            if $a.dtype.is_float() { (scalar!(quick $float(a, b) if $domain).body)(&[$a, $b], $kernel) } else { $body }
         })
     };
 }
@@ -95,13 +95,12 @@ table! {
         Dividing("stablehlo.divide", |a| a.full(0.0).unary(Unary::Not)),
         |_, b, y, t| [t / b, t * -(y / b)];
     /// With the sign of the first operand:
-    Rem "fmod", by_family!(fmod, int_rem, |a, b, kernel| a.rem(b, kernel)), Dividing("stablehlo.remainder", |a| a),
-        |a, b, y, t| [t, t * ((y - a) / b).unary(Unary::Round)];
+    Rem "fmod", by_family!(fmod if divisible, int_rem, |a, b, kernel| a.rem(b, kernel)),
+        Dividing("stablehlo.remainder", |a| a), |a, b, y, t| [t, t * ((y - a) / b).unary(Unary::Round)];
     // The selects keep `0 * inf` out of the derivatives of `x^0`, `0^x` and `inf^-x`.
-    Pow "pow", by_family!(pow, int_pow, |a, b, kernel| Lane::call(kernel, &[a, b], a.dtype, None)),
-        Op("stablehlo.power"),
+    Pow "pow", by_family!(pow if has_power, int_pow, |a, b, kernel| a.pow(b, kernel)), Op("stablehlo.power"),
         |a, b, y, t| [t * (b * a.binary(Binary::Pow, b.ne(0.0).select(b - 1.0, 0.0))), t * (y * (a.ne(0.0) & y.ne(0.0)).select(a, 1.0).log())];
-    Atan2 "atan2", scalar!(quick atan2(a, b)), Op("stablehlo.atan2"),
+    Atan2 "atan2", scalar!(quick atan2(a, b) if numbers), Op("stablehlo.atan2"),
         |a, b, _, t| [t * over_squares(b, a), t * -over_squares(a, b)];
     NextAfter "nextafter", scalar!(kernels::next_after_kernel, |a, b| a.next_after(b)),
         Op("chlo.next_after"), |_, _, _, t| [t, None];
@@ -147,7 +146,7 @@ impl Primitive for Binary {
         if self.kernel(&[a.dtype]).is_none() {
             return Err(misuse!("{name}: cannot take {a} and {b}").help("convert them with `cast`"));
         }
-        Ok(one(a.with_dtype(if matches!(self.row().form, Compare(_)) { DType::Bool } else { a.dtype })))
+        Ok(one(a.with_dtype(if matches!(self.row().spelling, Compare(_)) { DType::Bool } else { a.dtype })))
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
@@ -155,7 +154,7 @@ impl Primitive for Binary {
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
-        match self.row().form {
+        match self.row().spelling {
             // The plugin kills the process if it folds an integer division by a constant 0, so it must never see one.
             Dividing(name, by_zero) if types[0].dtype.is_integer() => {
                 let zero = args[1].eq(0.0);

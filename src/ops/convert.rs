@@ -27,6 +27,10 @@ impl Primitive for Convert {
     }
 
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        // Backends differ on whether a wide number is rounded to `f32` first. The kernels do that.
+        if self.0.is_half() && args[0].dtype().size() >= 4 && args[0].dtype() != DType::F32 {
+            return one(args[0].convert(DType::F32).convert(self.0));
+        }
         to.op("stablehlo.convert", args, "", types)
     }
 

@@ -15,14 +15,18 @@ pub(super) struct ScalarRule {
 /// A `ScalarRule`, from one of:
 ///
 /// - a function of `math`, for floats: `exp(x)`;
-/// - one of `math::quick` and `math::exact`: `quick sin(x)`;
+/// - one of `math::quick` and `math::exact`, with its `loops::domain`: `quick sin(x) if finite`;
 /// - one of `math::exact` alone, which compiled loops call: `exact cbrt(x)`;
 /// - a `kernel!` and a body on `Lane`s: `kernel!(..), |a, b| a.add(b)`, or `|a, b; kernel| ..`.
 macro_rules! scalar {
-    (quick $function:ident($($x:ident),+)) => {
+    (quick $function:ident($($x:ident),+) if $domain:ident) => {
         ScalarRule {
             kernel: $crate::kernels::retried!($function($($x),+)),
-            body: |args, kernel| $crate::loops::real!(quick::$function($($x),+))(args).retried(kernel, args),
+            body: |args, kernel| {
+                let &[$($x),+] = args else { unreachable!("the shape rule counted the operands") };
+                let quick = $crate::loops::real!(quick::$function($($x),+))(args);
+                quick.retried(kernel, args, $crate::loops::domain::$domain($($x),+))
+            },
         }
     };
     (exact $function:ident($($x:ident),+)) => {

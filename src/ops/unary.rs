@@ -7,27 +7,27 @@ use super::*;
 use crate::base::{Array, DType, Result, TensorType, misuse};
 use crate::kernels::math::{GELU_CUBIC, GELU_LINEAR, GELU_SATURATED};
 use crate::kernels::{self, Kernel, kernel, math};
-use crate::loops::Lane;
+use crate::loops::{Lane, domain};
 
 /// How an elementwise op is written in StableHLO.
-enum Form {
+enum UnarySpelling {
     /// As the op of this name.
     Op(&'static str),
     /// With other primitives.
     Composed(fn(Val) -> Val),
 }
-use Form::{Composed, Op};
+use UnarySpelling::{Composed, Op};
 
 struct Row {
     name: &'static str,
     scalar: ScalarRule,
-    form: Form,
+    spelling: UnarySpelling,
     /// From the operand, the result and the operand's tangent.
     tangent: for<'e> fn(Val<'e>, Val<'e>, Val<'e>) -> Option<Val<'e>>,
 }
 
 macro_rules! table {
-    ($($(#[$doc:meta])* $Op:ident $name:literal, $scalar:expr, $form:expr, |$x:pat_param, $y:pat_param, $t:pat_param| $tangent:expr;)*) => {
+    ($($(#[$doc:meta])* $Op:ident $name:literal, $scalar:expr, $spelling:expr, |$x:pat_param, $y:pat_param, $t:pat_param| $tangent:expr;)*) => {
         /// An elementwise function of one operand, for [`raw::unary`](crate::raw::unary).
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -43,7 +43,7 @@ macro_rules! table {
                 match self {
                     $(Self::$Op => {
                         static ROW: Row =
-                            Row { name: $name, scalar: $scalar, form: $form, tangent: |$x, $y, $t| $tangent.into() };
+                            Row { name: $name, scalar: $scalar, spelling: $spelling, tangent: |$x, $y, $t| $tangent.into() };
                         &ROW
                     })*
                 }
@@ -67,29 +67,30 @@ table! {
     Sqrt "sqrt", scalar!(sqrt(x)), Op("stablehlo.sqrt"), |_, y, t| t * (0.5 / y);
     Rsqrt "rsqrt", scalar!(rsqrt(x)), Op("stablehlo.rsqrt"), |x, y, t| t * (y / x * -0.5);
     Cbrt "cbrt", scalar!(exact cbrt(x)), Op("stablehlo.cbrt"), |_, y, t| t / (y.square() * 3.0);
-    Sin "sin", scalar!(quick sin(x)), Op("stablehlo.sine"), |x, _, t| t * x.unary(Unary::Cos);
-    Cos "cos", scalar!(quick cos(x)), Op("stablehlo.cosine"), |x, _, t| t * -x.unary(Unary::Sin);
-    Tan "tan", scalar!(quick tan(x)), Op("stablehlo.tan"), |_, y, t| t * (y.square() + 1.0);
-    Asin "asin", scalar!(quick asin(x)), Op("chlo.asin"), |x, _, t| t * (1.0 - x.square()).rsqrt();
-    Acos "acos", scalar!(quick acos(x)), Op("chlo.acos"), |x, _, t| t * -(1.0 - x.square()).rsqrt();
-    Atan "atan", scalar!(quick atan(x)), Op("chlo.atan"), |x, _, t| t / (x.square() + 1.0);
-    Sinh "sinh", scalar!(quick sinh(x)), Op("chlo.sinh"), |x, _, t| t * x.unary(Unary::Cosh);
-    Cosh "cosh", scalar!(quick cosh(x)), Op("chlo.cosh"), |x, _, t| t * x.unary(Unary::Sinh);
+    Sin "sin", scalar!(quick sin(x) if finite), Op("stablehlo.sine"), |x, _, t| t * x.unary(Unary::Cos);
+    Cos "cos", scalar!(quick cos(x) if finite), Op("stablehlo.cosine"), |x, _, t| t * -x.unary(Unary::Sin);
+    Tan "tan", scalar!(quick tan(x) if finite), Op("stablehlo.tan"), |_, y, t| t * (y.square() + 1.0);
+    Asin "asin", scalar!(quick asin(x) if within_one), Op("chlo.asin"), |x, _, t| t * (1.0 - x.square()).rsqrt();
+    Acos "acos", scalar!(quick acos(x) if within_one), Op("chlo.acos"), |x, _, t| t * -(1.0 - x.square()).rsqrt();
+    Atan "atan", scalar!(quick atan(x) if number), Op("chlo.atan"), |x, _, t| t / (x.square() + 1.0);
+    Sinh "sinh", scalar!(quick sinh(x) if number), Op("chlo.sinh"), |x, _, t| t * x.unary(Unary::Cosh);
+    Cosh "cosh", scalar!(quick cosh(x) if number), Op("chlo.cosh"), |x, _, t| t * x.unary(Unary::Sinh);
     Tanh "tanh", scalar!(tanh(x)), Op("stablehlo.tanh"), |_, y, t| t * (1.0 - y.square());
-    Asinh "asinh", scalar!(quick asinh(x)), Op("chlo.asinh"), |x, _, t| t * (x.square() + 1.0).rsqrt();
-    Acosh "acosh", scalar!(quick acosh(x)), Op("chlo.acosh"), |x, _, t| t * (x.square() - 1.0).rsqrt();
-    Atanh "atanh", scalar!(quick atanh(x)), Op("chlo.atanh"), |x, _, t| t / (1.0 - x.square());
+    Asinh "asinh", scalar!(quick asinh(x) if number), Op("chlo.asinh"), |x, _, t| t * (x.square() + 1.0).rsqrt();
+    Acosh "acosh", scalar!(quick acosh(x) if from_one), Op("chlo.acosh"), |x, _, t| t * (x.square() - 1.0).rsqrt();
+    Atanh "atanh", scalar!(quick atanh(x) if within_one), Op("chlo.atanh"), |x, _, t| t / (1.0 - x.square());
     Logistic "sigmoid", scalar!(logistic(x)), Op("stablehlo.logistic"), |_, y, t| t * (y * (1.0 - y));
     Erf "erf", scalar!(erf(x)), Op("chlo.erf"), |x, _, t| t * ((-x.square()).exp() * FRAC_2_SQRT_PI);
     Erfc "erfc", scalar!(erfc(x)), Op("chlo.erfc"), |x, _, t| t * ((-x.square()).exp() * -FRAC_2_SQRT_PI);
-    ErfInv "erf_inv", scalar!(quick erf_inv(x)), Op("chlo.erf_inv"), |_, y, t| t * (y.square().exp() / FRAC_2_SQRT_PI);
-    Lgamma "lgamma", scalar!(quick lgamma(x)), Op("chlo.lgamma"), |x, _, t| t * x.unary(Unary::Digamma);
-    Digamma "digamma", scalar!(quick digamma(x)), Op("chlo.digamma"), |x, _, t| t * trigamma(x);
+    ErfInv "erf_inv", scalar!(quick erf_inv(x) if within_one), Op("chlo.erf_inv"),
+        |_, y, t| t * (y.square().exp() / FRAC_2_SQRT_PI);
+    Lgamma "lgamma", scalar!(quick lgamma(x) if number), Op("chlo.lgamma"), |x, _, t| t * x.unary(Unary::Digamma);
+    Digamma "digamma", scalar!(quick digamma(x) if number), Op("chlo.digamma"), |x, _, t| t * trigamma(x);
     Floor "floor", scalar!(floor(x)), Op("stablehlo.floor"), |_, _, _| None;
     Ceil "ceil", scalar!(ceil(x)), Op("stablehlo.ceil"), |_, _, _| None;
     /// To the nearest whole number, with ties to even:
     Round "round", scalar!(round(x)), Op("stablehlo.round_nearest_even"), |_, _, _| None;
-    IsFinite "isfinite", scalar!(kernel!(|x| -> bool, float: x.is_finite()), |x| x.abs().lt(x.float(f64::INFINITY))),
+    IsFinite "isfinite", scalar!(kernel!(|x| -> bool, float: x.is_finite()), |x| domain::finite(x)),
         Op("stablehlo.is_finite"), |_, _, _| None;
     Relu "relu", scalar!(kernel!(|x| float: math::maximum(x, 0.0), int: math::maximum(x, 0)), |x| x.max(x.like(0))),
         Composed(|x| x.max(0.0)), |_, y, t| y.gt(0.0).select(t, 0.0);
@@ -126,7 +127,7 @@ impl Primitive for Unary {
     fn lower<'e>(&self, to: &'e Lowering, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
         let x = args[0];
         let ty = &types[0];
-        match self.row().form {
+        match self.row().spelling {
             // The kernels compute 16-bit floats in f32 and round once.
             _ if ty.dtype.is_half() => one(x.convert(DType::F32).unary(*self).convert(ty.dtype)),
             // StableHLO's `abs` and `sign` do not take unsigned integers.

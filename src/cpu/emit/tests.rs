@@ -206,7 +206,7 @@ fn first_difference(results: [&[u8]; 2], dtype: DType) -> Option<usize> {
 
 /// Landmarks, numbers of everyday sizes, and any bits.
 fn operands(rng: &mut Rng, dtype: DType, count: usize) -> Vec<u8> {
-    let powers = [7, 8, 15, 16, 24, 31, 32, 53, 63, 64].map(|power| 2f64.powi(power));
+    let powers = [7, 8, 15, 16, 24, 31, 32, 52, 53, 63, 64].map(|power| 2f64.powi(power));
     let landmarks = [0.0, 0.0, 0.5, 1.0, 1.0, 2.0, 3.0, 31.0, 32.0, 64.0, 88.9, 710.0, f64::INFINITY, f64::NAN];
     let one = |_| {
         let magnitude = match rng.u8(..6) {
