@@ -73,7 +73,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::api::jit::{Exclusive, Named, Owned, Shared, Site};
-    pub use crate::tensor::group::{Opaque, Part, Path, Step, TensorGroup, Visit, VisitMut, probe};
+    pub use crate::tensor::group::{Opaque, Part, Path, Segment, TensorGroup, Visit, VisitMut, probe};
 }
 
 /// The manual, so that its code is tested.

@@ -272,6 +272,10 @@ impl Output {
         bytemuck::cast_slice_mut(self.bytes_mut())
     }
 
+    pub fn into_storage(self) -> Storage {
+        self.storage
+    }
+
     pub fn finish(self) -> Array {
         Array::new(self.dtype, &self.shape, self.storage)
     }

@@ -32,7 +32,7 @@ const TILES_A_SUBTOTAL: [usize; 2] = [4, 256];
 /// The work of a row-wise kernel on one element.
 const ROW_CYCLES: f64 = 1.0;
 
-pub(super) enum Step {
+pub(super) enum PlanStep {
     Band(Band),
     Call(Call),
 }
@@ -183,10 +183,10 @@ impl Band {
     }
 
     /// `step` as a band, if it can be a part of one.
-    fn of(step: &Step) -> Option<Self> {
+    fn of(step: &PlanStep) -> Option<Self> {
         match step {
-            Step::Band(band) => Some(band.clone()),
-            Step::Call(call) => match call.structure() {
+            PlanStep::Band(band) => Some(band.clone()),
+            PlanStep::Call(call) => match call.structure() {
                 Structure::Rows(_) if call.types[0].len() > 0 => {
                     Some(Self { product: None, stages: vec![Stage::Rows(call.clone())] })
                 }
@@ -201,7 +201,7 @@ impl Band {
 }
 
 /// One band of two steps, if the later reads what the earlier writes or a large buffer that it reads too.
-pub(super) fn merge(earlier: &Step, later: &Step, is_dependent: bool, buffers: &Buffers) -> Option<Step> {
+pub(super) fn merge(earlier: &PlanStep, later: &PlanStep, is_dependent: bool, buffers: &Buffers) -> Option<PlanStep> {
     let is_shared = |buffer: &usize| buffers[*buffer].ty.bytes() > FAR_BYTES && earlier.reads().contains(buffer);
     if !is_dependent && !later.reads().iter().any(is_shared) {
         return None;
@@ -232,7 +232,7 @@ pub(super) fn merge(earlier: &Step, later: &Step, is_dependent: bool, buffers: &
     let before =
         [&first, &second].into_iter().filter(|band| !band.stages.is_empty()).filter_map(|band| band.tiling(buffers));
     let needed = before.map(|tiling| tiling.tasks).max().unwrap_or(1).min(ENOUGH_TILES);
-    (tiles(&merged)? >= needed || has_product).then_some(Step::Band(merged))
+    (tiles(&merged)? >= needed || has_product).then_some(PlanStep::Band(merged))
 }
 
 impl Touches for Stage {
@@ -265,7 +265,7 @@ impl Touches for Band {
     }
 }
 
-impl Touches for Step {
+impl Touches for PlanStep {
     fn reads(&self) -> BufferList {
         match self {
             Self::Band(band) => band.reads(),

@@ -33,6 +33,13 @@ pub(super) struct Operand {
     pub layout: Array,
 }
 
+impl Operand {
+    /// Of its first element, from the start of its buffer.
+    pub fn byte_offset(&self) -> usize {
+        self.layout.offset() * self.layout.dtype().size()
+    }
+}
+
 impl Buffers {
     pub fn add(&mut self, ty: &TensorType, home: Option<Home>) -> usize {
         self.0.push(Buffer { ty: ty.clone(), home, owner: self.0.len() });

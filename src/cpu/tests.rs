@@ -4,16 +4,14 @@
 use super::Plan;
 use super::plan::Runnable;
 use super::steps::Kernel;
-use crate::base::TensorType;
 use crate::passes::{Target, optimize};
 use crate::prelude::*;
-use crate::tensor::{Promotions, record};
+use crate::tensor::graph_of;
 
 type Function = fn(&[Tensor]) -> Tensor;
 
 fn plan(shapes: &[&[usize]], f: Function) -> Plan {
-    let types = Vec::from_iter(shapes.iter().map(|shape| TensorType::new(DType::F32, shape)));
-    let traced = Promotions::default().close(&record(&types, |args| vec![f(&args)])).graph;
+    let traced = graph_of(shapes, |args| vec![f(args)]);
     Plan::of(&optimize(&traced, Target::Native { has_nests: true }).unwrap(), Vec::new()).unwrap()
 }
 

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::outline::{ENDLESS, Outline};
 use super::pass::Pass;
-use super::plan::{ENDLESS, Plan};
 use super::stream::{Cursor, Stream};
 use super::traced::Fused;
 
@@ -32,7 +32,7 @@ use super::traced::Fused;
 #[must_use = "a dataset does nothing until it is iterated"]
 pub struct Dataset<T> {
     open: Arc<dyn Fn(Pass) -> Box<dyn Cursor<T>> + Send + Sync>,
-    pub(super) plan: Arc<Plan>,
+    pub(super) outline: Arc<Outline>,
     /// The traced stages that this dataset ends with, which the next traced stage joins.
     pub(super) fused: Option<Arc<Fused>>,
 }
@@ -41,26 +41,29 @@ impl<T: Send + 'static> Dataset<T> {
     /// The number of elements, if it is known without reading them and supposing that none fails.
     #[allow(clippy::len_without_is_empty)]
     pub fn len(&self) -> Option<usize> {
-        self.plan.len.filter(|&len| len != ENDLESS)
+        self.outline.len.filter(|&len| len != ENDLESS)
     }
 
     /// The plan, one line a stage from the source on. Traced stages that run as one program share a line.
     pub fn explain(&self) -> String {
-        self.plan.lines.join("\n")
+        self.outline.lines.join("\n")
     }
 
-    pub(super) fn new<C: Cursor<T> + 'static>(plan: Plan, open: impl Fn(Pass) -> C + Send + Sync + 'static) -> Self {
-        Self { open: Arc::new(move |pass| Box::new(open(pass))), plan: Arc::new(plan), fused: None }
+    pub(super) fn new<C: Cursor<T> + 'static>(
+        outline: Outline,
+        open: impl Fn(Pass) -> C + Send + Sync + 'static,
+    ) -> Self {
+        Self { open: Arc::new(move |pass| Box::new(open(pass))), outline: Arc::new(outline), fused: None }
     }
 
     /// A dataset that reads this one.
     pub(super) fn stage<U: Send + 'static, C: Cursor<U> + 'static>(
         &self,
-        plan: Plan,
+        outline: Outline,
         open: impl Fn(&Self, Pass) -> C + Send + Sync + 'static,
     ) -> Dataset<U> {
         let input = self.clone();
-        Dataset::new(plan, move |pass| open(&input, pass))
+        Dataset::new(outline, move |pass| open(&input, pass))
     }
 
     pub(super) fn open(&self, pass: Pass) -> Stream<T> {
@@ -71,12 +74,12 @@ impl<T: Send + 'static> Dataset<T> {
 
 impl<T> Clone for Dataset<T> {
     fn clone(&self) -> Self {
-        Self { open: self.open.clone(), plan: self.plan.clone(), fused: self.fused.clone() }
+        Self { open: self.open.clone(), outline: self.outline.clone(), fused: self.fused.clone() }
     }
 }
 
 impl<T> fmt::Debug for Dataset<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Dataset({})", self.plan.identity)
+        write!(f, "Dataset({})", self.outline.identity)
     }
 }

@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use super::outline::Outline;
 use super::pass::{Pass, Stop};
-use super::plan::Plan;
 use super::position::{PassLengths, VERSION};
 use super::stream::Stream;
 use super::{Dataset, Position};
@@ -17,7 +17,7 @@ use crate::tensor::isolated;
 /// One run through a [`Dataset`]. Dropping it ends its threads and closes its files.
 pub struct Iter<T> {
     stream: Stream<T>,
-    plan: Arc<Plan>,
+    outline: Arc<Outline>,
     /// The format version whose random numbers this run draws.
     version: u32,
     delivered: usize,
@@ -43,7 +43,7 @@ impl<T: Send + 'static> Dataset<T> {
     pub fn resume(&self, position: &Position) -> Result<Iter<T>> {
         let refuse = |why: String| Err(Error::new(ErrorKind::Data, format!("resume: {why}")));
         let saved = &position.pipeline;
-        let current = &self.plan.identity;
+        let current = &self.outline.identity;
         if saved != current {
             return refuse(format!("the position is from another pipeline\n  saved: {saved}\n  this one: {current}"));
         }
@@ -73,7 +73,7 @@ impl<T: Send + 'static> Dataset<T> {
             overtaken: overtaken.clone(),
             lengths: Some(lengths.clone()),
         };
-        Iter { stream: self.open(pass), plan: self.plan.clone(), version, delivered: 0, overtaken, lengths }
+        Iter { stream: self.open(pass), outline: self.outline.clone(), version, delivered: 0, overtaken, lengths }
     }
 }
 
@@ -82,7 +82,7 @@ impl<T> Iter<T> {
     pub fn position(&self) -> Position {
         Position {
             version: self.version,
-            pipeline: self.plan.identity.clone(),
+            pipeline: self.outline.identity.clone(),
             delivered: self.delivered,
             overtaken: self.overtaken.load(Relaxed),
             lengths: lock(&self.lengths).clone(),
@@ -106,7 +106,7 @@ impl<T> FusedIterator for Iter<T> {}
 
 impl<T> fmt::Debug for Iter<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Iter({} elements into {})", self.delivered, self.plan.identity)
+        write!(f, "Iter({} elements into {})", self.delivered, self.outline.identity)
     }
 }
 

@@ -12,9 +12,9 @@
 
 mod dataset;
 mod iter;
+mod outline;
 mod pass;
 mod piece;
-mod plan;
 mod position;
 mod random;
 mod readers;

@@ -10,7 +10,7 @@ const MAX_STAGES: usize = 256;
 pub(super) const ENDLESS: usize = usize::MAX;
 
 #[derive(Clone)]
-pub(super) struct Plan {
+pub(super) struct Outline {
     /// One line a stage, for `explain`.
     pub lines: Vec<String>,
     /// The stages that decide which elements come out, to recognise a saved position by.
@@ -26,7 +26,7 @@ pub(super) struct Plan {
     depth: usize,
 }
 
-impl Plan {
+impl Outline {
     pub fn source(name: String, len: Option<usize>) -> Self {
         Self { lines: vec![name.clone()], identity: name, len, indexed: false, batched: false, part: 0, depth: 1 }
     }
@@ -38,9 +38,9 @@ impl Plan {
             let error = misuse!("{name}: a dataset is limited to {MAX_STAGES} stages in a row");
             raise(error.help("join many datasets with `flat_map` or `interleave`"));
         }
-        let mut plan = Self { depth: self.depth + 1, ..self.clone() };
-        plan.lines.push(name.into());
-        plan
+        let mut outline = Self { depth: self.depth + 1, ..self.clone() };
+        outline.lines.push(name.into());
+        outline
     }
 
     /// Adds a stage that makes one element of each.
@@ -58,14 +58,14 @@ impl Plan {
     /// Adds a stage with a second input.
     #[track_caller]
     pub fn joining(&self, name: &str, other: &Self, len: Option<usize>) -> Self {
-        let mut plan = Self { depth: self.depth.max(other.depth), ..self.clone() }.then_streaming(name, len);
-        plan.identity += &format!("({})", other.identity);
-        plan.lines.extend(other.lines.iter().map(|line| format!("    {line}")));
-        plan.batched |= other.batched;
+        let mut outline = Self { depth: self.depth.max(other.depth), ..self.clone() }.then_streaming(name, len);
+        outline.identity += &format!("({})", other.identity);
+        outline.lines.extend(other.lines.iter().map(|line| format!("    {line}")));
+        outline.batched |= other.batched;
         if other.part != 0 {
-            plan.part = branch(plan.part, other.part);
+            outline.part = branch(outline.part, other.part);
         }
-        plan
+        outline
     }
 
     /// Says in the last line how its stage will run.

@@ -55,7 +55,7 @@ impl Pass {
         self.order_epoch ^ self.order_branch
     }
 
-    /// What a random map adds to its seed, given the [`part`](super::plan::Plan::part) that it reads.
+    /// What a random map adds to its seed, given the [`part`](super::outline::Outline::part) that it reads.
     pub fn keys(&self, part: u64) -> u64 {
         if self.branches { self.key_epoch ^ self.key_branch ^ part } else { self.key_epoch }
     }

@@ -56,7 +56,7 @@ pub fn binary_cross_entropy(logits: &Tensor, targets: &Tensor) -> Tensor {
     let p = targets.widened();
     // `softplus(-x)` and `softplus(x)`, which share their dear part.
     let positive = x.gt(0);
-    let tail = positive.select(-&x, &x).exp().log1p();
+    let tail = x.softplus_tail(&positive);
     let if_one = positive.select(0, -&x) + &tail;
     let if_zero = positive.select(&x, 0) + &tail;
     (weighted(&p, &if_one) + weighted(&(1.0 - &p), &if_zero)).cast(logits.dtype())

@@ -1,6 +1,6 @@
 //! What rounding takes off 16-bit weights, kept so that steps too small to move a weight still add up.
 
-use crate::tensor::group::{Path, Step, Visit, VisitMut, weight_mask};
+use crate::tensor::group::{Path, Segment, Visit, VisitMut, weight_mask};
 use crate::{DType, Tensor, TensorGroup};
 
 /// For each 16-bit weight, its `F32` value less its rounded one. Other tensors have an empty residual, and a model
@@ -58,7 +58,7 @@ pub(super) fn round(exact: Tensor, dtype: DType) -> (Tensor, Option<Tensor>) {
 /// A checkpoint may lack the residuals: with zeros, training goes on from exactly the weights that it holds.
 impl<M: TensorGroup> TensorGroup for Residuals<M> {
     fn __visit<'a>(&'a self, path: &Path<'_>, visit: &mut Visit<'a, '_>) {
-        self.0.__visit(&path.join(Step::Optional), visit);
+        self.0.__visit(&path.join(Segment::Optional), visit);
     }
 
     fn __visit_mut<'a>(&'a mut self, visit: &mut VisitMut<'a, '_>) {

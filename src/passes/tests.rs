@@ -1,17 +1,15 @@
 //! Graphs before and after the passes. `UPDATE_EXPECT=1` rewrites the snapshots.
 
 use super::{loops, simplify};
-use crate::base::TensorType;
 use crate::ir::Graph;
 use crate::prelude::*;
-use crate::tensor::{Promotions, record};
+use crate::tensor::graph_of;
 
 type Pass = fn(&Graph) -> crate::Result<Graph>;
 
 /// Traces `f` on `f32` tensors of these shapes, and compares the graph before and after the last pass with a snapshot.
 fn snapshot(name: &str, passes: &[Pass], shapes: &[&[usize]], f: impl FnOnce(&[Tensor]) -> Vec<Tensor>) {
-    let types: Vec<TensorType> = shapes.iter().map(|shape| TensorType::new(DType::F32, shape)).collect();
-    let traced = Promotions::default().close(&record(&types, |args| f(&args))).graph;
+    let traced = graph_of(shapes, f);
     let (last, earlier) = passes.split_last().unwrap();
     let before = earlier.iter().fold(traced, |graph, pass| pass(&graph).unwrap());
     let after = last(&before).unwrap().pruned();

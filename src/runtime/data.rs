@@ -14,12 +14,12 @@ use crate::kernels;
 
 /// A computed tensor's memory. Host data never touches the plugin until a program takes it as an argument.
 pub(crate) struct Data {
-    home: Home,
+    residence: Residence,
     /// The same value as programs have needed it elsewhere. On the CPU these mostly share the memory.
     copies: OnceBox<Copy>,
 }
 
-enum Home {
+enum Residence {
     /// The storage may be owned by the `Buffer` of a program's result.
     Host(Array),
     Devices(Box<OnDevices>),
@@ -44,7 +44,7 @@ struct Copy {
 impl Data {
     #[inline]
     pub fn host(array: Array) -> Self {
-        Self { home: Home::Host(array), copies: OnceBox::new() }
+        Self { residence: Residence::Host(array), copies: OnceBox::new() }
     }
 
     /// Our own memory, of unspecified contents, to donate to a program on the CPU so that a result is written there.
@@ -56,11 +56,9 @@ impl Data {
     pub fn spare_copy(&self) -> Result<Self> {
         let array = self.to_host()?;
         let ty = array.ty();
-        let mut storage = Storage::allocate(ty.bytes())?;
-        // SAFETY: nothing else uses the storage until the copy has dropped this view of it.
-        let view = unsafe { Storage::foreign(storage.bytes_mut().as_mut_ptr(), ty.bytes(), Box::new(())) };
-        kernels::copy(&array, &mut Output::over(ty.dtype, &ty.shape, view));
-        Self::given(storage, &ty)
+        let mut copy = Output::new(ty.dtype, &ty.shape)?;
+        kernels::copy(&array, &mut copy);
+        Self::given(copy.into_storage(), &ty)
     }
 
     fn given(storage: Storage, ty: &TensorType) -> Result<Self> {
@@ -82,14 +80,18 @@ impl Data {
     }
 
     pub(super) fn on_devices(shards: Shards, ty: TensorType) -> Self {
-        let home =
-            Home::Devices(Box::new(OnDevices { ty, shards, fetched: OnceCell::new(), verdicts: Verdicts::default() }));
-        Self { home, copies: OnceBox::new() }
+        let residence = Residence::Devices(Box::new(OnDevices {
+            ty,
+            shards,
+            fetched: OnceCell::new(),
+            verdicts: Verdicts::default(),
+        }));
+        Self { residence, copies: OnceBox::new() }
     }
 
     /// This result of a program on devices, which can be read only once the `verdicts` have passed.
     pub fn subject_to(mut self, verdicts: &Verdicts) -> Self {
-        if let Home::Devices(value) = &mut self.home {
+        if let Residence::Devices(value) = &mut self.residence {
             value.verdicts = verdicts.clone();
         }
         self
@@ -97,39 +99,39 @@ impl Data {
 
     #[inline]
     pub(super) fn verdicts(&self) -> Option<&Verdicts> {
-        if let Home::Devices(value) = &self.home { Some(&value.verdicts) } else { None }
+        if let Residence::Devices(value) = &self.residence { Some(&value.verdicts) } else { None }
     }
 
     /// The array, if it is on the host already.
     #[inline]
     pub fn as_host(&self) -> Option<&Array> {
-        match &self.home {
-            Home::Host(array) => Some(array),
-            Home::Devices(value) => value.fetched.get(),
-            Home::Donated => None,
+        match &self.residence {
+            Residence::Host(array) => Some(array),
+            Residence::Devices(value) => value.fetched.get(),
+            Residence::Donated => None,
         }
     }
 
     /// The array, waiting for it and copying it from its devices if need be.
     pub fn to_host(&self) -> Result<Array> {
         self.verdicts().map_or(Ok(()), Verdicts::wait)?;
-        match &self.home {
-            Home::Host(array) => Ok(array.clone()),
-            Home::Devices(value) if value.ty.placement == Placement::Host => {
+        match &self.residence {
+            Residence::Host(array) => Ok(array.clone()),
+            Residence::Devices(value) if value.ty.placement == Placement::Host => {
                 value.fetched.get_or_try_init(|| value.shards.gather(&value.ty)).cloned()
             }
-            Home::Devices(value) => value.shards.gather(&value.ty),
-            Home::Donated => Err(donated()),
+            Residence::Devices(value) => value.shards.gather(&value.ty),
+            Residence::Donated => Err(donated()),
         }
     }
 
     /// The same value elsewhere. A sharding must divide the shape.
     pub fn to_placement(&self, placement: &Placement) -> Result<Self> {
-        let ty = match &self.home {
+        let ty = match &self.residence {
             _ if *placement == Placement::Host => return self.to_host().map(Self::host),
-            Home::Host(array) => array.ty(),
-            Home::Devices(value) => value.ty.clone(),
-            Home::Donated => return Err(donated()),
+            Residence::Host(array) => array.ty(),
+            Residence::Devices(value) => value.ty.clone(),
+            Residence::Donated => return Err(donated()),
         };
         let moved = Self::on_devices(self.transfer(placement)?, TensorType { placement: placement.clone(), ..ty });
         Ok(moved.subject_to(&Verdicts::inherited([self].into_iter())))
@@ -137,10 +139,10 @@ impl Data {
 
     /// Blocks until the value is computed, and fails if computing it failed.
     pub fn wait(&self) -> Result<()> {
-        match &self.home {
-            Home::Host(_) => Ok(()),
-            Home::Devices(value) => value.shards.wait().and_then(|()| value.verdicts.wait()),
-            Home::Donated => Err(donated()),
+        match &self.residence {
+            Residence::Host(_) => Ok(()),
+            Residence::Devices(value) => value.shards.wait().and_then(|()| value.verdicts.wait()),
+            Residence::Donated => Err(donated()),
         }
     }
 
@@ -164,41 +166,41 @@ impl Data {
     /// Whether the value is in XLA's own memory at `placement`, and nothing else shares that memory.
     #[inline]
     pub(super) fn can_donate(&self, placement: &Placement) -> bool {
-        self.own_buffers(placement).is_some() && !matches!(&self.home, Home::Host(array) if array.is_shared())
+        self.own_buffers(placement).is_some() && !matches!(&self.residence, Residence::Host(array) if array.is_shared())
     }
 
     /// The buffers to donate, if `can_donate`.
     #[inline]
     pub(super) fn buffers_mut(&mut self) -> &mut [Buffer] {
-        match &mut self.home {
-            Home::Host(array) => array.sole_owner::<Buffer>().map(slice::from_mut).unwrap_or_default(),
-            Home::Devices(value) => &mut value.shards.buffers,
-            Home::Donated => &mut [],
+        match &mut self.residence {
+            Residence::Host(array) => array.sole_owner::<Buffer>().map(slice::from_mut).unwrap_or_default(),
+            Residence::Devices(value) => &mut value.shards.buffers,
+            Residence::Donated => &mut [],
         }
     }
 
     /// Forgets memory that a program has taken.
     #[inline]
     pub(super) fn mark_donated(&mut self) {
-        *self = Self { home: Home::Donated, copies: OnceBox::new() };
+        *self = Self { residence: Residence::Donated, copies: OnceBox::new() };
     }
 
     #[inline]
     fn own_buffers(&self, placement: &Placement) -> Option<&[Buffer]> {
-        match &self.home {
-            Home::Host(array) if matches!(placement, Placement::Device(0)) => {
+        match &self.residence {
+            Residence::Host(array) if matches!(placement, Placement::Device(0)) => {
                 let buffer = array.storage().foreign_owner::<Buffer>()?;
                 let shape = buffer.shape();
                 let same_type = shape.element() == element_of(array.dtype()) && shape.dims().iter().eq(array.shape());
                 (same_type && array.is_contiguous()).then_some(slice::from_ref(buffer))
             }
-            Home::Devices(value) if value.shards.placement == *placement => Some(&value.shards.buffers),
+            Residence::Devices(value) if value.shards.placement == *placement => Some(&value.shards.buffers),
             _ => None,
         }
     }
 
     fn transfer(&self, placement: &Placement) -> Result<Shards> {
-        if let Home::Devices(value) = &self.home
+        if let Residence::Devices(value) = &self.residence
             && let ([buffer], &[device]) = (&value.shards.buffers[..], placement.devices())
             && buffer.device() != device
         {

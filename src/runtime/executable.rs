@@ -74,10 +74,11 @@ impl Executable {
         self.runs_on_host
     }
 
-    /// Whether the plugin would copy this argument, because the program overwrites it but it cannot be donated.
-    pub fn would_copy(&self, position: usize, arg: &Input) -> bool {
-        let is_donated = matches!(arg, Input::Offered(data) if data.can_donate(&self.input_placements[position]));
-        self.module.aliased[position] && !is_donated
+    /// Whether `run` would let the program overwrite this argument. If the program needs to but may not, the plugin copies.
+    #[inline]
+    pub fn would_donate(&self, position: usize, arg: &Input) -> bool {
+        let placement = &self.input_placements[position];
+        self.module.aliased[position] && matches!(arg, Input::Offered(data) if data.can_donate(placement))
     }
 
     /// Runs the program and hands over its results in order. Unless all is on the host, it may return before they are
@@ -107,16 +108,14 @@ impl Executable {
         let failed = failure(ErrorKind::Execution);
         let mut call = self.inner.call();
         for (position, (arg, placement)) in args.iter_mut().zip(&self.input_placements).enumerate() {
+            let is_donated = self.would_donate(position, arg);
+            donated.extend(is_donated.then_some(position as u32));
             let added = match arg {
+                Input::Offered(data) => match is_donated {
+                    true => call.donate(data.buffers_mut()),
+                    false => call.keep(data.buffers(placement)?),
+                },
                 Input::Kept(data) => call.keep(data.buffers(placement)?),
-                Input::Offered(data) => {
-                    if self.module.aliased[position] && data.can_donate(placement) {
-                        donated.push(position as u32);
-                        call.donate(data.buffers_mut())
-                    } else {
-                        call.keep(data.buffers(placement)?)
-                    }
-                }
             };
             added.map_err(&failed)?;
         }

@@ -25,5 +25,7 @@ pub use handle::Tensor;
 pub use lowered::Lowered;
 pub(crate) use mode::{Mode, isolated};
 pub(crate) use promotion::Promotions;
+#[cfg(test)]
+pub(crate) use recording::graph_of;
 pub(crate) use recording::{Recording, record, try_record};
 pub(crate) use watching::differentiable_captures;

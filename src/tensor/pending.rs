@@ -16,9 +16,9 @@ use crate::ir::{Builder, Interpreter, Op, Stage, Values, refs};
 use crate::ops::{Id, Ids};
 
 /// The step that makes a tensor, until the tensor is computed.
-pub(super) struct Pending(Mutex<Option<Arc<Step>>>);
+pub(super) struct Pending(Mutex<Option<Arc<PendingStep>>>);
 
-struct Step {
+struct PendingStep {
     /// Steps are numbered in the order they were made, which is an order they can run in.
     serial: u64,
     op: Op,
@@ -28,13 +28,13 @@ struct Step {
 }
 
 impl Pending {
-    fn step(&self) -> MutexGuard<'_, Option<Arc<Step>>> {
+    fn step(&self) -> MutexGuard<'_, Option<Arc<PendingStep>>> {
         lock(&self.0)
     }
 }
 
 impl Tensor {
-    fn step(&self) -> Option<Arc<Step>> {
+    fn step(&self) -> Option<Arc<PendingStep>> {
         if let State::Pending(pending, _) = &self.0.state { pending.step().clone() } else { None }
     }
 
@@ -52,7 +52,7 @@ impl Tensor {
 }
 
 /// With a list, since a long chain would overflow the stack.
-impl Drop for Step {
+impl Drop for PendingStep {
     fn drop(&mut self) {
         let mut orphans = std::mem::take(&mut self.args);
         while let Some(tensor) = orphans.pop() {
@@ -79,7 +79,7 @@ pub(super) fn defer(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Ten
     let tensors: Values<Tensor> = types.into_iter().map(waiting).collect();
     let serial = NEXT.fetch_add(1, Ordering::Relaxed);
     let results = tensors.iter().map(|tensor| Arc::downgrade(&tensor.0)).collect();
-    let step = Arc::new(Step { serial, op, args: args.iter().copied().cloned().collect(), results, at });
+    let step = Arc::new(PendingStep { serial, op, args: args.iter().copied().cloned().collect(), results, at });
     for tensor in &tensors {
         let State::Pending(pending, _) = &tensor.0.state else { unreachable!("made above") };
         *pending.step() = Some(step.clone());
@@ -136,7 +136,7 @@ fn flush(roots: Vec<Tensor>) -> Result<()> {
 
 /// The graph of the steps behind `roots`, and the tensors that are its outputs.
 fn gather(mut unvisited: Vec<Tensor>) -> Result<(Recording, Vec<Tensor>)> {
-    let mut steps: IndexMap<u64, Arc<Step>, FxBuildHasher> = IndexMap::default();
+    let mut steps: IndexMap<u64, Arc<PendingStep>, FxBuildHasher> = IndexMap::default();
     let mut uses: FxHashMap<usize, usize> = FxHashMap::default();
     while let Some(tensor) = unvisited.pop() {
         if let Some(step) = tensor.step().filter(|step| !steps.contains_key(&step.serial)) {

@@ -48,6 +48,13 @@ pub(crate) fn try_record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -
     Ok(Recording { graph: recorder.builder.finish(outputs), captures })
 }
 
+/// What `body` does with `f32` tensors of these shapes, with its captures written into the graph.
+#[cfg(test)]
+pub(crate) fn graph_of(shapes: &[&[usize]], body: impl FnOnce(&[Tensor]) -> Vec<Tensor>) -> Graph {
+    let types = Vec::from_iter(shapes.iter().map(|shape| TensorType::new(crate::DType::F32, shape)));
+    super::Promotions::default().close(&record(&types, |args| body(&args))).graph
+}
+
 impl Recorder {
     pub fn push(&self, frame: &Frame, op: Op, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
         let args = args.iter().map(|arg| self.value(frame, arg)).collect::<Result<Ids>>()?;

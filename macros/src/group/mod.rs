@@ -40,17 +40,17 @@ fn visit(variant: &Variant<'_>, support: &TokenStream) -> TokenStream {
     arm(variant, quote!(ref), prologue, |field, value| {
         let mut path = quote!(__path);
         if !field.transparent {
-            let step = match &field.member {
+            let segment = match &field.member {
                 Member::Named(name) => {
                     let name = name.unraw().to_string();
                     quote!(Field(#name))
                 }
                 Member::Unnamed(index) => quote!(Index(#index)),
             };
-            path = quote!(&(#path).join(#support::Step::#step));
+            path = quote!(&(#path).join(#support::Segment::#segment));
         }
         if field.role == Role::Buffer {
-            path = quote!(&(#path).join(#support::Step::Buffer));
+            path = quote!(&(#path).join(#support::Segment::Buffer));
         }
         if field.role != Role::Static {
             return quote!(#support::TensorGroup::__visit(#value, #path, __visit););

@@ -1,7 +1,7 @@
 //! Arguments made of other arguments: `#[trace]` names each one, and nests them in pairs that end with `()`.
 
 use super::argument::{Access, Argument, Parts};
-use crate::tensor::group::{Part, Path, Step, Visit};
+use crate::tensor::group::{Part, Path, Segment, Visit};
 
 /// An argument with the name that messages call it by.
 pub struct Named<A>(pub &'static str, pub A);
@@ -29,7 +29,7 @@ impl Argument for () {
 impl<A: Parts, Rest: Parts> Parts for (Named<A>, Rest) {
     fn visit<'a>(&'a self, path: &Path<'_>, visit: &mut Visit<'a, '_>) {
         let (Named(name, first), rest) = self;
-        first.visit(&path.join(Step::Field(name)), visit);
+        first.visit(&path.join(Segment::Field(name)), visit);
         rest.visit(path, visit);
     }
 }

@@ -65,7 +65,7 @@ impl Program {
         // XLA would copy on one thread, into memory that is not recycled.
         let mut copies = Vec::new();
         for &position in &self.large_overwritten {
-            if executable.would_copy(position, &given[position]) {
+            if !executable.would_donate(position, &given[position]) {
                 copies.push((position, given[position].data().spare_copy()?));
             }
         }

@@ -51,7 +51,7 @@ impl AddressTable {
     /// The position at which the first element of `operand` will be.
     pub(super) fn start_of(&mut self, operand: &Operand) -> usize {
         let Entry { base, offset } = self.0[operand.buffer];
-        self.0.push(Entry { base, offset: offset + operand.layout.offset() * operand.layout.dtype().size() });
+        self.0.push(Entry { base, offset: offset + operand.byte_offset() });
         self.0.len() - 1
     }
 

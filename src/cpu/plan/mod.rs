@@ -10,7 +10,7 @@ mod verify;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::band::{self, Band, Stage, Step};
+use super::band::{self, Band, PlanStep, Stage};
 use super::buffers::{Buffers, Home, Operand};
 use super::cluster::cluster;
 use super::emit::{Code, Emitter};
@@ -69,8 +69,9 @@ impl Plan {
         let (mut steps, tilings) = tiled::with_subtotals(steps, &mut buffers);
         outputs::give(&mut steps, &mut buffers, outputs, &in_place);
 
-        let owners =
-            |step: &Step| distinct(step.reads().into_iter().chain(step.writes()).map(|buffer| buffers[buffer].owner));
+        let owners = |step: &PlanStep| {
+            distinct(step.reads().into_iter().chain(step.writes()).map(|buffer| buffers[buffer].owner))
+        };
         let touched = Vec::from_iter(steps.iter().map(owners));
         let is_tiled = tiled::within_tiles(&steps, &touched, &buffers);
         let size =
@@ -85,11 +86,11 @@ impl Plan {
         let mut addresses = AddressTable::new(&buffers);
         let mut emitter = Emitter::default();
         let mut tilings = tilings.into_iter();
-        let runnable = |step: Step| match step {
-            Step::Band(band) => {
+        let runnable = |step: PlanStep| match step {
+            PlanStep::Band(band) => {
                 tiled::compile(band, tilings.next().expect("each band has one"), &buffers, &mut addresses, &mut emitter)
             }
-            Step::Call(call) => as_runnable(call, &mut addresses),
+            PlanStep::Call(call) => as_runnable(call, &mut addresses),
         };
         let steps = steps.into_iter().map(runnable).collect();
         Ok(Self { steps, code: emitter.finish()?, buffers, addresses, bytes, in_place })
@@ -139,16 +140,20 @@ fn as_runnable(call: Call, addresses: &mut AddressTable) -> Runnable {
 }
 
 /// Each nest as a band of its own, after the copies that it needs.
-fn scheduled(units: Vec<Placed<Unit>>, buffers: &mut Buffers) -> Vec<Placed<Step>> {
+fn scheduled(units: Vec<Placed<Unit>>, buffers: &mut Buffers) -> Vec<Placed<PlanStep>> {
     let mut steps = Vec::new();
     for Placed { place, step } in units {
         match step {
-            Unit::Call(call) => steps.push(Placed { place, step: Step::Call(call) }),
+            Unit::Call(call) => steps.push(Placed { place, step: PlanStep::Call(call) }),
             Unit::Nest(nest) => {
                 let (copies, nest, schedule) = schedule(nest, buffers);
                 let band = Band { product: None, stages: vec![Stage::Nest(Arc::new(nest), schedule)] };
                 steps.extend(
-                    copies.into_iter().map(Step::Call).chain([Step::Band(band)]).map(|step| Placed { place, step }),
+                    copies
+                        .into_iter()
+                        .map(PlanStep::Call)
+                        .chain([PlanStep::Band(band)])
+                        .map(|step| Placed { place, step }),
                 );
             }
         }
@@ -158,7 +163,7 @@ fn scheduled(units: Vec<Placed<Unit>>, buffers: &mut Buffers) -> Vec<Placed<Step
 
 /// Each step belongs at its first op. But one that gives an output `in_place` of an input, or updates a buffer,
 /// belongs after the other readers of that.
-fn in_order(steps: Vec<Placed<Step>>, outputs: &[Operand], in_place: &[bool], buffers: usize) -> Vec<Step> {
+fn in_order(steps: Vec<Placed<PlanStep>>, outputs: &[Operand], in_place: &[bool], buffers: usize) -> Vec<PlanStep> {
     let reads: Vec<BufferList> = steps.iter().map(|placed| placed.step.reads()).collect();
     let mut places = Vec::from_iter(steps.iter().map(|placed| 2 * placed.place));
     let mut writers = vec![None; buffers];

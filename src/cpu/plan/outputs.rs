@@ -1,14 +1,14 @@
 //! Writing a plan's outputs where they belong. Callers ask for some in place of inputs, and this alone
 //! decides whether a step may write over another buffer or needs a copy.
 
-use crate::cpu::band::{Band, Stage, Step};
+use crate::cpu::band::{Band, PlanStep, Stage};
 use crate::cpu::buffers::{Buffers, Home, Operand};
 use crate::cpu::steps::{Call, Touches};
 use crate::loops::Nest;
 
 /// Makes these the outputs, each without a copy if it can be. Those that are `in_place` lie where the input at their
 /// position does.
-pub(super) fn give(steps: &mut Vec<Step>, buffers: &mut Buffers, mut outputs: Vec<Operand>, in_place: &[bool]) {
+pub(super) fn give(steps: &mut Vec<PlanStep>, buffers: &mut Buffers, mut outputs: Vec<Operand>, in_place: &[bool]) {
     update_in_place(steps, buffers, &outputs);
     let is_in_place = |position: usize| in_place.get(position) == Some(&true);
     // Whatever else reads an input must do so before it is overwritten.
@@ -29,7 +29,7 @@ pub(super) fn give(steps: &mut Vec<Step>, buffers: &mut Buffers, mut outputs: Ve
 }
 
 /// Gives each update the memory of what it updates, if that is the plan's own and nothing reads it afterwards.
-fn update_in_place(steps: &[Step], buffers: &mut Buffers, outputs: &[Operand]) {
+fn update_in_place(steps: &[PlanStep], buffers: &mut Buffers, outputs: &[Operand]) {
     let mut last_reads = vec![0; buffers.len()];
     for (position, step) in steps.iter().enumerate() {
         step.reads().into_iter().for_each(|buffer| last_reads[buffer] = position);
@@ -48,18 +48,18 @@ fn are_alike(buffers: &Buffers, old: usize, new: usize) -> bool {
     buffers[old].ty.bytes() == buffers[new].ty.bytes()
 }
 
-fn copy(steps: &mut Vec<Step>, buffers: &mut Buffers, source: Operand) -> usize {
+fn copy(steps: &mut Vec<PlanStep>, buffers: &mut Buffers, source: Operand) -> usize {
     let target = buffers.add(&source.layout.ty(), None);
-    steps.push(Step::Call(Call::copy(source, target)));
+    steps.push(PlanStep::Call(Call::copy(source, target)));
     target
 }
 
 /// Whether `buffer` can be written where the buffer `input` is, without spoiling a read of that.
-fn may_overwrite(steps: &[Step], buffers: &Buffers, buffer: usize, input: usize) -> bool {
-    let is_read = |step: &Step| step.reads().contains(&input);
+fn may_overwrite(steps: &[PlanStep], buffers: &Buffers, buffer: usize, input: usize) -> bool {
+    let is_read = |step: &PlanStep| step.reads().contains(&input);
     let Some(last_reader) = steps.iter().rposition(is_read) else { return true };
     match &steps[last_reader] {
-        Step::Band(band) if band.writes().contains(&buffer) => is_safe_in(band, buffers, buffer, input),
+        PlanStep::Band(band) if band.writes().contains(&buffer) => is_safe_in(band, buffers, buffer, input),
         step if step.updates().contains(&[input, buffer]) => are_alike(buffers, input, buffer),
         _ => steps[last_reader + 1..].iter().any(|step| step.writes().contains(&buffer)),
     }

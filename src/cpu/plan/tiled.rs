@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{AddressTable, Runnable, memory};
 use crate::base::{Array, TensorType, shape};
-use crate::cpu::band::{Band, Stage, Step, Tiling};
+use crate::cpu::band::{Band, PlanStep, Stage, Tiling};
 use crate::cpu::buffers::Buffers;
 use crate::cpu::emit::{Emitter, Entry};
 use crate::cpu::schedule::Schedule;
@@ -64,17 +64,17 @@ pub(in crate::cpu) enum Pointer {
 }
 
 /// Gives each task of a band its own subtotals, which a step after the band combines. Also gives the bands' tilings.
-pub(super) fn with_subtotals(steps: Vec<Step>, buffers: &mut Buffers) -> (Vec<Step>, Vec<Tiling>) {
+pub(super) fn with_subtotals(steps: Vec<PlanStep>, buffers: &mut Buffers) -> (Vec<PlanStep>, Vec<Tiling>) {
     let mut all = Vec::new();
     let mut tilings = Vec::new();
     for mut step in steps {
         let mut totals = Vec::new();
-        if let Step::Band(band) = &mut step {
+        if let PlanStep::Band(band) = &mut step {
             let tiling = band.tiling(buffers).expect("only bands that can be tiled are made");
             tilings.push(tiling);
             for stage in band.stages.iter_mut().filter(|stage| stage.has_subtotals() && tiling.tasks > 1) {
                 let Stage::Nest(nest, _) = stage else { unreachable!("only nests fold") };
-                totals.extend(split_folds(Arc::make_mut(nest), tiling.tasks, buffers).into_iter().map(Step::Call));
+                totals.extend(split_folds(Arc::make_mut(nest), tiling.tasks, buffers).into_iter().map(PlanStep::Call));
             }
         }
         all.push(step);
@@ -100,12 +100,12 @@ fn split_folds(nest: &mut Nest, tasks: usize, buffers: &mut Buffers) -> Vec<Call
 }
 
 /// For each buffer, whether only the stages of one band touch it, each within its own share, so that a tile is enough.
-pub(super) fn within_tiles(steps: &[Step], touched: &[BufferList], buffers: &Buffers) -> Vec<bool> {
+pub(super) fn within_tiles(steps: &[PlanStep], touched: &[BufferList], buffers: &Buffers) -> Vec<bool> {
     let mut counts = vec![0; buffers.len()];
     touched.iter().flatten().for_each(|&buffer| counts[buffer] += 1);
     let mut is_tiled = vec![false; buffers.len()];
     for step in steps {
-        let Step::Band(band) = step else { continue };
+        let PlanStep::Band(band) = step else { continue };
         for buffer in band.writes().into_iter().filter(|&buffer| counts[buffer] == 1 && buffers[buffer].home.is_none())
         {
             is_tiled[buffer] =

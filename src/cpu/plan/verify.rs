@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use crate::cpu::band::{Stage, Step};
+use crate::cpu::band::{PlanStep, Stage};
 use crate::cpu::buffers::{Buffers, Home};
 use crate::cpu::steps::Touches;
 
 /// Panics unless every buffer is written before it is read, every nest stays within its buffers, and no buffer in the
 /// working memory of so many `bytes` has been overwritten when it is used.
-pub(super) fn verify(steps: &[Step], buffers: &Buffers, bytes: usize) {
+pub(super) fn verify(steps: &[PlanStep], buffers: &Buffers, bytes: usize) {
     let is_given = |buffer: usize| matches!(buffers[buffer].home, Some(Home::Input(_) | Home::Constant(_)));
     let mut is_intact = Vec::from_iter((0..buffers.len()).map(is_given));
     let mut in_arena: Vec<(usize, Range<usize>)> = Vec::new();
@@ -28,7 +28,7 @@ pub(super) fn verify(steps: &[Step], buffers: &Buffers, bytes: usize) {
         for buffer in step.reads().into_iter().filter(|buffer| !updated.contains(buffer)).chain(step.writes()) {
             assert!(is_intact[buffer], "b{buffer} is not yet written, or is overwritten");
         }
-        if let Step::Band(band) = step {
+        if let PlanStep::Band(band) = step {
             band.stages
                 .iter()
                 .filter_map(Stage::nest)

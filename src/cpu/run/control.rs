@@ -91,9 +91,11 @@ impl<'a> Loop<'a> {
             let of_condition = condition.addresses.resolve(self.arena, &inputs, &[answer]);
             (of_condition, self.body.addresses.resolve(self.arena, &inputs, &outputs))
         };
-        // After the first step, two tables take turns.
-        let [first, later @ ..] = &[0, 1, 2].map(at_step);
-        for (step, (of_condition, of_body)) in [first].into_iter().chain(later.iter().cycle()).enumerate() {
+        // After the first step, two tables take turns. A short loop inside another pays only for those that it uses.
+        let mut tables = [const { None }; 3];
+        for step in 0.. {
+            let turn = if step == 0 { 0 } else { 2 - step % 2 };
+            let (of_condition, of_body) = tables[turn].get_or_insert_with(|| at_step(turn));
             condition.run_at(of_condition)?;
             // SAFETY: it points to `goes_on`, which nothing else uses.
             if unsafe { answer.read() } == 0 {

@@ -66,7 +66,7 @@ impl Memory<'_> {
 
     /// Where the first element of `operand` is.
     fn start(self, operand: &Operand) -> *mut u8 {
-        self.address(operand.buffer).wrapping_add(operand.layout.offset() * operand.layout.dtype().size())
+        self.address(operand.buffer).wrapping_add(operand.byte_offset())
     }
 
     fn array(self, operand: &Operand) -> Array {

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::input::{Compression, Input, bad_data, file_plan, in_file, read_claimed, read_error};
+use super::input::{Compression, Input, bad_data, file_outline, in_file, read_claimed, read_error};
 use crate::base::{DType, Dims, Output, Result, TensorType, shape};
 use crate::data::Dataset;
 use crate::data::piece::{Piece, stack_len};
@@ -104,7 +104,7 @@ pub(super) fn rows(name: &str, path: &Path, format: Format) -> Dataset<Tensor> {
     // A pipe can be read only once, so its header must wait.
     let len = path.is_file().then(|| open(path, format).ok()?.header.ty.shape.first().copied()).flatten();
     let path: Arc<Path> = path.into();
-    Dataset::new(file_plan(name, &path, len), move |pass| {
+    Dataset::new(file_outline(name, &path, len), move |pass| {
         let path = path.clone();
         deferred(move || {
             let mut array = in_file(&path, || open(&path, format))?;

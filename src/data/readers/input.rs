@@ -8,7 +8,7 @@ use std::path::Path;
 use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
 
 use crate::base::{Error, ErrorKind, Result};
-use crate::data::plan::Plan;
+use crate::data::outline::Outline;
 
 const BUFFER_BYTES: usize = 64 << 10;
 
@@ -52,13 +52,13 @@ impl Input {
     }
 }
 
-/// The plan of a dataset that reads a file. Its identity holds the file's size but not its path, so that a saved position
+/// The outline of a dataset that reads a file. Its identity holds the file's size but not its path, so that a saved position
 /// follows a file that moves.
-pub(super) fn file_plan(reader: &str, path: &Path, len: Option<usize>) -> Plan {
+pub(super) fn file_outline(reader: &str, path: &Path, len: Option<usize>) -> Outline {
     let size = path.metadata().map_or("a missing file".into(), |metadata| format!("{} bytes", metadata.len()));
-    let mut plan = Plan::source(format!("{reader}({size})"), len);
-    plan.lines = vec![format!("{reader}({path:?})")];
-    plan
+    let mut outline = Outline::source(format!("{reader}({size})"), len);
+    outline.lines = vec![format!("{reader}({path:?})")];
+    outline
 }
 
 /// Reads exactly `len` bytes. Memory is taken as they arrive, so a false `len` costs nothing.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use encoding_rs::Encoding;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use super::input::{Compression, Input, bad_data, file_plan, in_file, place, read_error};
+use super::input::{Compression, Input, bad_data, file_outline, in_file, place, read_error};
 use crate::base::Result;
 use crate::data::Dataset;
 use crate::data::piece::Piece;
@@ -22,7 +22,7 @@ pub(super) const MAX_LINE_BYTES: usize = 64 << 20;
 /// longer than 64 MiB ends the dataset with an error.
 pub fn lines(path: impl AsRef<Path>) -> Dataset<String> {
     let path: Arc<Path> = path.as_ref().into();
-    Dataset::new(file_plan("lines", &path, None), move |_| {
+    Dataset::new(file_outline("lines", &path, None), move |_| {
         let path = path.clone();
         deferred(move || {
             let mut lines = Lines::open(path, None)?;

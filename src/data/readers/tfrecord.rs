@@ -4,7 +4,7 @@ use std::io::BufRead;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::input::{Compression, Input, bad_data, file_plan, in_file, place, read_claimed, read_error};
+use super::input::{Compression, Input, bad_data, file_outline, in_file, place, read_claimed, read_error};
 use crate::base::{Error, Result};
 use crate::data::Dataset;
 use crate::data::piece::Piece;
@@ -29,7 +29,7 @@ pub(super) fn records<T: Send + 'static>(
     decode: fn(Vec<u8>, &Arc<Path>, usize) -> Result<T>,
 ) -> Dataset<T> {
     let path: Arc<Path> = path.into();
-    Dataset::new(file_plan(name, &path, None), move |_| {
+    Dataset::new(file_outline(name, &path, None), move |_| {
         let path = path.clone();
         deferred(move || {
             let (mut input, mut number) = (in_file(&path, || Input::open(&path, compression))?, 0);

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::base::Result;
 use crate::data::Dataset;
+use crate::data::outline::require_positive;
 use crate::data::pass::Pass;
 use crate::data::piece::{Piece, Rows};
-use crate::data::plan::require_positive;
 use crate::data::stream::{Cursor, Pulled, Stream};
 use crate::data::table::{Table, join};
 use crate::tensor::TensorGroup;
@@ -45,7 +45,7 @@ impl<T: TensorGroup> Dataset<T> {
     /// The slices of each element along axis 0.
     #[track_caller]
     pub fn unbatch(&self) -> Self {
-        self.stage(self.plan.then_streaming("unbatch", None).with_batches(false), |input, pass| {
+        self.stage(self.outline.then_streaming("unbatch", None).with_batches(false), |input, pass| {
             let mut input = input.open(Pass { batch: 1, ..pass });
             move |_| loop {
                 let Some(batch) = input.one()? else { return Ok(None) };
@@ -77,9 +77,9 @@ impl<T: Send + 'static> Dataset<T> {
         require_positive(name, "size", size);
         require_positive(name, "step", step);
         let call = if size == step { format!("{name}({size})") } else { format!("{name}({size}, {step})") };
-        let plan = self.plan.then_streaming(&call, self.plan.map_len(|len| runs.count(len)));
+        let outline = self.outline.then_streaming(&call, self.outline.map_len(|len| runs.count(len)));
         // Windows are usually examples that are yet to be batched.
-        self.stage(plan.with_batches(name != "window"), move |input, pass| Gather {
+        self.stage(outline.with_batches(name != "window"), move |input, pass| Gather {
             overtaken: pass.overtaken.clone(),
             input: input.open(Pass { batch: size, ..pass }),
             name,

@@ -11,7 +11,7 @@ impl<T: Clone + Send + Sync + 'static> Dataset<T> {
     #[track_caller]
     pub fn cache(&self) -> Self {
         let kept: Arc<OnceLock<Vec<Piece<T>>>> = Arc::default();
-        self.stage(self.plan.then_streaming("cache", self.plan.len), move |input, pass| {
+        self.stage(self.outline.then_streaming("cache", self.outline.len), move |input, pass| {
             let kept = kept.clone();
             let mut input = kept.get().is_none().then(|| input.open(pass.in_first_order().with_first_keys()));
             let mut read = Vec::new();

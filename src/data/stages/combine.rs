@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::base::Result;
 use crate::data::Dataset;
+use crate::data::outline::require_positive;
 use crate::data::piece::{Piece, Rows, Stack};
-use crate::data::plan::require_positive;
 use crate::data::random::branch;
 use crate::data::stream::{Cursor, Pulled, Stream};
 
@@ -15,18 +15,19 @@ impl<T: Send + 'static> Dataset<T> {
     /// Pairs of elements, until either dataset ends. A pair fails if either half does.
     #[track_caller]
     pub fn zip<U: Send + 'static>(&self, other: &Dataset<U>) -> Dataset<(T, U)> {
-        let len = self.plan.len.zip(other.plan.len).map(|(a, b)| a.min(b));
-        let plan = self.plan.joining("zip", &other.plan, len).with_index(self.plan.indexed && other.plan.indexed);
+        let len = self.outline.len.zip(other.outline.len).map(|(a, b)| a.min(b));
+        let outline =
+            self.outline.joining("zip", &other.outline, len).with_index(self.outline.indexed && other.outline.indexed);
         let other = other.clone();
-        self.stage(plan, move |input, pass| Zip { second: other.open(pass.aside()), first: input.open(pass) })
+        self.stage(outline, move |input, pass| Zip { second: other.open(pass.aside()), first: input.open(pass) })
     }
 
     /// These elements, then those of `other`.
     #[track_caller]
     pub fn chain(&self, other: &Self) -> Self {
-        let len = self.plan.len.zip(other.plan.len).map(|(a, b)| a.saturating_add(b));
+        let len = self.outline.len.zip(other.outline.len).map(|(a, b)| a.saturating_add(b));
         let other = other.clone();
-        self.stage(self.plan.joining("chain", &other.plan, len), move |input, pass| Chain {
+        self.stage(self.outline.joining("chain", &other.outline, len), move |input, pass| Chain {
             second: other.open(pass.aside()),
             first: input.open(pass),
         })
@@ -62,8 +63,8 @@ impl<T: Send + 'static> Dataset<T> {
         f: impl Fn(T) -> Dataset<U> + Send + Sync + 'static,
     ) -> Dataset<U> {
         let f = Arc::new(f);
-        self.stage(self.plan.then_streaming(name, None).with_batches(false), move |input, pass| {
-            let part = input.plan.part;
+        self.stage(self.outline.then_streaming(name, None).with_batches(false), move |input, pass| {
+            let part = input.outline.part;
             let mut made = 0;
             let inner_pass = pass.aside();
             let mut input = input.open(pass);

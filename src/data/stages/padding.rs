@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::batch::{Runs, elements};
 use crate::base::{Array, DType, Dims, Error, ErrorKind, Output, Result, Scalar, ensure, misuse, raise, shape};
 use crate::data::Dataset;
+use crate::data::outline::require_positive;
 use crate::data::pass::Pass;
 use crate::data::piece::Piece;
-use crate::data::plan::require_positive;
 use crate::data::table::{arrays, as_row, concat, require_same_structure, with_arrays};
 use crate::kernels;
 use crate::tensor::TensorGroup;
@@ -44,9 +44,10 @@ impl<T: TensorGroup> Dataset<T> {
         if lengths.is_empty() || !lengths.is_sorted_by(|a, b| a < b) {
             raise(misuse!("bucket_by_length: needs lengths that increase, but was given {lengths:?}"));
         }
-        let plan = self.plan.then_streaming(&format!("bucket_by_length({lengths:?}, {n})"), None).with_batches(true);
+        let outline =
+            self.outline.then_streaming(&format!("bucket_by_length({lengths:?}, {n})"), None).with_batches(true);
         let lengths: Arc<[usize]> = lengths.into();
-        self.stage(plan, move |input, pass| {
+        self.stage(outline, move |input, pass| {
             let (mut input, lengths) = (input.open(Pass { batch: 1, ..pass }), lengths.clone());
             let mut buckets = vec![Vec::new(); lengths.len()];
             move |_| {

@@ -44,9 +44,9 @@ impl<T: Send + 'static> Dataset<T> {
         if !(1..=MAX_WORKERS).contains(&count) {
             raise(misuse!("{name}_parallel: needs from 1 to {MAX_WORKERS} workers, but was given {count}"));
         }
-        let mut plan = self.plan.then(name);
-        plan.annotate(&format!("on {count} threads"));
-        self.stage(plan, move |input, pass| ParallelMap {
+        let mut outline = self.outline.then(name);
+        outline.annotate(&format!("on {count} threads"));
+        self.stage(outline, move |input, pass| ParallelMap {
             stop: pass.stop.child(),
             input: input.open(pass),
             f: f.clone(),

@@ -6,8 +6,8 @@ use std::thread::{self, JoinHandle};
 use crate::api::devices::place;
 use crate::base::{Error, ErrorKind, Result, catch};
 use crate::data::Dataset;
+use crate::data::outline::require_positive;
 use crate::data::pass::{Pass, Stop};
-use crate::data::plan::require_positive;
 use crate::data::stream::{Cursor, Pulled, Stream};
 use crate::{Destination, TensorGroup};
 
@@ -26,7 +26,7 @@ impl<T: Send + 'static> Dataset<T> {
     #[track_caller]
     pub fn prefetch(&self, n: usize) -> Self {
         require_positive("prefetch", "number of elements", n);
-        self.stage(self.plan.noting(&format!("prefetch({n})")), move |input, pass| {
+        self.stage(self.outline.noting(&format!("prefetch({n})")), move |input, pass| {
             let (stop, batch) = (pass.stop.child(), pass.batch);
             let input = Some(input.open(Pass { stop: stop.clone(), ..pass }));
             Prefetch { input, ahead: n.min(MAX_AHEAD), batch, stop, pieces: None, worker: None }
@@ -40,8 +40,8 @@ impl<T: TensorGroup> Dataset<T> {
     #[track_caller]
     pub fn prefetch_to(&self, destination: impl Destination, n: usize) -> Self {
         let placement = destination.target().0;
-        let plan = self.plan.noting(&format!("copy to {placement}"));
-        self.map_each(plan, move |_, element| catch(|| place(&element, placement.clone()))).prefetch(n)
+        let outline = self.outline.noting(&format!("copy to {placement}"));
+        self.map_each(outline, move |_, element| catch(|| place(&element, placement.clone()))).prefetch(n)
     }
 }
 

@@ -13,8 +13,9 @@ impl<T: Send + 'static> Dataset<T> {
     /// `usize::MAX` never ends, unless the dataset is empty.
     #[track_caller]
     pub fn repeat(&self, n: usize) -> Self {
-        let plan = self.plan.then_streaming(&format!("repeat({n})"), self.plan.len.map(|len| len.saturating_mul(n)));
-        self.stage(plan, move |input, pass| Repeat {
+        let outline =
+            self.outline.then_streaming(&format!("repeat({n})"), self.outline.len.map(|len| len.saturating_mul(n)));
+        self.stage(outline, move |input, pass| Repeat {
             input: input.clone(),
             pass,
             passes: n,
@@ -28,7 +29,7 @@ impl<T: Send + 'static> Dataset<T> {
     /// The dataset with the shuffles and random keys of epoch `n`. Epoch 0 is what `iter` gives.
     #[track_caller]
     pub fn epoch(&self, n: usize) -> Self {
-        self.stage(self.plan.then(&format!("epoch({n})")), move |input, pass| input.open(pass.epoch(n as u64)))
+        self.stage(self.outline.then(&format!("epoch({n})")), move |input, pass| input.open(pass.epoch(n as u64)))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use crate::base::{Result, misuse, raise};
 use crate::data::Dataset;
+use crate::data::outline::ENDLESS;
 use crate::data::pass::Pass;
-use crate::data::plan::ENDLESS;
 use crate::data::stream::{Cursor, Pulled, Stream};
 
 impl<T: Send + 'static> Dataset<T> {
@@ -33,8 +33,8 @@ impl<T: Send + 'static> Dataset<T> {
         }
         // Shards that are inner datasets of a `flat_map` must still agree on the order that they divide, and on any
         // random keys that a filter may go by.
-        let keys_may_vary = self.plan.indexed;
-        let whole = self.stage((*self.plan).clone().with_part(count, index), move |input, pass| {
+        let keys_may_vary = self.outline.indexed;
+        let whole = self.stage((*self.outline).clone().with_part(count, index), move |input, pass| {
             input.open(Pass { order_branch: 0, key_branch: if keys_may_vary { pass.key_branch } else { 0 }, ..pass })
         });
         whole.stride(&format!("shard({count}, {index})"), index, count, ENDLESS)
@@ -45,27 +45,27 @@ impl<T: Send + 'static> Dataset<T> {
     #[track_caller]
     pub fn split(&self, n: usize) -> (Self, Self) {
         // Without an index there may be a filter, through which random keys could decide what each part holds.
-        let keys_may_vary = self.plan.indexed;
-        let fixed = self.stage(self.plan.then("split"), move |input, pass| {
+        let keys_may_vary = self.outline.indexed;
+        let fixed = self.stage(self.outline.then("split"), move |input, pass| {
             input.open(if keys_may_vary { pass } else { pass.with_first_keys() }.in_first_order())
         });
         // No shard has a count of 0, and the rest of a first part starts at a lower `n`.
-        let rest = fixed.stage((*fixed.plan).clone().with_part(0, n), |input, pass| input.open(pass));
+        let rest = fixed.stage((*fixed.outline).clone().with_part(0, n), |input, pass| input.open(pass));
         (fixed.take(n), rest.skip(n))
     }
 
     /// At most `most` elements, `step` apart, from number `start` on.
     #[track_caller]
     fn stride(&self, name: &str, start: usize, step: usize, most: usize) -> Self {
-        let len = self.plan.map_len(|len| len.saturating_sub(start).div_ceil(step)).map(|len| len.min(most));
-        let plan = self.plan.then(name).with_len(len);
-        match plan.indexed_len() {
-            Some(len) => self.stage(plan, move |input, pass| {
+        let len = self.outline.map_len(|len| len.saturating_sub(start).div_ceil(step)).map(|len| len.min(most));
+        let outline = self.outline.then(name).with_len(len);
+        match outline.indexed_len() {
+            Some(len) => self.stage(outline, move |input, pass| {
                 let picks = pass.picks(len).strided(start, step);
                 input.open(pass.picking(picks))
             }),
             None => {
-                self.stage(plan, move |input, pass| Stride { input: input.open(pass), gap: start, step, left: most })
+                self.stage(outline, move |input, pass| Stride { input: input.open(pass), gap: start, step, left: most })
             }
         }
     }

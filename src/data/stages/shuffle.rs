@@ -2,8 +2,8 @@
 
 use crate::base::{Error, ErrorKind, Result, misuse, raise};
 use crate::data::Dataset;
+use crate::data::outline::{ENDLESS, require_positive};
 use crate::data::piece::Piece;
-use crate::data::plan::{ENDLESS, require_positive};
 use crate::data::random::Random;
 use crate::data::stream::deferred;
 
@@ -17,14 +17,14 @@ impl<T: Send + 'static> Dataset<T> {
     /// If the dataset is endless.
     #[track_caller]
     pub fn shuffle(&self, seed: u64) -> Self {
-        if self.plan.len == Some(ENDLESS) {
+        if self.outline.len == Some(ENDLESS) {
             raise(misuse!("shuffle: the dataset is endless").help("shuffle before `repeat`, or use `shuffle_buffer`"));
         }
-        let mut plan = self.plan.then(&format!("shuffle({seed})"));
-        let indexed_len = plan.indexed_len();
-        plan.annotate(if indexed_len.is_some() { "permutes indices" } else { "holds a whole pass in memory" });
+        let mut outline = self.outline.then(&format!("shuffle({seed})"));
+        let indexed_len = outline.indexed_len();
+        outline.annotate(if indexed_len.is_some() { "permutes indices" } else { "holds a whole pass in memory" });
         match indexed_len {
-            Some(len) => self.stage(plan, move |input, pass| {
+            Some(len) => self.stage(outline, move |input, pass| {
                 let input = input.clone();
                 deferred(move || {
                     let mut order = indices(len)?;
@@ -33,7 +33,7 @@ impl<T: Send + 'static> Dataset<T> {
                     Ok(input.open(pass.picking(picks)))
                 })
             }),
-            None => self.stage(plan, move |input, pass| {
+            None => self.stage(outline, move |input, pass| {
                 let mut random = Random::new(seed, pass.order());
                 let mut input = input.open(pass);
                 deferred(move || {
@@ -54,8 +54,8 @@ impl<T: Send + 'static> Dataset<T> {
     #[track_caller]
     pub fn shuffle_buffer(&self, size: usize, seed: u64) -> Self {
         require_positive("shuffle_buffer", "size", size);
-        let plan = self.plan.then_streaming(&format!("shuffle_buffer({size}, {seed})"), self.plan.len);
-        self.stage(plan, move |input, pass| {
+        let outline = self.outline.then_streaming(&format!("shuffle_buffer({size}, {seed})"), self.outline.len);
+        self.stage(outline, move |input, pass| {
             let mut random = Random::new(seed, pass.order());
             let mut input = input.open(pass);
             let mut buffer = Vec::new();

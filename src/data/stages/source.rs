@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use crate::base::{Array, OrRaise, Result};
 use crate::data::Dataset;
+use crate::data::outline::Outline;
 use crate::data::pass::Picks;
 use crate::data::piece::{Piece, Stack, stack_len};
-use crate::data::plan::Plan;
 use crate::data::stream::{Cursor, Pulled};
 use crate::data::table::{Table, describe};
 use crate::tensor::{Tensor, TensorGroup};
@@ -34,8 +34,8 @@ impl<T: TensorGroup> Dataset<T> {
         len: usize,
         rows: impl Fn(&Picks, usize, usize) -> Result<Stack<T>> + Clone + Send + Sync + 'static,
     ) -> Self {
-        let plan = Plan::source(name, Some(len)).with_index(true);
-        Self::new(plan, move |pass| Picked { picks: pass.picks(len), done: 0, rows: rows.clone() })
+        let outline = Outline::source(name, Some(len)).with_index(true);
+        Self::new(outline, move |pass| Picked { picks: pass.picks(len), done: 0, rows: rows.clone() })
     }
 }
 
@@ -62,7 +62,7 @@ impl<T: Send + 'static> Dataset<T> {
             _ => None,
         };
         let name = format!("from_iter({})", len.map(|len| len.to_string()).unwrap_or_default());
-        Self::new(Plan::source(name, len), move |_| {
+        Self::new(Outline::source(name, len), move |_| {
             let mut items = items.clone().into_iter();
             move |_| Ok(items.next().map(Piece::One))
         })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Fused;
 use super::loose::Loose;
-use super::program::{Randomness, Step};
+use super::program::{Randomness, Transform};
 use crate::base::{Error, ErrorKind, Result, config};
 use crate::data::pass::Pass;
 use crate::data::piece::{Piece, Rows, stack_len};
@@ -22,9 +22,9 @@ pub(super) struct Traced {
     size: Option<usize>,
     /// Input elements that have been run or skipped.
     done: usize,
-    /// For each step, how many elements it has dropped.
+    /// For each transform, how many elements it has dropped.
     dropped: Vec<i64>,
-    /// For each random step, its key for this pass.
+    /// For each random transform, its key for this pass.
     keys: Option<Vec<Option<Key>>>,
     ready: VecDeque<Piece<Loose>>,
     /// What ended the input, to be reported after the elements before it.
@@ -35,9 +35,9 @@ impl Traced {
     pub fn new(fused: Arc<Fused>, pass: Pass) -> Self {
         Self {
             input: fused.input.open(pass.clone()),
-            size: (fused.input.plan.batched || config().is_ok_and(|config| config.eager)).then_some(1),
+            size: (fused.input.outline.batched || config().is_ok_and(|config| config.eager)).then_some(1),
             done: 0,
-            dropped: vec![0; fused.program.steps().len()],
+            dropped: vec![0; fused.program.transforms().len()],
             keys: None,
             ready: VecDeque::new(),
             broken: None,
@@ -67,7 +67,7 @@ impl Traced {
             Piece::Stack(stack) => stack.row(0).bytes(),
             Piece::Failed(_) => return None,
         };
-        Some(stack_len(self.pass.batch, bytes).min(self.fused.input.plan.len.unwrap_or(usize::MAX)).max(1))
+        Some(stack_len(self.pass.batch, bytes).min(self.fused.input.outline.len.unwrap_or(usize::MAX)).max(1))
     }
 
     /// Runs the good elements of `pieces` in one call. On failure nothing has changed.
@@ -83,7 +83,7 @@ impl Traced {
             done += piece.len();
         }
         let len = indices.len();
-        let steps = self.dropped.len();
+        let transforms = self.dropped.len();
         let mut values = join(pieces.iter().filter(|piece| !matches!(piece, Piece::Failed(_))))?;
         if len < size {
             // Repeating the last element keeps to one compiled size, and shows the closure only values that exist.
@@ -91,7 +91,7 @@ impl Traced {
             indices.resize(size, indices[len - 1]);
         }
         let randomness = self.randomness(|| Tensor::from_vec(indices, [size]));
-        let response = self.fused.program.call(values, true, 0..steps, randomness)?;
+        let response = self.fused.program.call(values, true, 0..transforms, randomness)?;
 
         let (mut rows, mut dropped): (Vec<usize>, _) = ((0..len).collect(), self.dropped.clone());
         for (dropped, mask) in dropped.iter_mut().zip(&response.kept) {
@@ -135,12 +135,13 @@ impl Traced {
         Ok(any_failed)
     }
 
-    /// Stops at each filter, since the steps after it may not suit the shape of an element that it drops.
+    /// Stops at each filter, since the transforms after it may not suit the shape of an element that it drops.
     fn run_one(&mut self, mut values: Loose) -> Result<Option<Loose>> {
         let fused = self.fused.clone();
         let mut start = 0;
         let mut index = self.pass.index(self.done) as i64;
-        for segment in fused.program.steps().split_inclusive(|step| matches!(step, Step::Filter(_))) {
+        for segment in fused.program.transforms().split_inclusive(|transform| matches!(transform, Transform::Filter(_)))
+        {
             let last = start + segment.len() - 1;
             let response =
                 fused.program.call(values, false, start..last + 1, self.randomness(|| Tensor::from(index)))?;
@@ -155,13 +156,13 @@ impl Traced {
         Ok(Some(values))
     }
 
-    /// `None` if no step is random.
+    /// `None` if no transform is random.
     fn randomness(&mut self, indices: impl FnOnce() -> Tensor) -> Option<Randomness> {
-        let key = |step: &Step| match step {
-            Step::Random(seed, _) => Some(Key::new(*seed).fold_in(self.pass.keys(self.fused.input.plan.part))),
+        let key = |transform: &Transform| match transform {
+            Transform::Random(seed, _) => Some(Key::new(*seed).fold_in(self.pass.keys(self.fused.input.outline.part))),
             _ => None,
         };
-        let keys = self.keys.get_or_insert_with(|| self.fused.program.steps().iter().map(key).collect());
+        let keys = self.keys.get_or_insert_with(|| self.fused.program.transforms().iter().map(key).collect());
         keys.iter().any(Option::is_some).then(|| Randomness {
             keys: keys.clone(),
             indices: indices(),
@@ -198,7 +199,7 @@ impl Cursor<Loose> for Traced {
     }
 
     fn skip(&mut self, count: usize, clean: bool) -> Result<Option<usize>> {
-        let filters = self.fused.program.steps().iter().any(|step| matches!(step, Step::Filter(_)));
+        let filters = self.fused.program.transforms().iter().any(|transform| matches!(transform, Transform::Filter(_)));
         if filters || !self.ready.is_empty() || self.broken.is_some() {
             return Ok(None);
         }

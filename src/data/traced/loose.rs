@@ -11,23 +11,23 @@ use crate::data::stream::{Cursor, Pulled};
 use crate::tensor::group::{same_structure, template};
 use crate::tensor::{Tensor, TensorGroup};
 
-/// Any group, as its tensors and the form to put them back into.
+/// Any group, as its tensors and the mould to put them back into.
 #[derive(Clone, crate::TensorGroup)]
 pub(super) struct Loose {
     tensors: Vec<Tensor>,
     #[group(static)]
-    form: Form,
+    mould: Mould,
 }
 
 impl Loose {
     pub fn new<T: TensorGroup>(group: &T) -> Self {
-        Self { tensors: group.tensors(), form: Form(Arc::new(template(group))) }
+        Self { tensors: group.tensors(), mould: Mould(Arc::new(template(group))) }
     }
 
     /// The group again. `T` must be the type that it had.
     pub fn group<T: TensorGroup>(self) -> T {
-        let form: &dyn Any = &*self.form.0;
-        form.downcast_ref::<T>().expect("each stage takes what the one before gives").with_tensors(self.tensors)
+        let mould: &dyn Any = &*self.mould.0;
+        mould.downcast_ref::<T>().expect("each stage takes what the one before gives").with_tensors(self.tensors)
     }
 
     /// The size of the tensors' data.
@@ -37,9 +37,9 @@ impl Loose {
 }
 
 #[derive(Clone)]
-struct Form(Arc<dyn Template>);
+struct Mould(Arc<dyn Template>);
 
-impl PartialEq for Form {
+impl PartialEq for Mould {
     fn eq(&self, other: &Self) -> bool {
         self.0.matches(&*other.0)
     }
@@ -56,7 +56,7 @@ impl<T: TensorGroup> Template for T {
 }
 
 pub(super) fn loosen<T: TensorGroup>(dataset: &Dataset<T>) -> Dataset<Loose> {
-    dataset.stage((*dataset.plan).clone(), |input, pass| Converted(input.open(pass), |group| Loose::new(&group)))
+    dataset.stage((*dataset.outline).clone(), |input, pass| Converted(input.open(pass), |group| Loose::new(&group)))
 }
 
 pub(super) fn tighten<T: TensorGroup>(cursor: impl Cursor<Loose>) -> impl Cursor<T> {

@@ -9,9 +9,9 @@ use std::sync::Arc;
 
 use self::cursor::Traced;
 use self::loose::Loose;
-use self::program::{Program, Step};
+use self::program::{Program, Transform};
 use super::Dataset;
-use super::plan::Plan;
+use super::outline::Outline;
 use crate::api::jit::jit;
 use crate::base::{DType, misuse, raise};
 use crate::random::Key;
@@ -31,7 +31,7 @@ impl<T: TensorGroup> Dataset<T> {
     /// Misuse of shapes or dtypes in `f` makes the elements of that type fail.
     #[track_caller]
     pub fn map<U: TensorGroup>(&self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Dataset<U> {
-        self.traced("map", Step::Map(jit(move |x: Loose| Loose::new(&f(x.group())))))
+        self.traced("map", Transform::Map(jit(move |x: Loose| Loose::new(&f(x.group())))))
     }
 
     /// [`map`](Self::map) with a random key, which depends only on `seed`, the epoch, the element's index, and the
@@ -39,7 +39,7 @@ impl<T: TensorGroup> Dataset<T> {
     #[track_caller]
     pub fn map_random<U: TensorGroup>(&self, seed: u64, f: impl Fn(T, Key) -> U + Send + Sync + 'static) -> Dataset<U> {
         let f = jit(move |(x, key): (Loose, Key)| Loose::new(&f(x.group(), key)));
-        self.traced(&format!("map_random({seed})"), Step::Random(seed, f))
+        self.traced(&format!("map_random({seed})"), Transform::Random(seed, f))
     }
 
     /// Keeps the elements for which `keep` gives true, as a rank-0 `Bool` tensor. It is traced as in [`map`](Self::map).
@@ -54,25 +54,25 @@ impl<T: TensorGroup> Dataset<T> {
             }
             mask
         });
-        self.traced("filter", Step::Filter(keep))
+        self.traced("filter", Transform::Filter(keep))
     }
 
     #[track_caller]
-    fn traced<U: TensorGroup>(&self, name: &str, step: Step) -> Dataset<U> {
-        let mut plan = match step {
-            Step::Filter(_) => self.plan.then_streaming(name, None),
-            _ => self.plan.then(name),
+    fn traced<U: TensorGroup>(&self, name: &str, transform: Transform) -> Dataset<U> {
+        let mut outline = match transform {
+            Transform::Filter(_) => self.outline.then_streaming(name, None),
+            _ => self.outline.then(name),
         };
-        let (input, mut steps, mut names) = match &self.fused {
-            Some(fused) => (fused.input.clone(), fused.program.steps().to_vec(), fused.names.clone()),
+        let (input, mut transforms, mut names) = match &self.fused {
+            Some(fused) => (fused.input.clone(), fused.program.transforms().to_vec(), fused.names.clone()),
             None => (loose::loosen(self), Vec::new(), Vec::new()),
         };
-        steps.push(step);
+        transforms.push(transform);
         names.push(name.into());
-        let fused = Arc::new(Fused { input, program: Program::new(steps), names });
-        fused.describe(&mut plan);
+        let fused = Arc::new(Fused { input, program: Program::new(transforms), names });
+        fused.describe(&mut outline);
         let shared = fused.clone();
-        let mut dataset = Dataset::new(plan, move |pass| loose::tighten(Traced::new(shared.clone(), pass)));
+        let mut dataset = Dataset::new(outline, move |pass| loose::tighten(Traced::new(shared.clone(), pass)));
         dataset.fused = Some(fused);
         dataset
     }
@@ -80,9 +80,9 @@ impl<T: TensorGroup> Dataset<T> {
 
 impl Fused {
     /// Puts all the stages on one line.
-    fn describe(&self, plan: &mut Plan) {
-        plan.lines.truncate(self.input.plan.lines.len());
-        plan.lines.push(self.names.join(" + "));
-        plan.annotate(if plan.batched { "one program, run on each batch" } else { "one program, vectorised" });
+    fn describe(&self, outline: &mut Outline) {
+        outline.lines.truncate(self.input.outline.lines.len());
+        outline.lines.push(self.names.join(" + "));
+        outline.annotate(if outline.batched { "one program, run on each batch" } else { "one program, vectorised" });
     }
 }

@@ -14,14 +14,14 @@ use crate::tensor::{Tensor, TensorGroup, record};
 
 /// One stage. Its closure has a `Jit` of its own, which keeps the trace for every program and stack size that uses it.
 #[derive(Clone)]
-pub(super) enum Step {
+pub(super) enum Transform {
     Map(Jit<Loose, Loose>),
     Random(u64, Jit<(Loose, Key), Loose>),
     Filter(Jit<Loose, Tensor>),
 }
 
 pub(super) struct Program {
-    steps: Arc<[Step]>,
+    transforms: Arc<[Transform]>,
     function: Jit<Request, Response>,
 }
 
@@ -31,18 +31,18 @@ struct Request {
     /// Whether `values` is a stack of elements or a single one.
     stacked: bool,
     #[group(static)]
-    steps: Range<usize>,
+    transforms: Range<usize>,
     randomness: Option<Randomness>,
 }
 
 /// What the keys of a call are made from.
 #[derive(Clone, crate::TensorGroup)]
 pub(super) struct Randomness {
-    /// For each step that is random, its key for this epoch.
+    /// For each transform that is random, its key for this epoch.
     pub keys: Vec<Option<Key>>,
-    /// Each element's index among the inputs of the first step that runs.
+    /// Each element's index among the inputs of the first transform that runs.
     pub indices: Tensor,
-    /// For each step, how many elements it dropped in earlier calls.
+    /// For each transform, how many elements it dropped in earlier calls.
     pub dropped: Tensor,
 }
 
@@ -50,51 +50,51 @@ pub(super) struct Randomness {
 pub(super) struct Response {
     /// The result for every element, dropped or not.
     pub values: Loose,
-    /// For each step that is a filter, which elements are still there after it.
+    /// For each transform that is a filter, which elements are still there after it.
     pub kept: Vec<Option<Tensor>>,
 }
 
 impl Program {
-    pub fn new(steps: Vec<Step>) -> Self {
-        let steps: Arc<[Step]> = steps.into();
-        let shared = steps.clone();
-        Self { steps, function: jit(move |request| run(&shared, request)) }
+    pub fn new(transforms: Vec<Transform>) -> Self {
+        let transforms: Arc<[Transform]> = transforms.into();
+        let shared = transforms.clone();
+        Self { transforms, function: jit(move |request| run(&shared, request)) }
     }
 
-    pub fn steps(&self) -> &[Step] {
-        &self.steps
+    pub fn transforms(&self) -> &[Transform] {
+        &self.transforms
     }
 
     pub fn call(
         &self,
         values: Loose,
         stacked: bool,
-        steps: Range<usize>,
+        transforms: Range<usize>,
         randomness: Option<Randomness>,
     ) -> Result<Response> {
-        self.function.try_call(Request { values, stacked, steps, randomness })
+        self.function.try_call(Request { values, stacked, transforms, randomness })
     }
 }
 
-fn run(steps: &[Step], request: Request) -> Response {
-    let Request { mut values, stacked, steps: range, mut randomness } = request;
-    let mut kept = vec![None; steps.len()];
+fn run(transforms: &[Transform], request: Request) -> Response {
+    let Request { mut values, stacked, transforms: range, mut randomness } = request;
+    let mut kept = vec![None; transforms.len()];
     let mut alive = None::<Tensor>;
     for number in range {
-        match &steps[number] {
-            Step::Map(f) => values = each(stacked, alive.as_ref(), &values, |x| f.call(x.clone())),
-            Step::Random(_, f) => {
-                let Randomness { keys, indices, .. } = randomness.as_ref().expect("a random step is given keys");
-                let key = keys[number].as_ref().expect("a random step is given keys");
+        match &transforms[number] {
+            Transform::Map(f) => values = each(stacked, alive.as_ref(), &values, |x| f.call(x.clone())),
+            Transform::Random(_, f) => {
+                let Randomness { keys, indices, .. } = randomness.as_ref().expect("a random transform is given keys");
+                let key = keys[number].as_ref().expect("a random transform is given keys");
                 values = each(stacked, alive.as_ref(), &(values, indices.clone()), |(x, index)| {
                     f.call((x.clone(), key.fold_in(index)))
                 });
             }
-            Step::Filter(keep) => {
+            Transform::Filter(keep) => {
                 let mask = each(stacked, alive.as_ref(), &values, |x| keep.call(x.clone()));
                 let before = alive.take().unwrap_or_else(|| Tensor::ones(mask.shape(), DType::Bool));
                 if let Some(Randomness { indices, dropped, .. }) = randomness.as_mut().filter(|_| stacked) {
-                    // Later steps number only what reaches them, as they would if they were not fused with this one.
+                    // Later transforms number only what reaches them, as they would if they were not fused with this one.
                     let dropping = (&before & !&mask).cast(DType::I64);
                     *indices = &*indices - dropped.i(number) - dropping.cumsum(0);
                 }

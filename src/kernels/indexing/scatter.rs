@@ -42,7 +42,7 @@ pub(crate) fn scatter(
     let Some(kind) = kind else {
         start_from(x, out);
         return with_bits!(x.dtype(), T => {
-            Updates::new(&picks, updates, entry, (replace::<T>, replace_directly::<T>)).apply_by_places(out.data_mut())
+            Updates::new(&picks, updates, entry, Writers { block: replace::<T>, direct: replace_directly::<T> }).apply_by_places(out.data_mut())
         });
     };
     in_f32(out, |out| {
@@ -50,11 +50,11 @@ pub(crate) fn scatter(
         let updates = widened(updates);
         let dtype = out.dtype();
         with_number!(dtype, T => {
-            let (write, identity) = with_fold!(kind, dtype, F => ((combine::<F, T> as Write<T>, combine_directly::<F, T> as Direct<T>), F::identity()));
-            let updates = Updates::new(&picks, &updates, entry, write);
+            let writers = with_fold!(kind, dtype, F => Writers { block: combine::<F, T>, direct: combine_directly::<F, T> });
+            let updates = Updates::new(&picks, &updates, entry, writers);
             let tables = parallel::threads().min(updates.len / (2 * GRAIN).max(8 * x.len()));
             if tables > 1 && !dtype.is_float() && x.len() == entry {
-                updates.apply_by_picks(tables, identity, out.data_mut());
+                updates.apply_by_picks(tables, with_fold!(kind, dtype, F => F::identity()), out.data_mut());
             } else {
                 updates.apply_by_places(out.data_mut());
             }
@@ -62,11 +62,12 @@ pub(crate) fn scatter(
     });
 }
 
-/// Writes a block of updates of some width at their offsets. Rows that start outside the output are left out.
-type Write<T> = fn(&[usize], &[T], usize, &mut [T]);
-
-/// Writes the first of a block of single elements into their batch entry, by their indices. It gives their number.
-type Direct<T> = fn(&[u32], &[T], &mut [T]) -> usize;
+struct Writers<T> {
+    /// Writes a block of updates of some width at their offsets. Rows that start outside the output are left out.
+    block: fn(&[usize], &[T], usize, &mut [T]),
+    /// Writes the first of a block of single elements into their batch entry, by their indices. It gives their number.
+    direct: fn(&[u32], &[T], &mut [T]) -> usize,
+}
 
 struct Updates<'a, T> {
     picks: &'a Picks<'a>,
@@ -76,12 +77,11 @@ struct Updates<'a, T> {
     /// The elements of all updates, and of one batch entry of the output.
     len: usize,
     entry: usize,
-    write: Write<T>,
-    direct: Direct<T>,
+    writers: Writers<T>,
 }
 
 impl<'a, T: Plain> Updates<'a, T> {
-    fn new(picks: &'a Picks, updates: &'a Array, entry: usize, (write, direct): (Write<T>, Direct<T>)) -> Self {
+    fn new(picks: &'a Picks, updates: &'a Array, entry: usize, writers: Writers<T>) -> Self {
         let len = updates.len();
         let is_repeated = len > BLOCK * picks.width && updates.raw_bytes().len() == size_of::<T>();
         let values = if is_repeated {
@@ -90,7 +90,7 @@ impl<'a, T: Plain> Updates<'a, T> {
         } else {
             contiguous(updates)
         };
-        Self { picks, values, is_repeated, len, entry, write, direct }
+        Self { picks, values, is_repeated, len, entry, writers }
     }
 
     /// Applies some picks to the part of the output that starts at `origin`.
@@ -104,7 +104,7 @@ impl<'a, T: Plain> Updates<'a, T> {
                 let block = first..end.min(first + BLOCK);
                 let values = &values[if self.is_repeated { 0 } else { first }..][..block.len()];
                 let own = &mut out[entry * self.entry - origin..][..self.entry];
-                let rest = first + (self.direct)(&indices[block.clone()], values, own)..block.end;
+                let rest = first + (self.writers.direct)(&indices[block.clone()], values, own)..block.end;
                 if !rest.is_empty() {
                     self.resolve_and_apply(rest, origin, out);
                 }
@@ -117,7 +117,7 @@ impl<'a, T: Plain> Updates<'a, T> {
         let width = self.picks.width;
         self.picks.for_each_block(picks, origin, &mut |first, offsets| {
             let start = if self.is_repeated { 0 } else { first * width };
-            (self.write)(offsets, &values[start..][..offsets.len() * width], width, out);
+            (self.writers.block)(offsets, &values[start..][..offsets.len() * width], width, out);
         });
     }
 
@@ -162,7 +162,7 @@ impl<'a, T: Plain> Updates<'a, T> {
                 self.apply(picks * share / count..picks * (share + 1) / count, 0, &mut table[..len]);
             }
         });
-        tables.chunks(pitch).for_each(|table| (self.write)(&[0], &table[..len], len, out));
+        tables.chunks(pitch).for_each(|table| (self.writers.block)(&[0], &table[..len], len, out));
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::contraction::Contraction;
-use super::plan::Plan;
+use super::strategy::Strategy;
 use super::worker::{Target, Worker};
 use super::{contraction, is_small, sizes};
 use crate::base::{Array, DType, shape};
@@ -42,17 +42,18 @@ impl Blocking {
         if a.dtype() != DType::F32 || a.len() == 0 || n <= 4 || (batches == 1 && is_small::<f32>([m, k, n])) {
             return None;
         }
-        let Blocks { contraction, plan } = Blocks::over(a, b, [&[], &[]]);
+        let Blocks { contraction, strategy } = Blocks::over(a, b, [&[], &[]]);
         // Few rows are better shared out by columns, so that each thread packs only its part of `b`.
-        let keeps_rows = [&plan, &Plan::new(&contraction, false, 2)].iter().all(|plan| plan.columns.count == 1);
-        (keeps_rows && plan.parts == 1 && plan.slabs() == 1)
-            .then(|| Self { tasks: plan.tasks(), granule: plan.rows.granule() })
+        let keeps_rows =
+            [&strategy, &Strategy::new(&contraction, false, 2)].iter().all(|strategy| strategy.columns.count == 1);
+        (keeps_rows && strategy.parts == 1 && strategy.slabs() == 1)
+            .then(|| Self { tasks: strategy.tasks(), granule: strategy.rows.granule() })
     }
 }
 
 pub(crate) struct Blocks<'a> {
     contraction: Contraction<'a, f32>,
-    plan: Plan,
+    strategy: Strategy,
 }
 
 impl<'a> Blocks<'a> {
@@ -64,23 +65,23 @@ impl<'a> Blocks<'a> {
     fn over(a: &Array, b: &Array, data: [&'a [f32]; 2]) -> Self {
         let last = a.rank() - 1;
         let contraction = contraction(a, b, data, &shape::row_major(&shape::resized(a.shape(), last, b.shape()[last])));
-        Self { plan: Plan::new(&contraction, true, PLANNED_THREADS), contraction }
+        Self { strategy: Strategy::new(&contraction, true, PLANNED_THREADS), contraction }
     }
 
     /// Runs `body` on each thread that takes part.
     pub fn share(&self, body: &(dyn Fn(&mut Tasks) + Sync)) {
-        self.plan.share(body);
+        self.strategy.share(body);
     }
 
     pub fn compute(&self, tasks: &mut Tasks, consumer: &mut dyn Consumer) {
-        let Self { contraction, plan } = self;
-        let mut worker = Worker::new(contraction, plan);
+        let Self { contraction, strategy } = self;
+        let mut worker = Worker::new(contraction, strategy);
         let all_rows = contraction.a_rows.len();
         let columns = contraction.columns.size;
         let whole = consumer.whole();
-        let mut one_block = Scratch::<f32>::new(if whole.is_some() { 0 } else { plan.rows.size * columns });
+        let mut one_block = Scratch::<f32>::new(if whole.is_some() { 0 } else { strategy.rows.size * columns });
         for task in tasks {
-            let block = plan.block(task, 0);
+            let block = strategy.block(task, 0);
             for batch in block.batches.clone() {
                 let [a, b, _] = contraction.batch.offsets(batch);
                 let rows = batch * all_rows + block.rows.start..batch * all_rows + block.rows.end;

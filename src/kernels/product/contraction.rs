@@ -2,7 +2,7 @@
 //! convolutions are this one computation.
 
 use super::micro::Factor;
-use super::plan::Plan;
+use super::strategy::Strategy;
 use super::worker::{Target, Worker};
 use crate::kernels::layout::{Axis, Layout};
 use crate::kernels::parallel::{self, Disjoint};
@@ -33,24 +33,24 @@ impl<T: Factor> Contraction<'_, T> {
     /// The layouts must stay inside `a`, `b` and `c`, and give each element of `c` a place of its own.
     pub unsafe fn run(&self, c: &mut [T]) {
         // SAFETY: the caller's promise.
-        unsafe { self.follow(&Plan::new(self, false, parallel::threads()), c) }
+        unsafe { self.follow(&Strategy::new(self, false, parallel::threads()), c) }
     }
 
     /// # Safety
-    /// As for `run`, and the plan must be one for this contraction.
-    pub(super) unsafe fn follow(&self, plan: &Plan, c: &mut [T]) {
-        if plan.parts == 1 {
+    /// As for `run`, and the strategy must be one for this contraction.
+    pub(super) unsafe fn follow(&self, strategy: &Strategy, c: &mut [T]) {
+        if strategy.parts == 1 {
             // SAFETY: the caller's promise.
-            return unsafe { self.compute(plan, c, false) };
+            return unsafe { self.compute(strategy, c, false) };
         }
         let (rows, columns) = (self.c_rows.len(), self.columns.size);
         let size = self.batch.len() * rows * columns;
-        let mut partials = Scratch::<T>::new(plan.parts * size);
+        let mut partials = Scratch::<T>::new(strategy.parts * size);
         // SAFETY: the caller's promise for the operands, and there is room for every part.
-        unsafe { self.compute(plan, &mut partials, true) };
+        unsafe { self.compute(strategy, &mut partials, true) };
         let c = Disjoint::new(c);
         let partials = &*partials;
-        parallel::for_each_range(size / columns, columns * plan.parts / 4, &|lines| {
+        parallel::for_each_range(size / columns, columns * strategy.parts / 4, &|lines| {
             for line in lines {
                 let offset = self.start[2] + self.batch.offsets(line / rows)[2] + self.c_rows.offsets(line % rows)[0];
                 // SAFETY: each line has a place of its own.
@@ -64,14 +64,14 @@ impl<T: Factor> Contraction<'_, T> {
     }
 
     /// Writes `c`, or with `partial` one dense result for each part of the depth.
-    unsafe fn compute(&self, plan: &Plan, c: &mut [T], partial: bool) {
+    unsafe fn compute(&self, strategy: &Strategy, c: &mut [T], partial: bool) {
         let (batches, rows, columns) = (self.batch.len(), self.c_rows.len(), self.columns.size);
         let c = Disjoint::new(c);
-        for slab in 0..plan.slabs() {
-            plan.share(&|tasks| {
-                let mut worker = Worker::new(self, plan);
+        for slab in 0..strategy.slabs() {
+            strategy.share(&|tasks| {
+                let mut worker = Worker::new(self, strategy);
                 for task in tasks {
-                    let block = plan.block(task, slab);
+                    let block = strategy.block(task, slab);
                     for batch in block.batches.clone() {
                         worker.look_ahead(task, slab, &block, batch);
                         let [a, b, c_offset] = self.batch.offsets(batch);

@@ -9,8 +9,8 @@ mod offsets;
 mod one_row;
 mod outer;
 mod pack;
-mod plan;
 mod rank_one;
+mod strategy;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -25,7 +25,7 @@ pub(super) use micro::Factor;
 use micro::Panel;
 use offsets::Offsets;
 use pack::Pack;
-use plan::{PARALLEL_WORK, STEP, suits_dots};
+use strategy::{PARALLEL_WORK, STEP, suits_dots};
 use worker::pieces;
 
 use super::elementwise::{convert, convert_kernel, map};
@@ -167,7 +167,7 @@ fn is_small<T: Factor>([m, k, n]: [usize; 3]) -> bool {
     fits && (m + 8) * vectors * (k + 4) < PARALLEL_WORK
 }
 
-/// Computes a single small product without a plan, unless it is better done as dot products.
+/// Computes a single small product without a strategy, unless it is better done as dot products.
 #[inline]
 fn multiply_small<T: Factor>([rows, depth, n]: [usize; 3], a: &Array, b: &Array, c: &mut [T]) -> bool {
     #[repr(align(64))]

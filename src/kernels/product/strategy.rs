@@ -103,7 +103,7 @@ struct Grid {
 impl Grid {
     /// This grid or a finer one that `cut` makes, whichever lets `threads` threads finish so many `products` soonest.
     fn refined(self, cut: impl Fn(usize, usize) -> Self, whole_rows: bool, products: usize, threads: usize) -> Self {
-        // An even count, so that the plan suits two threads too.
+        // An even count, so that the strategy suits two threads too.
         let most_rows = (self.rows.len / (2 * LEAST_BLOCK_ROWS) * 2).max(self.rows.count);
         let mut best = self;
         let mut column_count = self.columns.count;
@@ -141,7 +141,7 @@ pub(super) struct Block {
     pub depth: Range<usize>,
 }
 
-pub(super) struct Plan {
+pub(super) struct Strategy {
     pub method: Method,
     pub batches: Cut,
     pub rows: Cut,
@@ -164,8 +164,8 @@ pub(super) struct Plan {
     parallel: bool,
 }
 
-impl Plan {
-    /// With `whole_rows`, columns are cut only where the caches demand it. Blocks stay large enough that a plan for many
+impl Strategy {
+    /// With `whole_rows`, columns are cut only where the caches demand it. Blocks stay large enough that a strategy for many
     /// `threads` is about as fast on a few.
     pub fn new<T: Factor>(of: &Contraction<T>, whole_rows: bool, threads: usize) -> Self {
         let kernels = T::kernels();
@@ -209,7 +209,7 @@ impl Plan {
         let longest_step = match method {
             Method::Dots => 8 * STEP,
             // A few rows of `b` at a time are streams that the CPU can follow.
-            Method::Outer if follows_rows => 16,
+            _ if follows_rows => 16,
             Method::Outer if a_takes_a_line_a_step && !pack_a && n >= kernels.width => STEP * 3 / 8,
             _ => STEP,
         };

@@ -1,26 +1,26 @@
 //! Plans for more threads than the machine may have.
 
-use super::plan::Plan;
+use super::strategy::Strategy;
 use super::{Factor, contraction};
 use crate::base::{Array, shape};
 
-/// The plan for dense operands of `[batches, m, k, n]`.
-fn plan([batches, m, k, n]: [usize; 4], whole_rows: bool, threads: usize) -> Plan {
+/// The strategy for dense operands of `[batches, m, k, n]`.
+fn strategy([batches, m, k, n]: [usize; 4], whole_rows: bool, threads: usize) -> Strategy {
     let [a, b] =
         [[batches, m, k], [batches, k, n]].map(|shape| Array::from_slice(&vec![0f32; shape.iter().product()], &shape));
-    Plan::new(&contraction::<f32>(&a, &b, [&[], &[]], &[m * n, n, 1]), whole_rows, threads)
+    Strategy::new(&contraction::<f32>(&a, &b, [&[], &[]], &[m * n, n, 1]), whole_rows, threads)
 }
 
 /// The multiply-adds of each task in the first slab.
-fn work_of_tasks(plan: &Plan) -> Vec<usize> {
-    let blocks = (0..plan.tasks()).map(|task| plan.block(task, 0));
+fn work_of_tasks(strategy: &Strategy) -> Vec<usize> {
+    let blocks = (0..strategy.tasks()).map(|task| strategy.block(task, 0));
     blocks.map(|block| block.batches.len() * block.rows.len() * block.columns.len() * block.depth.len()).collect()
 }
 
 /// The share of the time that the threads are busy, if each takes the next task as it comes free.
-fn evenness(plan: &Plan, threads: usize) -> f64 {
+fn evenness(strategy: &Strategy, threads: usize) -> f64 {
     let mut loads = vec![0; threads];
-    for work in work_of_tasks(plan) {
+    for work in work_of_tasks(strategy) {
         *loads.iter_mut().min().unwrap() += work;
     }
     loads.iter().sum::<usize>() as f64 / (threads * loads.iter().max().unwrap()) as f64
@@ -35,18 +35,18 @@ fn large_products_give_even_work_to_any_number_of_threads() {
     let convolved = [[1, 25088, 27, 32], [1, 288, 12544, 64], [1, 27, 100_000, 32]];
     for sizes in square.into_iter().chain(flat).chain(batched).chain(convolved) {
         for threads in [2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64] {
-            let evenness = evenness(&plan(sizes, false, threads), threads);
+            let evenness = evenness(&strategy(sizes, false, threads), threads);
             assert!(evenness >= 0.66, "{sizes:?} on {threads} threads: {evenness}");
         }
     }
-    assert!(evenness(&plan([1, 4096, 256, 256], true, 64), 64) >= 0.8);
+    assert!(evenness(&strategy([1, 4096, 256, 256], true, 64), 64) >= 0.8);
 }
 
 #[test]
 fn a_plan_for_many_threads_suits_two() {
     for sizes in [[1, 128, 784, 128], [1, 256, 64, 64], [1, 512, 128, 512], [1, 64, 512, 512], [8, 64, 32, 64]] {
         for whole_rows in [false, true] {
-            let [for_two, for_many] = [2, 64].map(|threads| plan(sizes, whole_rows, threads));
+            let [for_two, for_many] = [2, 64].map(|threads| strategy(sizes, whole_rows, threads));
             assert!(evenness(&for_many, 2) >= 0.88, "{sizes:?}: {}", evenness(&for_many, 2));
             assert!(for_many.rows.size >= for_two.rows.size.min(24), "{sizes:?}");
             let vector_work = work_of_tasks(&for_many).iter().sum::<usize>() / f32::kernels().lanes;
@@ -73,7 +73,7 @@ fn plans_for_any_number_of_threads_give_the_same_bits() {
                 [(false, 1), (false, 3), (false, 64), (true, 64)].map(|(whole_rows, threads)| {
                     let mut c = vec![f32::NAN; m * n];
                     // SAFETY: the layouts are those of the two arrays and of `c`.
-                    unsafe { product.follow(&Plan::new(&product, whole_rows, threads), &mut c) };
+                    unsafe { product.follow(&Strategy::new(&product, whole_rows, threads), &mut c) };
                     c
                 });
             assert!(others.iter().all(|other| *other == alone), "{m} x {k} x {n}");

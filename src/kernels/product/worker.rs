@@ -6,7 +6,7 @@ use super::contraction::Contraction;
 use super::micro::{Factor, Kernels, Panel};
 use super::offsets::{Listing, Offsets, even_stride};
 use super::pack::Pack;
-use super::plan::{Block, Method, Plan};
+use super::strategy::{Block, Method, Strategy};
 use crate::kernels::layout::Layout;
 use crate::kernels::prefetch::Upcoming;
 use crate::kernels::scratch::Scratch;
@@ -34,9 +34,9 @@ pub(super) struct Worker<'a, T: 'static> {
 }
 
 impl<'a, T: Factor> Worker<'a, T> {
-    pub fn new(of: &'a Contraction<T>, plan: &'a Plan) -> Self {
+    pub fn new(of: &'a Contraction<T>, strategy: &'a Strategy) -> Self {
         let [a_rows, c_rows, a_depth, b_depth] = Default::default();
-        let steps = Steps { of, plan, kernels: T::kernels(), packed_a: None, packed_b: None };
+        let steps = Steps { of, strategy, kernels: T::kernels(), packed_a: None, packed_b: None };
         Self {
             steps,
             a_rows,
@@ -51,9 +51,12 @@ impl<'a, T: Factor> Worker<'a, T> {
 
     /// Prepares to fetch what follows one batch entry of a task's block. The caller may add to that.
     pub fn look_ahead(&mut self, task: usize, slab: usize, block: &Block, batch: usize) -> Option<&Upcoming> {
-        let plan = Some(self.steps.plan).filter(|plan| plan.prefetch)?;
-        let of_next_task =
-            || (task + 1 < plan.tasks()).then(|| plan.block(task + 1, slab)).map(|block| (block.batches.start, block));
+        let strategy = Some(self.steps.strategy).filter(|strategy| strategy.prefetch)?;
+        let of_next_task = || {
+            (task + 1 < strategy.tasks())
+                .then(|| strategy.block(task + 1, slab))
+                .map(|block| (block.batches.start, block))
+        };
         self.next = if batch + 1 < block.batches.end { Some((batch + 1, block.clone())) } else { of_next_task() };
         self.upcoming.clear();
         Some(&self.upcoming)
@@ -64,7 +67,7 @@ impl<'a, T: Factor> Worker<'a, T> {
     /// # Safety
     /// The contraction's layouts must be valid, and the target must be valid and this thread's alone.
     pub unsafe fn multiply(&mut self, offsets: [usize; 2], block: &Block, target: Target<T>, accumulate: bool) {
-        let Steps { of, plan, .. } = self.steps;
+        let Steps { of, strategy, .. } = self.steps;
         let (a_rows, first_row) = self.a_rows.offsets(&of.a_rows, &block.rows, &block.rows);
         let (c, c_rows) = match target {
             Target::Even(start, stride) => (start, Offsets::Even(stride)),
@@ -77,19 +80,19 @@ impl<'a, T: Factor> Worker<'a, T> {
         let a = of.a.as_ptr().wrapping_add(of.start[0] + offsets[0] + first_column).wrapping_add(first_row);
         let b = of.b.as_ptr().wrapping_add(of.start[1] + offsets[1] + block.columns.start * of.columns.strides[0]);
         let key = |offset: usize, block: &Block| Some([offset, block.columns.start, block.depth.start]);
-        let is_packed = self.last_b == key(offsets[1], block) && plan.keep_b;
+        let is_packed = self.last_b == key(offsets[1], block) && strategy.keep_b;
         self.last_b = key(offsets[1], block);
-        let upcoming = plan.prefetch.then_some(&self.upcoming);
+        let upcoming = strategy.prefetch.then_some(&self.upcoming);
 
-        for depth in pieces(block.depth.clone(), plan.step) {
-            if plan.prefetch && depth.end < block.depth.end {
+        for depth in pieces(block.depth.clone(), strategy.step) {
+            if strategy.prefetch && depth.end < block.depth.end {
                 self.steps.expect(&self.upcoming, offsets, block, depth.end, is_packed);
             } else if let Some((batch, next)) = &self.next {
                 let [a, b, _] = of.batch.offsets(*batch);
                 self.steps.expect(&self.upcoming, [a, b], next, next.depth.start, self.last_b == key(b, next));
             }
             // A short depth is listed once for all blocks.
-            let listed = if block.depth.len() <= 8 * plan.step { &block.depth } else { &depth };
+            let listed = if block.depth.len() <= 8 * strategy.step { &block.depth } else { &depth };
             let (a_depth, in_a) = self.a_depth.offsets(&of.a_depth, listed, &depth);
             let (b_depth, in_b) = self.b_depth.offsets(&of.b_depth, listed, &depth);
             let (a, b, done) = (a.wrapping_add(in_a), b.wrapping_add(in_b), depth.start - block.depth.start);
@@ -105,7 +108,7 @@ impl<'a, T: Factor> Worker<'a, T> {
 /// What a thread needs for one step along the depth of a block.
 struct Steps<'a, T: 'static> {
     of: &'a Contraction<'a, T>,
-    plan: &'a Plan,
+    strategy: &'a Strategy,
     kernels: &'static Kernels<T>,
     packed_a: Option<Scratch<T>>,
     packed_b: Option<Scratch<T>>,
@@ -115,18 +118,18 @@ impl<T: Factor> Steps<'_, T> {
     /// `step` is as wide as the block, and `done` deep into it. `is_packed` if the last block had the same `b`.
     #[inline]
     unsafe fn multiply(&mut self, mut step: Panel<T>, b_depth: Offsets, done: usize, is_packed: bool) {
-        let Self { of, plan, kernels, .. } = *self;
+        let Self { of, strategy, kernels, .. } = *self;
         let (Panel { depth, width, a, b, b_stride, c, .. }, [column_stride]) = (step, of.columns.strides);
-        // SAFETY: every panel is some columns of the step, laid out as the plan's method needs.
+        // SAFETY: every panel is some columns of the step, laid out as the strategy's method needs.
         unsafe {
-            if plan.method == Method::Dots {
+            if strategy.method == Method::Dots {
                 return (kernels.dots)(&Panel { b_stride: column_stride, ..step });
             }
-            if plan.pack_a {
+            if strategy.pack_a {
                 self.transpose_a(&mut step);
             }
-            let ends_in_a_vector = plan.method == Method::Outer && width != kernels.padded(width);
-            let first_packed = match (plan.pack_b, ends_in_a_vector) {
+            let ends_in_a_vector = strategy.method == Method::Outer && width != kernels.padded(width);
+            let first_packed = match (strategy.pack_b, ends_in_a_vector) {
                 (true, _) => 0,
                 (false, true) => (width - 1) / kernels.width * kernels.width,
                 (false, false) => width,
@@ -143,7 +146,7 @@ impl<T: Factor> Steps<'_, T> {
                     target,
                 });
             }
-            let streamed = if plan.streams_b { first_packed } else { 0 };
+            let streamed = if strategy.streams_b { first_packed } else { 0 };
             if streamed > 0 {
                 (kernels.one_row)(&Panel { width: streamed, ..step });
             }
@@ -153,7 +156,7 @@ impl<T: Factor> Steps<'_, T> {
                     Some(skipped) => (target.add(skipped * depth).cast_const(), kernels.padded(step.width)),
                     None => (b.wrapping_add(columns.start), b_stride),
                 };
-                if plan.method == Method::Columnwise {
+                if strategy.method == Method::Columnwise {
                     (kernels.columnwise)(&Panel { a: a.wrapping_add(columns.start), ..step });
                 } else {
                     kernels.outer[kernels.vectors(step.width) - 1](&step);
@@ -164,8 +167,8 @@ impl<T: Factor> Steps<'_, T> {
 
     /// Asks for the operands of a block's step from `depth` on, where they are plain matrices. `has_b` if `b` is at hand.
     fn expect(&self, upcoming: &Upcoming, offsets: [usize; 2], block: &Block, depth: usize, has_b: bool) {
-        let Self { of, plan, .. } = *self;
-        let depth = depth..block.depth.end.min(depth + plan.step);
+        let Self { of, strategy, .. } = *self;
+        let depth = depth..block.depth.end.min(depth + strategy.step);
         let add = |first: *const T, axes: [(Option<usize>, &Range<usize>); 2]| {
             if let [(Some(1), along), (Some(stride), down)] | [(Some(stride), down), (Some(1), along)] = axes
                 && !depth.is_empty()
@@ -185,8 +188,8 @@ impl<T: Factor> Steps<'_, T> {
     unsafe fn transpose_a(&mut self, step: &mut Panel<T>) {
         // An odd number of cache lines spreads the rows over the whole cache.
         let line = CACHE_LINE / size_of::<T>();
-        let stride = (self.plan.step.div_ceil(line) | 1) * line;
-        let target = self.packed_a.get_or_insert_with(|| Scratch::new(stride * self.plan.rows.size)).as_mut_ptr();
+        let stride = (self.strategy.step.div_ceil(line) | 1) * line;
+        let target = self.packed_a.get_or_insert_with(|| Scratch::new(stride * self.strategy.rows.size)).as_mut_ptr();
         let (source, rows, column_stride) = (step.a, step.a_rows, step.a_depth.at(1));
         // SAFETY: the caller's step is valid, and there is room for one of the largest block.
         unsafe {
@@ -200,9 +203,9 @@ impl<T: Factor> Steps<'_, T> {
 
     /// Where a step of `depth` is packed.
     fn room_for_b(&mut self, done: usize, depth: usize) -> *mut T {
-        let Self { plan, kernels, .. } = *self;
-        let (room, first) = if plan.keep_b { (plan.slab, done) } else { (plan.step, 0) };
-        let row = if plan.pack_b { kernels.padded(plan.columns.size) } else { kernels.width };
+        let Self { strategy, kernels, .. } = *self;
+        let (room, first) = if strategy.keep_b { (strategy.slab, done) } else { (strategy.step, 0) };
+        let row = if strategy.pack_b { kernels.padded(strategy.columns.size) } else { kernels.width };
         self.packed_b.get_or_insert_with(|| Scratch::new(room * row))[first * row..][..depth * row].as_mut_ptr()
     }
 }

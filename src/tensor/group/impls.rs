@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use half::{bf16, f16};
 
-use super::{Opaque, Part, Path, Step, TensorGroup, Visit, VisitMut};
+use super::{Opaque, Part, Path, Segment, TensorGroup, Visit, VisitMut};
 use crate::base::DType;
 use crate::tensor::Tensor;
 
@@ -54,7 +54,7 @@ macro_rules! tuples {
         #[allow(unused_variables)]
         impl<$($name: TensorGroup),*> TensorGroup for ($($name,)*) {
             fn __visit<'a>(&'a self, path: &Path<'_>, visit: &mut Visit<'a, '_>) {
-                $(self.$index.__visit(&path.join(Step::Index($index)), visit);)*
+                $(self.$index.__visit(&path.join(Segment::Index($index)), visit);)*
             }
 
             fn __visit_mut<'a>(&'a mut self, visit: &mut VisitMut<'a, '_>) {
@@ -84,7 +84,7 @@ tuples! {
 pub(crate) fn visit_list<'a>(items: &'a [impl TensorGroup], path: &Path<'_>, visit: &mut Visit<'a, '_>) {
     visit(path, Part::Length(items.len()));
     for (index, item) in items.iter().enumerate() {
-        item.__visit(&path.join(Step::Index(index)), visit);
+        item.__visit(&path.join(Segment::Index(index)), visit);
     }
 }
 
@@ -136,7 +136,7 @@ impl<K: Clone + Ord + Debug + Send + Sync + 'static, V: TensorGroup> TensorGroup
         for (key, value) in self {
             let key = Opaque::key(key);
             visit(path, Part::Key(key));
-            value.__visit(&path.join(Step::Key(key)), visit);
+            value.__visit(&path.join(Segment::Key(key)), visit);
         }
     }
 

@@ -11,7 +11,7 @@ pub(crate) use impls::visit_list;
 pub(crate) use opaque::Kept;
 pub use opaque::{Opaque, probe};
 pub use part::{Part, Visit, VisitMut};
-pub use path::{Path, Step};
+pub use path::{Path, Segment};
 
 use super::Tensor;
 use super::methods::check::Kind;

@@ -32,9 +32,8 @@ formulas! {
 
     /// `log(1 + exp(x))`, without overflow.
     softplus(x) {
-        // Selects pick one smooth branch at 0, where the kinks of `relu` and `abs` would give a wrong gradient.
         let positive = x.gt(0);
-        positive.select(x, 0) + positive.select(-x, x).exp().log1p()
+        positive.select(x, 0) + x.softplus_tail(&positive)
     }
 
     /// `log(sigmoid(x))`, without underflow.
@@ -131,6 +130,13 @@ impl Tensor {
         let labels = if Scalar::Int(classes as i128).fits(self.dtype()) { labels } else { labels.cast(DType::I64) };
         let repeated = raw::broadcast(&labels, &shape, &(0..self.rank()).collect::<Dims>());
         repeated.eq(raw::iota(&[classes], 0, labels.dtype())).cast(dtype)
+    }
+
+    /// What `softplus(x)` and `softplus(-x)` both add to their linear part. Selecting by where `x` is `positive` picks one
+    /// smooth branch at 0, where the kinks of `relu` and `abs` would give a wrong gradient.
+    #[track_caller]
+    pub(crate) fn softplus_tail(&self, positive: &Tensor) -> Tensor {
+        positive.select(-self, self).exp().log1p()
     }
 
     #[track_caller]

@@ -14,10 +14,10 @@ use encoding_rs::Encoding;
 use self::record::sealed::{Find, Label};
 pub use self::record::{Column, Record};
 use self::rows::RowReader;
-use super::input::file_plan;
+use super::input::file_outline;
 use crate::base::{DType, misuse, raise};
+use crate::data::outline::Outline;
 use crate::data::piece::Piece;
-use crate::data::plan::Plan;
 use crate::data::stream::deferred;
 use crate::data::{Dataset, Vocabulary};
 use crate::{Result, Tensor};
@@ -145,7 +145,7 @@ impl Csv {
     /// The rows.
     pub fn records(&self) -> Dataset<Record> {
         let options = self.clone();
-        Dataset::new(self.plan("records"), move |_| {
+        Dataset::new(self.outline("records"), move |_| {
             let options = options.clone();
             deferred(move || {
                 let mut rows = RowReader::open(options)?;
@@ -158,7 +158,7 @@ impl Csv {
     pub fn tensors(&self, columns: impl IntoIterator<Item: Column>, dtype: DType) -> Dataset<Tensor> {
         let (options, columns): (_, Vec<_>) =
             (self.clone(), columns.into_iter().map(|column| column.label().into_owned()).collect());
-        Dataset::new(self.plan(&format!("rows as {dtype}[{}]", columns.len())), move |pass| {
+        Dataset::new(self.outline(&format!("rows as {dtype}[{}]", columns.len())), move |pass| {
             let (options, columns) = (options.clone(), columns.clone());
             deferred(move || tensors::cursor(RowReader::open(options)?, &columns, dtype, pass.batch))
         })
@@ -173,11 +173,11 @@ impl Csv {
         Ok(tokens.into_iter().collect())
     }
 
-    fn plan(&self, what: &str) -> Plan {
-        let mut plan = file_plan("csv", &self.path, None);
-        plan.identity +=
+    fn outline(&self, what: &str) -> Outline {
+        let mut outline = file_outline("csv", &self.path, None);
+        outline.identity +=
             &format!(" {what} from line {}", self.skip_lines.saturating_add(usize::from(self.header != Some(false))));
-        plan.annotate(what);
-        plan
+        outline.annotate(what);
+        outline
     }
 }

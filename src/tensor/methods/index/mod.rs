@@ -1,7 +1,7 @@
 //! NumPy's indexing: reading with `i` and `take`, and updating with `at`.
 
 mod bounds;
-mod plan;
+mod selection;
 mod subscript;
 mod update;
 
@@ -9,7 +9,7 @@ pub use subscript::{Ellipsis, NewAxis, Step, Subscript, Subscripts};
 pub use update::At;
 
 use self::bounds::OutOfRange;
-use self::plan::Plan;
+use self::selection::Selection;
 use self::subscript::{Item, Items};
 use super::arguments::Axis;
 use super::check::{self, Kind, refuse, require};
@@ -37,7 +37,7 @@ impl Tensor {
     #[doc(alias = "index", alias = "gather", alias = "slice")]
     #[track_caller]
     pub fn i(&self, subscripts: impl Subscripts) -> Tensor {
-        Plan::new("i", self, subscripts.items(), OutOfRange::Fail).read(self)
+        Selection::new("i", self, subscripts.items(), OutOfRange::Fail).read(self)
     }
 
     /// Indexes one axis, and leaves the others whole.
@@ -46,7 +46,7 @@ impl Tensor {
     pub fn take(&self, subscript: impl Subscript, axis: impl Axis) -> Tensor {
         let mut items = Items::from_elem(Item::ALL, check::axis("take", self, axis));
         items.push(subscript.item());
-        Plan::new("take", self, items, OutOfRange::Fail).read(self)
+        Selection::new("take", self, items, OutOfRange::Fail).read(self)
     }
 
     /// Picks along `axis` at `indices`, which has this tensor's rank. The other axes of the two broadcast.
@@ -136,7 +136,7 @@ impl Tensor {
                 "the ranks must be equal and the other axes must broadcast; add an axis with `expand_dims`"
             );
         };
-        plan::expect_entries(op, self, axis, &shape);
+        selection::expect_entries(op, self, axis, &shape);
         (axis, shape)
     }
 }

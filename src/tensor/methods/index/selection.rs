@@ -13,7 +13,7 @@ use crate::tensor::methods::arrange::broadcast_all;
 use crate::tensor::methods::check::{self, Kind, refuse, require, wrapped};
 use crate::tensor::methods::unique::coordinates;
 
-pub(super) struct Plan {
+pub(super) struct Selection {
     /// One for each axis of the tensor.
     pub windows: SmallVec<[Window; 4]>,
     /// The windows' shape, less the axes that integers drop, and with the new axes.
@@ -42,29 +42,33 @@ pub(super) struct Picks {
     pub shape: Dims,
 }
 
-impl Plan {
+impl Selection {
     #[track_caller]
     pub fn new(op: &str, x: &Tensor, items: Items, out_of_range: OutOfRange) -> Self {
-        let mut plan = Self { windows: SmallVec::new(), view: Dims::new(), picks: None };
+        let mut selection = Self { windows: SmallVec::new(), view: Dims::new(), picks: None };
         let together = picks_are_adjacent(&items);
         // Each index tensor, with its axis in the view and in `x`.
         let mut picked = Vec::new();
         for item in spell_out(op, x, items) {
-            let axis = plan.windows.len();
+            let axis = selection.windows.len();
             let size = x.shape().get(axis).copied().unwrap_or(0);
             let window = match item {
                 Item::NewAxis | Item::Ellipsis => {
-                    plan.view.push(1);
+                    selection.view.push(1);
                     continue;
                 }
                 Item::At(index) => {
-                    plan.windows.push(Window { first: position(op, x, axis, index), ..Window::whole(1) });
+                    selection.windows.push(Window { first: position(op, x, axis, index), ..Window::whole(1) });
                     continue;
                 }
                 Item::Span(span) => Window::checked(op, x, axis, span),
                 Item::List(list) if out_of_range != OutOfRange::Fail => {
                     let narrowed = |index: i128| index.clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-                    picked.push((Tensor::from(Vec::from_iter(list.into_iter().map(narrowed))), plan.view.len(), axis));
+                    picked.push((
+                        Tensor::from(Vec::from_iter(list.into_iter().map(narrowed))),
+                        selection.view.len(),
+                        axis,
+                    ));
                     Window::whole(size)
                 }
                 Item::List(list) => {
@@ -72,7 +76,7 @@ impl Plan {
                     for index in list {
                         positions.push(position(op, x, axis, index) as i64);
                     }
-                    picked.push((Tensor::from(positions), plan.view.len(), axis));
+                    picked.push((Tensor::from(positions), selection.view.len(), axis));
                     Window::whole(size)
                 }
                 Item::Tensor(mut indices) => {
@@ -80,22 +84,22 @@ impl Plan {
                     if out_of_range == OutOfRange::Fail {
                         indices = bounds::checked_indices(op, x, axis, &indices);
                     }
-                    picked.push((indices, plan.view.len(), axis));
+                    picked.push((indices, selection.view.len(), axis));
                     Window::whole(size)
                 }
             };
-            plan.view.push(window.len);
-            plan.windows.push(window);
+            selection.view.push(window.len);
+            selection.windows.push(window);
         }
-        check::limits(op, x.dtype(), &plan.view);
+        check::limits(op, x.dtype(), &selection.view);
         if !picked.is_empty() {
-            let picks = Picks::new(op, x, &plan.view, &picked, together);
+            let picks = Picks::new(op, x, &selection.view, &picked, together);
             for &(.., axis) in picked.iter().filter(|_| out_of_range != OutOfRange::Drop) {
                 expect_entries(op, x, axis, &picks.shape);
             }
-            plan.picks = Some(picks);
+            selection.picks = Some(picks);
         }
-        plan
+        selection
     }
 
     /// The shape of the result.

@@ -1,7 +1,7 @@
 //! Indexed updates, which return a changed copy, and reads that allow indices out of range.
 
 use super::bounds::OutOfRange;
-use super::plan::{Picks, Plan, Window, cut, expect_mask};
+use super::selection::{Picks, Selection, Window, cut, expect_mask};
 use super::subscript::{Item, Items, Subscripts};
 use crate::base::{DType, Dims, Scalar, shape};
 use crate::raw::{self, Reduction};
@@ -84,7 +84,7 @@ impl At<'_> {
     pub fn get(&self) -> Tensor {
         match self.out_of_range {
             OutOfRange::Drop => self.get_or(Tensor::zeros([], self.target.dtype())),
-            out_of_range => Plan::new(self.op, self.target, self.items.clone(), out_of_range).read(self.target),
+            out_of_range => Selection::new(self.op, self.target, self.items.clone(), out_of_range).read(self.target),
         }
     }
 
@@ -92,11 +92,11 @@ impl At<'_> {
     #[doc(alias = "fill")]
     #[track_caller]
     pub fn get_or(&self, fill: impl Operand) -> Tensor {
-        let plan = Plan::new(self.op, self.target, self.items.clone(), OutOfRange::Drop);
-        let elements = plan.read(self.target);
-        let fill = fill.value().conform(self.op, self.target.dtype(), plan.shape());
-        let Some(picks) = &plan.picks else { return elements };
-        raw::select(&picks.spread(&picks.in_range(&plan.view)).permuted(&picks.arrangement), &elements, &fill)
+        let selection = Selection::new(self.op, self.target, self.items.clone(), OutOfRange::Drop);
+        let elements = selection.read(self.target);
+        let fill = fill.value().conform(self.op, self.target.dtype(), selection.shape());
+        let Some(picks) = &selection.picks else { return elements };
+        raw::select(&picks.spread(&picks.in_range(&selection.view)).permuted(&picks.arrangement), &elements, &fill)
     }
 
     /// Replaces the elements with `values`.
@@ -149,27 +149,27 @@ impl At<'_> {
                 x,
             );
         }
-        let plan = Plan::new(op, x, self.items.clone(), self.out_of_range);
-        let values = values.conform(op, working_dtype, plan.shape());
+        let selection = Selection::new(op, x, self.items.clone(), self.out_of_range);
+        let values = values.conform(op, working_dtype, selection.shape());
         if values.size() == 0 || x.size() == 0 {
             return x.clone();
         }
-        let window = cut(x, &plan.windows);
-        let view = window.reshaped(&plan.view).cast(working_dtype);
-        let changed = match &plan.picks {
+        let window = cut(x, &selection.windows);
+        let view = window.reshaped(&selection.view).cast(working_dtype);
+        let changed = match &selection.picks {
             None => combine(reduction, &view, &values),
             Some(picks) => {
                 let values = values.permuted(&shape::invert(&picks.arrangement));
                 let target = view.permuted(&picks.order);
                 let (indices, values) = match self.out_of_range {
-                    OutOfRange::Drop => harmless(picks, &picks.in_range(&plan.view), &target, &values, reduction),
+                    OutOfRange::Drop => harmless(picks, &picks.in_range(&selection.view), &target, &values, reduction),
                     _ => (picks.indices.clone(), values),
                 };
                 let scattered = raw::scatter(&target, &indices, &values, 0, reduction);
                 scattered.permuted(&shape::invert(&picks.order))
             }
         };
-        paste(x, &plan.windows, 0, changed.cast(x.dtype()).reshaped(window.shape()))
+        paste(x, &selection.windows, 0, changed.cast(x.dtype()).reshaped(window.shape()))
     }
 }
 
