@@ -13,7 +13,7 @@ pub(super) struct Buffer {
     pub ty: TensorType,
     /// Absent until it is settled, and for good if the buffer is never stored whole.
     pub home: Option<Home>,
-    /// The buffer whose memory it has: itself, or the first of those that it is an update in place of.
+    /// The buffer whose memory it has: itself, or the first of those that it is written over.
     pub owner: usize,
 }
 

@@ -9,8 +9,15 @@ use crate::loops::Nest;
 /// Makes these the outputs, each without a copy if it can be. Those that are `in_place` lie where the input at their
 /// position does.
 pub(super) fn give(steps: &mut Vec<PlanStep>, buffers: &mut Buffers, mut outputs: Vec<Operand>, in_place: &[bool]) {
-    update_in_place(steps, buffers, &outputs);
     let is_in_place = |position: usize| in_place.get(position) == Some(&true);
+    let last_reads = last_reads(steps, &outputs, buffers.len());
+    update_in_place(steps, buffers, &last_reads);
+    // Sharing an earlier buffer's memory would make these start before the input that they replace has been read.
+    let mut is_reserved = vec![false; buffers.len()];
+    for (_, output) in outputs.iter().enumerate().filter(|&(position, _)| is_in_place(position)) {
+        is_reserved[buffers[output.buffer].owner] = true;
+    }
+    write_over_operands(steps, buffers, &last_reads, &is_reserved);
     // Whatever else reads an input must do so before it is overwritten.
     for (position, output) in outputs.iter_mut().enumerate() {
         let Some(Home::Input(input)) = buffers[output.buffer].home else { continue };
@@ -28,17 +35,44 @@ pub(super) fn give(steps: &mut Vec<PlanStep>, buffers: &mut Buffers, mut outputs
     }
 }
 
-/// Gives each update the memory of what it updates, if that is the plan's own and nothing reads it afterwards.
-fn update_in_place(steps: &[PlanStep], buffers: &mut Buffers, outputs: &[Operand]) {
-    let mut last_reads = vec![0; buffers.len()];
+/// For each of so many `buffers`, the position of the last step that reads it. An output is read after them all.
+fn last_reads(steps: &[PlanStep], outputs: &[Operand], buffers: usize) -> Vec<usize> {
+    let mut last_reads = vec![0; buffers];
     for (position, step) in steps.iter().enumerate() {
         step.reads().into_iter().for_each(|buffer| last_reads[buffer] = position);
     }
     outputs.iter().for_each(|output| last_reads[output.buffer] = usize::MAX);
+    last_reads
+}
+
+/// Gives each update the memory of what it updates, if that is the plan's own and nothing reads it afterwards.
+fn update_in_place(steps: &[PlanStep], buffers: &mut Buffers, last_reads: &[usize]) {
     for (position, step) in steps.iter().enumerate() {
         for [old, new] in step.updates() {
             if buffers[old].home.is_none() && last_reads[old] == position && are_alike(buffers, old, new) {
                 buffers[new].owner = buffers[old].owner;
+            }
+        }
+    }
+}
+
+/// Gives a band's results the memory of operands that it is the last to read, which it has just brought into the cache.
+fn write_over_operands(steps: &[PlanStep], buffers: &mut Buffers, last_reads: &[usize], is_reserved: &[bool]) {
+    for (position, step) in steps.iter().enumerate() {
+        let written = step.writes();
+        // What this step updates may have been given other memory since.
+        written.iter().for_each(|&new| buffers[new].owner = buffers[buffers[new].owner].owner);
+        let PlanStep::Band(band) = step else { continue };
+        let mut spent = band.reads();
+        spent.retain(|&mut old| last_reads[old] == position && buffers[old].home.is_none() && !written.contains(&old));
+        // A result that no later step reads is never stored whole.
+        for &new in written.iter().filter(|&&new| last_reads[new] > position && !is_reserved[new]) {
+            let suits = |&old: &usize| {
+                let has_same_elements = buffers[old].ty.len() == buffers[new].ty.len() && are_alike(buffers, old, new);
+                has_same_elements && is_safe_in(band, buffers, new, old)
+            };
+            if let Some(found) = spent.iter().position(suits) {
+                buffers[new].owner = buffers[spent.remove(found)].owner;
             }
         }
     }

@@ -41,7 +41,7 @@ impl fmt::Display for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let given = (0..self.buffers.len()).filter_map(|buffer| match self.buffers[buffer].home {
             _ if self.buffers[buffer].owner != buffer => {
-                Some(format!("b{buffer} updates b{}", self.buffers[buffer].owner))
+                Some(format!("b{buffer} is written over b{}", self.buffers[buffer].owner))
             }
             Some(Home::Input(position)) => Some(format!("b{buffer} is input {position}")),
             Some(Home::Output(position)) => Some(format!("b{buffer} is output {position}")),

@@ -13,8 +13,9 @@ pub(super) fn verify(steps: &[PlanStep], buffers: &Buffers, bytes: usize) {
     let mut is_intact = Vec::from_iter((0..buffers.len()).map(is_given));
     let mut in_arena: Vec<(usize, Range<usize>)> = Vec::new();
     for step in steps {
-        let in_place = step.updates().into_iter().filter(|&[old, new]| buffers[old].owner == buffers[new].owner);
-        let updated = Vec::from_iter(in_place.map(|[old, _]| old));
+        let is_written_over =
+            |&old: &usize| step.writes().iter().any(|&new| new != old && buffers[new].owner == buffers[old].owner);
+        let updated = Vec::from_iter(step.reads().into_iter().filter(is_written_over));
         updated.iter().for_each(|&old| assert!(std::mem::take(&mut is_intact[old]), "b{old} is not there to update"));
         for buffer in step.writes() {
             assert!(!std::mem::replace(&mut is_intact[buffer], true), "b{buffer} is written twice");
