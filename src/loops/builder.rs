@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use super::{Access, Affine, Axes, Call, Expr, Kind, Nest, Opcode, Shift, Store, Value, peephole};
-use crate::base::Dims;
+use crate::base::{DType, Dims};
 
 #[derive(Default)]
 pub(crate) struct Builder(RefCell<IndexSet<(Expr, Kind), FxBuildHasher>>);
@@ -26,6 +26,10 @@ impl Builder {
             Expr::Apply(made_by, args) if *made_by == opcode => args[..].try_into().ok(),
             _ => None,
         }
+    }
+
+    pub fn is_load_of(&self, dtype: DType, value: Value) -> bool {
+        matches!(&self.0.borrow()[value.index()].0, Expr::Load(access, _) if access.dtype == dtype)
     }
 
     pub fn constant(&self, bits: u64, kind: Kind) -> Value {

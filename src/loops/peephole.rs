@@ -2,6 +2,7 @@
 
 use super::Opcode::{self, *};
 use super::{Builder, Kind, Value};
+use crate::base::DType;
 
 /// A cheaper form of `opcode` on `args`, which are not all constants.
 pub(super) fn simplify(to: &Builder, opcode: Opcode, args: &[Value]) -> Option<Value> {
@@ -59,7 +60,14 @@ fn select(to: &Builder, mask: Value, yes: Value, no: Value) -> Option<Value> {
     match to.as_constant(mask) {
         _ if yes == no => Some(yes),
         Some(bits) => Some(if bits == 0 { no } else { yes }),
-        None => flipped(to, mask, u64::MAX).map(|opposite| to.apply(Select, &[opposite, no, yes])),
+        None if let Some(opposite) = flipped(to, mask, u64::MAX) => Some(to.apply(Select, &[opposite, no, yes])),
+        // A boolean that was loaded and is stored again, or counted.
+        None => {
+            let [zero, loaded] = to.made_by(Less, mask)?;
+            let numbers = [zero, yes, no].map(|value| to.as_constant(value));
+            let is_same = numbers == [Some(0), Some(1), Some(0)] && to.kind(yes) == Kind::Word;
+            (is_same && to.is_load_of(DType::Bool, loaded)).then_some(loaded)
+        }
     }
 }
 

@@ -1,20 +1,52 @@
+//! Rules for reading and writing at positions that a tensor gives.
+//!
 //! A coordinate that only counts along an axis, as the rows of `x.i((arange, labels))` do, makes that a batch axis, and
-//! so is never computed or read.
+//! so is never computed or read. Elementwise ops of whose result only a small part is read are applied to that part.
 
 use super::simplify::Simplifier;
-use crate::ops::{Broadcast, Concat, Convert, Gather, Iota, Primitive, Reshape, Scatter, Val};
+use crate::ops::{
+    Broadcast, Concat, Convert, Gather, Iota, Primitive, Reshape, Scatter, Structure, UpdateSlice, Val, Vals,
+};
 
-/// How many ops back from a coordinate to look for the counter.
+/// How many ops back from an operand to look.
 const REACH: usize = 8;
+/// A part is small if it has at most one element in so many. Each operand is then read by itself.
+const SMALL_PART: usize = 8;
 
 pub(super) fn rewrite<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val<'e>]) -> Option<Val<'e>> {
-    if let Some(&Gather { batch }) = op.downcast() {
-        let indices = without_counter(graph, args[0], args[1], batch)?;
+    if let Some(&Gather { batch }) = op.downcast()
+        && let Some(indices) = without_counter(graph, args[0], args[1], batch)
+    {
         return Some(args[0].apply(&Gather { batch: batch + 1 }, &[indices]));
+    }
+    if matches!(op.structure(), Structure::Lookup(_) | Structure::Window(_)) {
+        return before_map(graph, op, args[0], args[1]);
+    }
+    if op.downcast::<UpdateSlice>().is_some() {
+        return Some(args[1]).filter(|update| update.ty() == args[0].ty());
     }
     let &Scatter { batch, combine } = op.downcast()?;
     let indices = without_counter(graph, args[0], args[1], batch)?;
     Some(args[0].apply(&Scatter { batch: batch + 1, combine }, &[indices, args[2]]))
+}
+
+/// A small part of `x`, as the map that made `x` on the same parts of its operands.
+fn before_map<'e>(graph: &'e Simplifier, read: &dyn Primitive, x: Val<'e>, indices: Val<'e>) -> Option<Val<'e>> {
+    let (map, operands) = graph.lone_map(x)?;
+    let part = read.infer(&[&x.ty(), &indices.ty()]).ok()?.swap_remove(0);
+    let part_of = |&operand: &Val<'e>| match graph.splat(operand) {
+        Some(scalar) => scalar.broadcast(&part.shape, &[]),
+        None => operand.apply(read, &[indices]),
+    };
+    (part.len().saturating_mul(SMALL_PART) <= x.ty().len() && is_within_reach(graph, x, REACH))
+        .then(|| x.emit(&*map, &operands.iter().map(part_of).collect::<Vals>())[0])
+}
+
+/// `before_map` calls itself for each of the maps behind `value`, so their chain must be short.
+fn is_within_reach<'e>(graph: &'e Simplifier, value: Val<'e>, reach: usize) -> bool {
+    graph.lone_map(value).is_none_or(|(_, operands)| {
+        reach > 0 && operands.iter().all(|&operand| is_within_reach(graph, operand, reach - 1))
+    })
 }
 
 /// The other coordinates of `indices` into `x`, if the first counts through all of the axis after the `batch` ones.

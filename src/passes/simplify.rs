@@ -1,6 +1,7 @@
 //! One sweep that inlines calls, merges equal ops, and applies the local rules as each op is copied.
 
 use std::cell::{Cell, RefCell};
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -39,6 +40,13 @@ impl Simplifier {
     pub fn made_by<T: Primitive + Clone>(&self, value: Val) -> Option<(T, Vals<'_>)> {
         let node = self.builder.producer(value.id)?;
         Some((node.op.downcast::<T>()?.clone(), node.args.iter().map(|&arg| Val::new(self, arg)).collect()))
+    }
+
+    /// The elementwise op that made `value` and its operands, if nothing else uses `value`.
+    pub fn lone_map(&self, value: Val) -> Option<(Arc<dyn Primitive>, Vals<'_>)> {
+        let node = self.builder.producer(value.id).filter(|node| node.op.class() == Class::Elementwise)?;
+        let Op::Primitive(op) = node.op else { return None };
+        self.has_one_use(value).then(|| (op, node.args.iter().map(|&arg| Val::new(self, arg)).collect()))
     }
 
     pub fn constant(&self, value: Val) -> Option<Array> {

@@ -106,6 +106,9 @@ fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
         Structure::View(_) if let Some(source) = copied_by_library(stored, node.result()) => {
             (Kernel::Copy, vec![source])
         }
+        Structure::Joined(_) if is_joined_by_library(stored, node) => {
+            (Kernel::Primitive(op.clone()), strided(stored, node))
+        }
         Structure::Rows(_) => (Kernel::Primitive(op.clone()), node.args.iter().map(|&arg| stored.whole(arg)).collect()),
         Structure::Library | Structure::Contraction | Structure::Update => {
             (Kernel::Primitive(op.clone()), strided(stored, node))
@@ -129,6 +132,14 @@ fn copied_by_library(stored: &mut Stored, view: Id) -> Option<Operand> {
     let is_transposed = axes.next_back().is_some_and(|(&size, &stride)| size >= 8 && stride >= 8);
     let is_faster = layout.len() >= LONG_COPY && (is_transposed || layout.dtype().size() < 4);
     (is_faster || !emit::is_available()).then_some(source)
+}
+
+/// A nest widens each narrow element to a word, which is wasted on parts that are only copied.
+fn is_joined_by_library(stored: &mut Stored, join: &Node) -> bool {
+    let ty = stored.graph.ty(join.result());
+    ty.dtype.size() < 4
+        && ty.len() >= LONG_COPY
+        && join.args.iter().all(|&part| stored.in_place(part, join.result()).is_some())
 }
 
 /// Drops the stores and the steps whose results nothing reads.
