@@ -98,7 +98,11 @@ impl Primitive for SumPool {
     }
 
     fn structure(&self) -> Structure<'_> {
-        if self.transposed { Structure::Library } else { Structure::Sliding(self.sliding.taps()) }
+        if self.transposed && !self.sliding.is_tiling() {
+            Structure::Library
+        } else {
+            Structure::Sliding(self.sliding.taps())
+        }
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {

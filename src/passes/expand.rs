@@ -15,6 +15,8 @@ const TINY_PRODUCT: usize = 1024;
 const CACHED_FACTOR: usize = 256 << 10;
 /// The most taps of a window that is written out.
 const FEW_TAPS: usize = 16;
+/// The same for a window that also says which tap it chose.
+const FEW_NUMBERED_TAPS: usize = 4;
 
 pub(super) fn run(graph: &Graph, target: Target) -> Result<Graph> {
     let graph = &graph.map_bodies(|body| run(body, target))?;
@@ -49,7 +51,8 @@ fn is_better_in_parts(graph: &Graph, node: &Node, uses: &[u32], target: Target) 
         Structure::Rows(_) => is_turned(graph, node.args[0]) || (has_nests && has_short_rows()),
         Structure::Sliding(taps) => {
             let gives_only_values = node.results().skip(1).all(|result| uses[result.index()] == 0);
-            has_nests && taps <= FEW_TAPS && (gives_only_values || has_short_rows() || is_turned(graph, node.args[0]))
+            let kernel_is_slow = has_short_rows() || is_turned(graph, node.args[0]);
+            has_nests && taps <= if gives_only_values || kernel_is_slow { FEW_TAPS } else { FEW_NUMBERED_TAPS }
         }
         Structure::Contraction => {
             let y = graph.ty(node.result());

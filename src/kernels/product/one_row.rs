@@ -1,4 +1,4 @@
-//! One row times a matrix that comes from memory: a few of its rows are read side by side, each from end to end.
+//! One row times a matrix that comes from memory: a few runs of its rows are read side by side, each from end to end.
 
 use super::micro::{Panel, write};
 use crate::kernels::vector::{Vector, unrolled};
@@ -13,12 +13,12 @@ pub(super) unsafe fn one_row<V: Vector>(panel: &Panel<V::Element>) {
         V::enabled(
             #[inline(always)]
             || {
-                let whole = panel.depth - panel.depth % STREAMS;
-                for first in (0..whole).step_by(STREAMS) {
-                    add_rows::<V, STREAMS>(panel, first);
+                let apart = panel.depth / STREAMS;
+                for first in 0..apart {
+                    add_rows::<V, STREAMS>(panel, first, apart);
                 }
-                for first in whole..panel.depth {
-                    add_rows::<V, 1>(panel, first);
+                for first in STREAMS * apart..panel.depth {
+                    add_rows::<V, 1>(panel, first, 0);
                 }
             },
         );
@@ -26,7 +26,7 @@ pub(super) unsafe fn one_row<V: Vector>(panel: &Panel<V::Element>) {
 }
 
 #[inline(always)]
-unsafe fn add_rows<V: Vector, const ROWS: usize>(panel: &Panel<V::Element>, first: usize) {
+unsafe fn add_rows<V: Vector, const ROWS: usize>(panel: &Panel<V::Element>, first: usize, apart: usize) {
     // SAFETY: the caller's promise that these rows are in `b`.
     unsafe {
         let [a] = panel.a_rows.addresses::<_, 1>(panel.a, 0);
@@ -34,8 +34,8 @@ unsafe fn add_rows<V: Vector, const ROWS: usize>(panel: &Panel<V::Element>, firs
         let mut factors = [V::zero(); ROWS];
         let mut rows = [panel.b; ROWS];
         unrolled!(row < ROWS => {
-            factors[row] = V::splat(*a.wrapping_add(panel.a_depth.at(first + row)));
-            rows[row] = panel.b.wrapping_add((first + row).wrapping_mul(panel.b_stride));
+            factors[row] = V::splat(*a.wrapping_add(panel.a_depth.at(first + row * apart)));
+            rows[row] = panel.b.wrapping_add((first + row * apart).wrapping_mul(panel.b_stride));
         });
         let accumulate = panel.accumulate || first > 0;
         for column in (0..panel.width).step_by(V::LANES) {

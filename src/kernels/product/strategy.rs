@@ -208,6 +208,7 @@ impl Strategy {
         let follows_rows = outer && thin && !pack_b && b_depth.is_some_and(spread);
         let longest_step = match method {
             Method::Dots => 8 * STEP,
+            _ if follows_rows && m == 1 && n.is_multiple_of(kernels.lanes) => STEP,
             // A few rows of `b` at a time are streams that the CPU can follow.
             _ if follows_rows => 16,
             Method::Outer if a_takes_a_line_a_step && !pack_a && n >= kernels.width => STEP * 3 / 8,
