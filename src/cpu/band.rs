@@ -7,6 +7,7 @@
 use std::sync::Arc;
 
 use super::buffers::Buffers;
+use super::cost::{PARALLEL_CYCLES, TASK_CYCLES};
 use super::emit::most_lanes;
 use super::schedule::{NEAR_BYTES, Schedule};
 use super::steps::{BufferList, Call, Touches, Updates, distinct};
@@ -20,9 +21,6 @@ const FAR_BYTES: usize = 256 << 10;
 const MOST_STAGES: usize = 24;
 /// Below this many cycles, steps find each other's results in the cache anyway.
 const WORTH_TILING: f64 = 6_000.0;
-/// The least cycles of a task, and of a band that is shared among threads.
-const TASK_CYCLES: f64 = 6_000.0;
-const PARALLEL_CYCLES: f64 = 16_000.0;
 const MOST_TASKS: usize = 256;
 /// Merging may not leave fewer tiles than this to share out, unless there were fewer before.
 const ENOUGH_TILES: usize = 8;

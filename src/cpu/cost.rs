@@ -1,8 +1,9 @@
 //! Estimates of time, in cycles of one core. They depend on nothing but the program, so every run chooses alike.
 
 use crate::base::{DType, TensorType};
-use crate::ir::{Graph, Node, Op};
+use crate::ir::{Form, Graph, Node, Op};
 use crate::loops::{Access, Affine, Builder, Expr, Kind, Lane, Nest, Opcode, Store};
+use crate::ops::Structure;
 
 /// An ordinary instruction on one vector.
 pub(super) const SIMPLE: f64 = 0.4;
@@ -19,6 +20,15 @@ pub(super) const LOOP_ENTRY: f64 = 2.0;
 pub(super) const ACROSS_LANES: f64 = 5.0;
 /// Starting a library kernel.
 pub(super) const CALL: f64 = 400.0;
+
+/// The least cycles of a task, and of a step that is shared among threads.
+pub(super) const TASK_CYCLES: f64 = 6_000.0;
+pub(super) const PARALLEL_CYCLES: f64 = 16_000.0;
+/// A guess at the steps of a loop that does not say.
+const LOOP_STEPS: usize = 16;
+/// For a graph that has yet to be fused: an element of an op, and a multiply-add of a product.
+const ELEMENT: f64 = 0.25;
+const MULTIPLY_ADD: f64 = 0.08;
 
 /// The elements of a vector.
 pub(super) fn lanes(kind: Kind) -> usize {
@@ -63,4 +73,43 @@ pub(super) fn of_map(graph: &Graph, node: &Node) -> f64 {
     let Nest { body, .. } = builder.finish(Default::default(), Default::default(), vec![store]);
     let own = body.iter().map(|(expr, kind)| instruction(expr, *kind)).sum::<f64>() / SIMPLE;
     (own - masks as f64).max(0.0)
+}
+
+/// Roughly that of a whole graph. `None` if one of its ops is large enough to be shared among threads.
+pub(super) fn on_one_thread(graph: &Graph) -> Option<f64> {
+    let of_node = |node: &Node| {
+        let values = node.results().chain(node.args.iter().copied());
+        let largest = values.map(|value| graph.ty(value).len()).max().unwrap_or(0) as f64;
+        let cycles = match (node.op.structure(), node.op.nested()) {
+            (_, Some(op)) => {
+                return Some(op.bodies.iter().map(on_one_thread).sum::<Option<f64>>()? * repeats(op.form) as f64);
+            }
+            (
+                Structure::Constant
+                | Structure::Positions(_)
+                | Structure::View(_)
+                | Structure::Window(_)
+                | Structure::Fence,
+                _,
+            ) => 0.0,
+            (Structure::Lookup(_), _) => LOAD_LANE * graph.ty(node.result()).len() as f64,
+            (Structure::Contraction, _) => MULTIPLY_ADD * multiply_adds(graph, node) as f64,
+            _ => ELEMENT * largest,
+        };
+        (cycles < PARALLEL_CYCLES).then_some(cycles)
+    };
+    graph.nodes().map(of_node).sum()
+}
+
+/// How often the bodies of a branch or a loop run.
+pub(super) fn repeats(form: Form) -> usize {
+    match form {
+        Form::Scan(scan) => scan.length,
+        Form::While { .. } => LOOP_STEPS,
+        _ => 1,
+    }
+}
+
+pub(super) fn multiply_adds(graph: &Graph, product: &Node) -> usize {
+    graph.ty(product.args[0]).len().saturating_mul(*graph.ty(product.result()).shape.last().unwrap_or(&1))
 }

@@ -1,6 +1,6 @@
 //! The loop compiler: what a program for the host runs itself, inside XLA's executable.
 //!
-//! `partition` gathers that into `Native` nodes. For each, `fuse` turns the ops into nests and library calls, `schedule`
+//! `partition` gathers that into `Native` nodes. For each, `strands` splits scans, `fuse` turns the ops into nests and library calls, `schedule`
 //! says how each nest runs, `band` gathers the steps that can run tile by tile, `plan` gives them memory, `emit` writes
 //! their machine code, and `run` runs it.
 
@@ -17,6 +17,7 @@ mod regroup;
 mod run;
 mod schedule;
 mod steps;
+mod strands;
 #[cfg(test)]
 mod tests;
 mod updates;

@@ -3,10 +3,10 @@
 //! The choice depends only on the graph, its donations and the machine. XLA keeps effects, updates of memory that it may
 //! overwrite, and work so small that crossing over would cost more than it gains.
 
-use super::emit;
 use super::regroup::{Group, regroup};
 use super::updates::continues;
 use super::views::Views;
+use super::{cost, emit};
 use crate::base::Result;
 use crate::ir::{Form, Graph, Node};
 use crate::ops::{Class, Structure};
@@ -126,24 +126,15 @@ fn work(graph: &Graph) -> usize {
 
 /// In elements, or multiply-adds.
 fn work_of(graph: &Graph, node: &Node) -> usize {
-    /// A guess at the steps of a loop that does not say.
-    const STEPS: usize = 16;
     let largest =
         || node.results().chain(node.args.iter().copied()).map(|value| graph.ty(value).len()).max().unwrap_or(0);
     match (node.op.structure(), node.op.nested()) {
         (_, Some(op)) => {
-            let steps = match op.form {
-                Form::Scan(scan) => scan.length,
-                Form::While { .. } => STEPS,
-                _ => 1,
-            };
-            op.bodies.iter().map(work).fold(0, usize::saturating_add).saturating_mul(steps)
+            op.bodies.iter().map(work).fold(0, usize::saturating_add).saturating_mul(cost::repeats(op.form))
         }
         (Structure::Constant | Structure::Positions(_) | Structure::Fence, _) => 0,
         (Structure::View(_) | Structure::Lookup(_) | Structure::Window(_), _) => graph.ty(node.result()).len(),
-        (Structure::Contraction, _) => {
-            graph.ty(node.args[0]).len().saturating_mul(*graph.ty(node.result()).shape.last().unwrap_or(&1))
-        }
+        (Structure::Contraction, _) => cost::multiply_adds(graph, node),
         _ => largest(),
     }
 }

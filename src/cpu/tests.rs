@@ -4,6 +4,7 @@
 use super::Plan;
 use super::plan::Runnable;
 use super::steps::Kernel;
+use crate::ir::Form;
 use crate::passes::{Target, optimize};
 use crate::prelude::*;
 use crate::tensor::graph_of;
@@ -12,7 +13,8 @@ type Function = fn(&[Tensor]) -> Tensor;
 
 fn plan(shapes: &[&[usize]], f: Function) -> Plan {
     let traced = graph_of(shapes, |args| vec![f(args)]);
-    Plan::of(&optimize(&traced, Target::Native { has_nests: true }).unwrap(), Vec::new()).unwrap()
+    Plan::new(&Form::Native { in_place: 0 }.with([optimize(&traced, Target::Native { has_nests: true }).unwrap()]))
+        .unwrap()
 }
 
 #[test]
@@ -34,6 +36,31 @@ fn maps_views_and_folds_need_no_working_memory() {
 fn a_product_of_narrow_integers_stores_widened_factors_but_not_its_terms() {
     let plan = plan(&[&[3000, 32]], |x| x[0].cast(DType::I8).matmul(&x[0].i(..32).cast(DType::I8)));
     assert!(plan.bytes < 3 * 3000 * 32 * size_of::<i32>(), "{} bytes for\n{plan}", plan.bytes);
+}
+
+#[test]
+fn a_nest_writes_over_an_operand_that_it_reads_last_and_in_step() {
+    let in_step = plan(&[&[300, 500]], |x| (x[0].cumsum(0).relu().cumsum(1) * 2.0).cumsum(0));
+    assert_eq!(in_step.to_string().matches("is written over").count(), 2, "{in_step}");
+    let out_of_step = plan(&[&[300, 500]], |x| x[0].cumsum(0).flip(0).relu().cumsum(1));
+    assert!(!out_of_step.to_string().contains("is written over"), "{out_of_step}");
+}
+
+#[test]
+fn a_few_rows_of_a_converted_table_need_no_copy_of_it() {
+    let plan = plan(&[&[3000, 64], &[5]], |x| {
+        let rows = crate::raw::dynamic_slice(&(&x[0] * 3.0).exp(), &x[1].i(0).cast(DType::I32), 5, 0);
+        crate::raw::gather(&(&x[0] + 1.0).sqrt(), &x[1].cast(DType::I32).expand_dims(1), 0) + rows
+    });
+    assert!(plan.bytes <= 4096, "{} bytes for\n{plan}", plan.bytes);
+}
+
+#[test]
+fn a_scan_of_small_steps_is_split_unless_its_rows_meet() {
+    let shapes: &[&[usize]] = &[&[16, 48], &[48, 48], &[100, 16, 48]];
+    let scans = |f: Function| plan(shapes, f).to_string().matches("= scan(").count();
+    assert_eq!(scans(|x| scan(|h: Tensor, t: &Tensor| ((h.matmul(&x[1]) + t).tanh(), ()), x[0].clone(), &x[2]).0), 2);
+    assert_eq!(scans(|x| scan(|h: Tensor, t: &Tensor| (h.matmul(&x[1]).roll(1, 0) + t, ()), x[0].clone(), &x[2]).0), 1);
 }
 
 #[test]

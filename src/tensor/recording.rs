@@ -51,7 +51,7 @@ pub(crate) fn try_record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -
 /// What `body` does with `f32` tensors of these shapes, with its captures written into the graph.
 #[cfg(test)]
 pub(crate) fn graph_of(shapes: &[&[usize]], body: impl FnOnce(&[Tensor]) -> Vec<Tensor>) -> Graph {
-    let types = Vec::from_iter(shapes.iter().map(|shape| TensorType::new(crate::DType::F32, shape)));
+    let types = Vec::from_iter(shapes.iter().map(|shape| TensorType::new(crate::base::DType::F32, shape)));
     super::Promotions::default().close(&record(&types, |args| body(&args))).graph
 }
 

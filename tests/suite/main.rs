@@ -31,6 +31,7 @@ mod primitives;
 mod pytorch;
 mod random;
 mod sharding;
+mod strands;
 mod stress;
 mod support;
 mod threads;

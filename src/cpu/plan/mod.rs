@@ -18,8 +18,9 @@ use super::fuse::{Fused, Unit, fuse};
 use super::order::order;
 use super::schedule::schedule;
 use super::steps::{BufferList, Call, Kernel, Placed, Touches, distinct};
+use super::{cost, strands};
 use crate::base::{ALIGNMENT, Result, TensorType};
-use crate::ir::{Form, Graph, Nested};
+use crate::ir::{Form, Graph, Nested, Scan};
 pub(super) use address::{AddressTable, Resolved};
 pub(crate) use print::explain;
 pub(super) use tiled::{Compiled, Pointer, Tiled, Work};
@@ -34,6 +35,8 @@ pub(crate) struct Plan {
     pub(super) code: Code,
     /// The working memory that it needs.
     pub bytes: usize,
+    /// Its estimated cycles, unless it shares some of its work among threads.
+    pub(super) cycles_on_one_thread: Option<f64>,
     /// For the first outputs, whether each lies where the input at its position does.
     in_place: Vec<bool>,
 }
@@ -56,7 +59,7 @@ impl Plan {
     /// For a `Native` node.
     pub fn new(op: &Nested) -> Result<Self> {
         let Form::Native { in_place } = op.form else { unreachable!("only native nodes have plans") };
-        Self::of(op.body(), vec![true; in_place])
+        Self::of(&strands::split(op.body())?, vec![true; in_place])
     }
 
     pub(super) fn of(graph: &Graph, in_place: Vec<bool>) -> Result<Self> {
@@ -93,7 +96,8 @@ impl Plan {
             PlanStep::Call(call) => as_runnable(call, &mut addresses),
         };
         let steps = steps.into_iter().map(runnable).collect();
-        Ok(Self { steps, code: emitter.finish()?, buffers, addresses, bytes, in_place })
+        let cycles_on_one_thread = cost::on_one_thread(graph);
+        Ok(Self { cycles_on_one_thread, steps, code: emitter.finish()?, buffers, addresses, bytes, in_place })
     }
 
     pub(super) fn is_in_place(&self, output: usize) -> bool {
@@ -110,6 +114,11 @@ impl Plan {
     pub fn scratch_bytes(&self) -> usize {
         let of_call = |call: &Call| match &call.kernel {
             Kernel::Copy => 0,
+            Kernel::Control(Form::Scan(Scan { carries: 0, .. }), bodies)
+                if bodies[0].cycles_on_one_thread.is_some() =>
+            {
+                (bodies[0].bytes + bodies[0].scratch_bytes()).saturating_mul(crate::kernels::parallel::threads())
+            }
             Kernel::Control(_, bodies) => bodies.iter().map(Self::scratch_bytes).max().unwrap_or(0),
             _ => {
                 let lengths =

@@ -1,12 +1,16 @@
 //! Running branches and loops. A loop's carries go back and forth between its results and a second set, but for
 //! those that its body updates in place.
 
+use std::sync::Mutex;
+
 use super::{Addresses, Memory, copy};
-use crate::base::{ALIGNMENT, Result};
+use crate::base::{ALIGNMENT, Result, lock};
 use crate::cpu::Plan;
+use crate::cpu::cost::{PARALLEL_CYCLES, TASK_CYCLES};
 use crate::cpu::plan::Resolved;
 use crate::cpu::steps::Call;
 use crate::ir::{Form, Scan};
+use crate::kernels::{Scratch, parallel};
 
 pub(super) fn run(memory: Memory, call: &Call, form: Form, bodies: &[Plan]) -> Result<()> {
     let args: Addresses = call.args.iter().map(|arg| memory.start(arg)).collect();
@@ -19,7 +23,14 @@ pub(super) fn run(memory: Memory, call: &Call, form: Form, bodies: &[Plan]) -> R
             branch.run_at(&branch.addresses.resolve(arena, &args[1..], &results))
         }
         Form::While { carries } => Loop::new(call, bodies, carries, arena, args, results).repeat_while(&bodies[0]),
-        Form::Scan(scan) => Loop::new(call, bodies, scan.carries, arena, args, results).scan(scan),
+        Form::Scan(scan) => {
+            let steps = Loop::new(call, bodies, scan.carries, arena, args, results);
+            let is_worth_sharing = |cycles: &f64| scan.carries == 0 && cycles * scan.length as f64 >= PARALLEL_CYCLES;
+            match bodies[0].cycles_on_one_thread.filter(is_worth_sharing) {
+                Some(cycles) => steps.scan_on_threads(scan, cycles),
+                None => steps.scan(scan),
+            }
+        }
         form => unreachable!("a {} is never native", form.name()),
     }
 }
@@ -32,6 +43,9 @@ struct Loop<'a> {
     results: Addresses,
     second_set: Addresses,
 }
+
+// SAFETY: threads share only a loop that carries nothing, whose steps write apart from each other and read only operands.
+unsafe impl Sync for Loop<'_> {}
 
 impl<'a> Loop<'a> {
     fn new(
@@ -117,7 +131,7 @@ impl<'a> Loop<'a> {
         for step in 0..scan.length {
             let table = &mut tables[step % 2];
             if step < SINGLE_STEPS {
-                let before = std::mem::replace(table, self.at_step_of(scan, step, parity));
+                let before = std::mem::replace(table, self.at_step_of(scan, step, parity, self.arena));
                 if step + 1 == SINGLE_STEPS {
                     strides
                         .extend(table.iter().zip(before).map(|(now, before)| now.addr().wrapping_sub(before.addr())));
@@ -131,13 +145,28 @@ impl<'a> Loop<'a> {
         Ok(())
     }
 
-    fn at_step_of(&self, scan: Scan, step: usize, parity: usize) -> Resolved {
+    /// For a scan that carries nothing, and whose steps take so many `cycles` each.
+    fn scan_on_threads(&self, scan: Scan, cycles: f64) -> Result<()> {
+        let steps_a_task = (TASK_CYCLES / cycles).ceil() as usize;
+        let outcome = Mutex::new(Ok(()));
+        parallel::share(scan.length.div_ceil(steps_a_task), &|tasks| {
+            let mut arena = Scratch::<u8>::new(self.body.bytes);
+            let mut steps = tasks.flat_map(|task| task * steps_a_task..scan.length.min((task + 1) * steps_a_task));
+            let run = |step: usize| self.body.run_at(&self.at_step_of(scan, step, 0, arena.as_mut_ptr()));
+            if let Err(error) = steps.try_for_each(run) {
+                *lock(&outcome) = Err(error);
+            }
+        });
+        std::mem::replace(&mut *lock(&outcome), Ok(()))
+    }
+
+    fn at_step_of(&self, scan: Scan, step: usize, parity: usize, arena: *mut u8) -> Resolved {
         let index = if scan.reverse { scan.length - 1 - step } else { step };
         let entry = |start: &mut *mut u8, bytes: usize| *start = start.wrapping_add(index * (bytes / scan.length));
         let [mut inputs, mut outputs] = self.ends(step, parity);
         (scan.carries..scan.constants())
             .for_each(|arg| entry(&mut inputs[arg], self.call.args[arg].layout.ty().bytes()));
         (scan.carries..outputs.len()).for_each(|result| entry(&mut outputs[result], self.call.types[result].bytes()));
-        self.body.addresses.resolve(self.arena, &inputs, &outputs)
+        self.body.addresses.resolve(arena, &inputs, &outputs)
     }
 }
