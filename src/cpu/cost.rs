@@ -26,8 +26,9 @@ pub(super) const TASK_CYCLES: f64 = 6_000.0;
 pub(super) const PARALLEL_CYCLES: f64 = 16_000.0;
 /// A guess at the steps of a loop that does not say.
 const LOOP_STEPS: usize = 16;
-/// For a graph that has yet to be fused: an element of an op, and a multiply-add of a product.
+/// For a graph that has yet to be fused: an element of an op, one of an op as dear as a convolution, and a multiply-add.
 const ELEMENT: f64 = 0.25;
+const LIBRARY_ELEMENT: f64 = 8.0;
 const MULTIPLY_ADD: f64 = 0.08;
 
 /// The elements of a vector.
@@ -84,15 +85,11 @@ pub(super) fn on_one_thread(graph: &Graph) -> Option<f64> {
             (_, Some(op)) => {
                 return Some(op.bodies.iter().map(on_one_thread).sum::<Option<f64>>()? * repeats(op.form) as f64);
             }
-            (
-                Structure::Constant
-                | Structure::Positions(_)
-                | Structure::View(_)
-                | Structure::Window(_)
-                | Structure::Fence,
-                _,
-            ) => 0.0,
+            (Structure::Constant | Structure::Positions(_) | Structure::View(_) | Structure::Fence, _) => 0.0,
             (Structure::Lookup(_), _) => LOAD_LANE * graph.ty(node.result()).len() as f64,
+            // It may be copied out, for a kernel or a lookup.
+            (Structure::Window(_), _) => ELEMENT * graph.ty(node.result()).len() as f64,
+            (Structure::Library | Structure::Sliding(_), _) => LIBRARY_ELEMENT * largest,
             (Structure::Contraction, _) => MULTIPLY_ADD * multiply_adds(graph, node) as f64,
             _ => ELEMENT * largest,
         };

@@ -16,6 +16,8 @@ const SCAN_CYCLES: f64 = 100_000.0;
 const PRODUCT_ROWS: usize = 4;
 /// How much more the strands may compute together, since each computes what does not depend on the rows.
 const MOST_WORK: f64 = 1.25;
+/// The most elements of a result of a step that every strand gives alike.
+const REPEATED_RESULT: usize = 64;
 
 /// The count of strands depends only on the graph, since kernels may round differently on fewer rows.
 pub(super) fn split(graph: &Graph) -> Result<Graph> {
@@ -68,6 +70,13 @@ impl Strands {
             if std::mem::replace(gives_part, is_part[carry.index()]) && !is_part[carry.index()] {
                 return Ok(None);
             }
+        }
+        // The strands' results are stacked twice: by step, and by strand.
+        let stacks_well = |(&output, &is_part): (&Id, &bool)| {
+            body.ty(output).rank() + 2 <= shape::MAX_RANK && (is_part || body.ty(output).len() <= REPEATED_RESULT)
+        };
+        if !body.outputs().iter().zip(&gives_part).all(stacks_well) {
+            return Ok(None);
         }
         let step = step(scan, body, &is_part, &gives_part, count, at)?;
         let repeats_little = cost::on_one_thread(&step).is_some_and(|own| own * count as f64 <= MOST_WORK * cycles);

@@ -64,6 +64,15 @@ fn a_scan_of_small_steps_is_split_unless_its_rows_meet() {
 }
 
 #[test]
+fn a_scan_is_not_split_if_each_step_would_copy_a_table() {
+    let plan = plan(&[&[64, 64], &[64, 512, 64], &[100, 64, 1]], |x| {
+        let step = |h: Tensor, ids: &Tensor| ((h + crate::raw::gather(&x[1], ids, 1)).tanh(), ());
+        scan(step, x[0].clone(), &x[2].cast(DType::I32)).0
+    });
+    assert_eq!(plan.to_string().matches("= scan(").count(), 1, "{plan}");
+}
+
+#[test]
 fn a_loop_updates_its_carry_in_place() {
     let plan = plan(&[&[64, 512], &[64]], |x| {
         let write = |table: Tensor, row: &Tensor| {

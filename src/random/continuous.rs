@@ -1,7 +1,7 @@
 //! Distributions of floats.
 //!
 //! Modes round transcendental functions differently in the last place, and XLA fuses multiplies into adds. So a draw is
-//! either made of exact steps, or computed in `F64` and rounded once, which hides such differences from narrower dtypes.
+//! either made of exact steps, or computed in `F64` and rounded at the end, which hides such differences from narrower dtypes.
 
 use std::f64::consts::{FRAC_1_SQRT_2, SQRT_2};
 

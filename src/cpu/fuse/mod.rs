@@ -24,6 +24,7 @@ use stored::{Stored, structure};
 
 /// From this many elements on, the library copies narrow or transposed elements faster than a nest.
 const LONG_COPY: usize = 256;
+const LONG_ROW: usize = 16;
 
 pub(super) struct Fused {
     pub buffers: Buffers,
@@ -134,12 +135,15 @@ fn copied_by_library(stored: &mut Stored, view: Id) -> Option<Operand> {
     (is_faster || !emit::is_available()).then_some(source)
 }
 
-/// A nest widens each narrow element to a word, which is wasted on parts that are only copied.
+/// A nest widens each narrow element to a word, which is wasted on parts whose rows are only copied.
 fn is_joined_by_library(stored: &mut Stored, join: &Node) -> bool {
     let ty = stored.graph.ty(join.result());
-    ty.dtype.size() < 4
-        && ty.len() >= LONG_COPY
-        && join.args.iter().all(|&part| stored.in_place(part, join.result()).is_some())
+    let has_long_rows = |Operand { layout, .. }: Operand| {
+        let mut axes = layout.shape().iter().zip(layout.strides()).filter(|&(&size, _)| size > 1);
+        axes.next_back().is_none_or(|(&size, &stride)| stride == 1 && size >= LONG_ROW)
+    };
+    let is_copied = |&part: &Id| stored.in_place(part, join.result()).is_some_and(has_long_rows);
+    ty.dtype.size() < 4 && ty.len() >= LONG_COPY && join.args.iter().all(is_copied)
 }
 
 /// Drops the stores and the steps whose results nothing reads.

@@ -35,7 +35,7 @@ pub(crate) struct Plan {
     pub(super) code: Code,
     /// The working memory that it needs.
     pub bytes: usize,
-    /// Its estimated cycles, unless it shares some of its work among threads.
+    /// Its estimated cycles, unless one of its ops is large enough to be shared among threads.
     pub(super) cycles_on_one_thread: Option<f64>,
     /// For the first outputs, whether each lies where the input at its position does.
     in_place: Vec<bool>,

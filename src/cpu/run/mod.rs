@@ -18,7 +18,7 @@ use arena::with_arena;
 type Addresses = SmallVec<[*mut u8; 16]>;
 
 /// The memory of one run of a plan. Each address is that of a row-major buffer of the type that the plan has for it,
-/// and no two overlap but for an output that is written in place of an input, or an update made in place.
+/// and no two in use overlap but where `plan::outputs` lets a step write over its operand.
 #[derive(Clone, Copy)]
 struct Memory<'a> {
     plan: &'a Plan,

@@ -1,11 +1,11 @@
-//! Updating the picked slices. Each element gets its updates in order, however threads share the work, unless it is an
-//! integer, for which the order makes no difference.
+//! Updating the picked slices. Each element gets its updates in order, however threads share the work, unless a small
+//! output has very many: those are combined in runs, which for floats depend only on the shapes.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use super::picks::{BLOCK, Picks};
-use crate::base::{Array, Output, Plain, shape};
+use crate::base::{Array, DType, Output, Plain, Scalar, shape};
 use crate::kernels::elementwise::{in_f32, widened};
 use crate::kernels::fold::{Fold, Reduction, with_fold};
 use crate::kernels::movement::{contiguous, copy, is_same_memory};
@@ -18,8 +18,9 @@ use crate::kernels::{lanes, simd};
 
 /// Looking at a pick costs about as much as updating this many elements of a row.
 const PICK_COST: usize = 8;
+const MOST_TABLES: usize = 64;
 
-/// `x` with `updates`, shaped as `gather` gives them, combined into the picked slices in order. Without a reduction
+/// `x` with `updates`, shaped as `gather` gives them, combined into the picked slices. Without a reduction
 /// they replace the slices, and the last write wins.
 ///
 /// `out` may be the very memory of a contiguous `x`, which is then not copied. It must not overlap the other operands.
@@ -52,14 +53,27 @@ pub(crate) fn scatter(
         with_number!(dtype, T => {
             let writers = with_fold!(kind, dtype, F => Writers { block: combine::<F, T>, direct: combine_directly::<F, T> });
             let updates = Updates::new(&picks, &updates, entry, writers);
-            let tables = parallel::threads().min(updates.len / (2 * GRAIN).max(8 * x.len()));
-            if tables > 1 && !dtype.is_float() && x.len() == entry {
-                updates.apply_by_picks(tables, with_fold!(kind, dtype, F => F::identity()), out.data_mut());
+            let tables = count_of_tables(kind, dtype, updates.len, x.len());
+            if tables > 1 && x.len() == entry {
+                // Adding -0 changes no float, and adding +0 would.
+                let identity = if kind == Reduction::Sum { Scalar::Float(-0.0) } else { kind.identity(dtype) };
+                updates.apply_by_picks(tables, Array::scalar(identity, dtype).data()[0], out.data_mut());
             } else {
                 updates.apply_by_places(out.data_mut());
             }
         });
     });
+}
+
+/// Into how many tables so many `updates` of so many `places` are first combined.
+fn count_of_tables(kind: Reduction, dtype: DType, updates: usize, places: usize) -> usize {
+    let paying = updates / (2 * GRAIN).max(8 * places);
+    match kind {
+        _ if !dtype.is_float() => paying.min(parallel::threads()),
+        // A part of a product can overflow where the running product does not.
+        Reduction::Prod => 1,
+        _ => 1 << paying.clamp(1, MOST_TABLES).ilog2(),
+    }
 }
 
 struct Writers<T> {
@@ -149,7 +163,7 @@ impl<'a, T: Plain> Updates<'a, T> {
         });
     }
 
-    /// Each thread has a share of the picks and a table of its own, and the tables are then combined into the output.
+    /// Each share of the picks has a table of its own, and the tables are then combined into the output.
     fn apply_by_picks(&self, count: usize, identity: T, out: &mut [T]) {
         let len = out.len();
         let picks = self.len / self.picks.width;

@@ -73,6 +73,17 @@ fn many_picks_are_applied_in_order_however_threads_share_them() {
 }
 
 #[test]
+fn very_many_float_updates_reach_their_places_and_leave_the_others_alone() {
+    let picks = 300_000;
+    let indices = array(DType::I32, &[picks, 1], &Vec::from_iter((0..picks).map(|pick| (pick % 3) as f64)));
+    let updates = array(DType::F32, &[picks], &Vec::from_iter((0..picks).map(|pick| (pick % 6) as f64)));
+    let x = array(DType::F32, &[4], &[1.0, 2.0, f64::NAN, -0.0]);
+    let result = |kind| values(&run(DType::F32, &[4], |out| scatter(&x, &indices, &updates, 0, Some(kind), out)));
+    assert_eq!(format!("{:?}", result(Reduction::Sum)), "[150001.0, 250002.0, NaN, -0.0]");
+    assert_eq!(format!("{:?}", result(Reduction::Max)), "[3.0, 4.0, NaN, -0.0]");
+}
+
+#[test]
 fn updates_can_be_made_in_the_memory_of_their_operand() {
     for_seeds(60, |rng| {
         let dtype = pick(rng, &DTYPES);
