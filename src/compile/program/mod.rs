@@ -5,13 +5,15 @@ mod cache;
 mod run;
 
 use std::sync::Arc;
+use std::thread;
 
 use once_cell::sync::OnceCell;
 
 use super::headroom::Headroom;
 use super::{Compiled, Counters, host_calls};
-use crate::base::{Result, TensorType};
+use crate::base::{Result, TensorType, catch};
 use crate::ir::{Graph, Op};
+use crate::kernels::parallel;
 use crate::passes::checks::{EarlyChecks, Numbered};
 use crate::runtime::Executable;
 
@@ -68,7 +70,22 @@ impl Program {
 
     #[inline]
     pub fn executable(&self, counters: &Counters) -> Result<Option<Arc<Executable>>> {
-        self.compiled.as_ref().map(|compiled| compiled.executable(counters)).transpose()
+        let compile = || self.compiled.as_ref().map(|compiled| compiled.executable(counters)).transpose();
+        if self.host_calls.get().is_some() || !self.has_native_nodes() || parallel::threads() == 1 {
+            return compile();
+        }
+        // The loops are planned while XLA compiles. If that fails, whoever needs them tries again and reports why.
+        thread::scope(|scope| {
+            let planner = thread::Builder::new().spawn_scoped(scope, || drop(catch(|| self.host_calls())));
+            let executable = compile();
+            drop(planner.map(|planner| planner.join()));
+            executable
+        })
+    }
+
+    #[inline]
+    fn has_native_nodes(&self) -> bool {
+        self.host_ops.iter().any(|op| op.nested().is_some())
     }
 
     pub fn compile(&self, counters: &Counters) -> Result<()> {

@@ -84,7 +84,7 @@ impl Program {
         }
         copies.iter_mut().for_each(|(position, copy)| inputs[*position] = Input::Offered(copy));
         inputs.extend(spares.iter_mut().map(Input::Offered));
-        if self.host_ops.iter().any(|op| op.nested().is_some()) {
+        if self.has_native_nodes() {
             counters.count(Event::NativeExecution);
         }
         inputs.extend(self.host_calls()?.map(|table| Input::Kept(table.calls.handle())));
