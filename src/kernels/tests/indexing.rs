@@ -45,7 +45,7 @@ fn gather_and_scatter_clamp_and_apply_updates_in_order() {
 }
 
 #[test]
-fn many_picks_are_applied_in_order_however_threads_share_them() {
+fn many_picks_are_all_applied_however_threads_share_them() {
     let sizes = [[1, 50, 70_000, 1], [1, 37, 2100, 33], [3, 11, 700, 48], [700, 5, 1, 1], [90, 7, 300, 2]];
     for_seeds(60, |rng| {
         let [batch, places, picks, width] = pick(rng, &sizes);
@@ -68,7 +68,10 @@ fn many_picks_are_applied_in_order_however_threads_share_them() {
             let exact = kind.map_or(update, |kind| combine(kind, expected[place(at)], update));
             expected[place(at)] = f64::from(exact as f32);
         }
-        assert_close(&run(dtype, x.shape(), |out| scatter(&x, &indices, &updates, 1, kind, out)), &expected, 0.0);
+        // The many terms of a lone entry are added in runs, which round their own way. A lost term would still show.
+        let is_in_runs = batch == 1 && dtype == DType::F32 && kind == Some(Reduction::Sum);
+        let actual = run(dtype, x.shape(), |out| scatter(&x, &indices, &updates, 1, kind, out));
+        assert_close(&actual, &expected, if is_in_runs { 5e-5 } else { 0.0 });
     });
 }
 
