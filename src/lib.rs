@@ -38,10 +38,10 @@ mod runtime;
 mod tensor;
 mod transforms;
 
-pub use api::jit::{Jit, jit, trace};
+pub use api::jit::{Jit, compile_for, jit, lower, stats_of, trace};
 pub use api::{
-    Destination, Device, Mesh, Objective, Pullback, Sharding, Transfer, barrier, checkpoint, cond, custom_vjp, devices,
-    grad, hessian, jacobian, jvp, lazy, scan, value_and_grad, vjp, vmap, while_loop,
+    Destination, Device, Mesh, Objective, Pullback, Sharding, Transfer, barrier, bucketed, checkpoint, cond,
+    custom_vjp, devices, grad, hessian, jacobian, jvp, lazy, scan, value_and_grad, vjp, vmap, while_loop,
 };
 pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Precision, Result, catch};
 pub use compile::{Report, Stats, assert_no_compiles, report, stats};
@@ -72,7 +72,7 @@ pub mod prelude {
 /// What the macros expand to. It is not part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::api::jit::{Exclusive, Named, Owned, Shared, Site};
+    pub use crate::api::jit::{Exclusive, Named, Owned, Shared, Site, SiteOptions};
     pub use crate::tensor::group::{Opaque, Part, Path, Segment, TensorGroup, Visit, VisitMut, probe};
 }
 

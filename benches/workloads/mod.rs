@@ -41,6 +41,9 @@ macro_rules! workload {
     }};
 }
 
+#[allow(unused_imports, reason = "only some benchmarks have workloads of their own")]
+pub(crate) use workload;
+
 // After the macro, which they use.
 pub mod idioms;
 pub mod science;

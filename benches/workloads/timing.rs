@@ -20,6 +20,25 @@ pub fn samples<R>(mut call: impl FnMut() -> R) -> Vec<f64> {
     samples
 }
 
+/// The median seconds for each of `calls`, which are told how often they have been made. They take turns, so that a busy
+/// spell of the machine slows them all.
+pub fn medians<R, const N: usize>(calls: [&dyn Fn(usize) -> R; N]) -> [f64; N] {
+    const WARM_UP: usize = 48;
+    let repeats = calls.map(|call| ((0.02 / (0..WARM_UP).fold(0.0, |_, made| timed(|| call(made)).0)) as u32).max(1));
+    let mut made = [WARM_UP; N];
+    let mut sample = |mode: usize| {
+        let numbers = made[mode]..made[mode] + repeats[mode] as usize;
+        made[mode] = numbers.end;
+        timed(|| numbers.for_each(|number| drop(black_box(calls[mode](number))))).0
+    };
+    let rounds: Vec<[f64; N]> = (0..21).map(|_| std::array::from_fn(&mut sample)).collect();
+    std::array::from_fn(|mode| {
+        let mut samples = Vec::from_iter(rounds.iter().map(|round| round[mode] / f64::from(repeats[mode])));
+        samples.sort_by(f64::total_cmp);
+        samples[samples.len() / 2]
+    })
+}
+
 /// The fields of one line of JSON for `race/race.py`.
 pub fn row<R>(peer: &str, workload: &str, mut call: impl FnMut() -> R, check: impl FnOnce(&R) -> f64) -> String {
     let (first, result) = timed(&mut call);

@@ -36,7 +36,7 @@ pub fn custom_vjp<X: TensorGroup, Y: TensorGroup, Saved: TensorGroup>(
     let (y, saved) = results.expect("the body ran");
     let given = (saved.clone(), y.clone());
     let mut dx = None;
-    let Recording { graph, captures } = record(&types_of(&given), |tensors| {
+    let Recording { graph, captures } = record("the backward rule of `custom_vjp`", &types_of(&given), |tensors| {
         let (saved, dy) = given.with_tensors(tensors);
         dx.insert(backward(&saved, &dy)).tensors()
     });
@@ -87,6 +87,7 @@ pub fn checkpoint<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X
         return f(x);
     }
     let mut y = None;
-    let Recording { graph, captures } = record(&types_of(x), |tensors| y.insert(f(&x.with_tensors(tensors))).tensors());
+    let Recording { graph, captures } =
+        record("`checkpoint`", &types_of(x), |tensors| y.insert(f(&x.with_tensors(tensors))).tensors());
     y.expect("the body ran").with_tensors(apply(&Form::Checkpoint.with([graph]), x.tensors(), captures))
 }

@@ -19,8 +19,10 @@ pub fn cond<Y: TensorGroup>(predicate: &Tensor, if_true: impl FnOnce() -> Y, if_
     }
     let mut first = None;
     let mut second = None;
-    let branches =
-        (record(&[], |_| first.insert(if_true()).tensors()), record(&[], |_| second.insert(if_false()).tensors()));
+    let branches = (
+        record("a branch of `cond`", &[], |_| first.insert(if_true()).tensors()),
+        record("a branch of `cond`", &[], |_| second.insert(if_false()).tensors()),
+    );
     let (first, second) = first.zip(second).expect("both bodies ran");
     check_like("cond: the second branch is not like the first", &second, &first, &types_of(&first)).or_raise();
     let (bodies, captures) = branches.0.share_captures(branches.1).or_raise();
@@ -48,10 +50,11 @@ pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut s
             check_like(CHANGED, &carry, &like, &types).or_raise();
         }
     }
-    let test = record(&types, |carry| vec![condition(&like.with_tensors(carry))]);
+    let test = record("the condition of `while_loop`", &types, |carry| vec![condition(&like.with_tensors(carry))]);
     let mut next = None;
     check_predicate("while_loop", &test.graph.output_types()[0]);
-    let body = record(&types, |carry| next.insert(step(like.with_tensors(carry))).tensors());
+    let body =
+        record("the step of `while_loop`", &types, |carry| next.insert(step(like.with_tensors(carry))).tensors());
     check_like(CHANGED, &next.expect("the body ran"), &like, &types).or_raise();
     let (bodies, captures) = test.share_captures(body).or_raise();
     like.with_tensors(apply(&Form::While { carries: types.len() }.with(bodies), init.tensors(), captures))
@@ -91,21 +94,22 @@ pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
         return (carry, stack(&ys));
     }
     let mut results = None;
-    let Recording { graph, captures } = record(&[&types[..], &entry_types].concat(), |mut carry| {
-        let x = xs.with_tensors(carry.split_off(types.len()));
-        results.insert(step(like.with_tensors(carry), &x)).tensors()
-    });
+    let Recording { graph, captures } =
+        record("the step of `scan`", &[&types[..], &entry_types].concat(), |mut carry| {
+            let x = xs.with_tensors(carry.split_off(types.len()));
+            results.insert(step(like.with_tensors(carry), &x)).tensors()
+        });
     let results = results.expect("the body ran");
     check_like(CHANGED, &results.0, &like, &types).or_raise();
     let scan = Scan { carries: types.len(), sequences: entry_types.len(), length, reverse: false };
     results.with_tensors(apply(&Form::Scan(scan).with([graph]), [init.tensors(), xs.tensors()].concat(), captures))
 }
 
-/// `f()`, in a trace. Its checks are silent where `counts`, one bool, is false.
+/// `f()`, in a trace `within` something. Its checks are silent where `counts`, one bool, is false.
 #[track_caller]
-pub(crate) fn checked_only_if<Y: TensorGroup>(counts: &Tensor, f: impl FnOnce() -> Y) -> Y {
+pub(crate) fn checked_only_if<Y: TensorGroup>(within: &'static str, counts: &Tensor, f: impl FnOnce() -> Y) -> Y {
     let mut y = None;
-    let Recording { graph, captures } = record(&[], |_| y.insert(f()).tensors());
+    let Recording { graph, captures } = record(within, &[], |_| y.insert(f()).tensors());
     let call = Form::Call.with([transforms::checked_only_if(&graph).or_raise()]);
     y.expect("the body ran").with_tensors(apply(&call, captures, vec![counts.clone()]))
 }

@@ -1,6 +1,7 @@
 //! What takes a user's closure: jit, lazy mode, transforms and control flow.
 
 mod backward;
+mod buckets;
 pub(crate) mod control;
 pub(crate) mod devices;
 mod grad;
@@ -10,6 +11,7 @@ pub(crate) mod like;
 mod vmap;
 
 pub use backward::{checkpoint, custom_vjp};
+pub use buckets::bucketed;
 pub use control::{cond, scan, while_loop};
 pub use devices::{Destination, Device, Mesh, Sharding, Transfer, devices};
 pub use grad::{Objective, Pullback, grad, hessian, jacobian, jvp, value_and_grad, vjp};

@@ -21,7 +21,8 @@ use crate::transforms::batch;
 #[track_caller]
 pub fn vmap<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, xs: &X) -> Y {
     let ((size, types), mut y) = (entries("vmap", xs).or_raise(), None);
-    let Recording { graph, captures } = record(&types, |entries| y.insert(f(&xs.with_tensors(entries))).tensors());
+    let Recording { graph, captures } =
+        record("`vmap`", &types, |entries| y.insert(f(&xs.with_tensors(entries))).tensors());
     let batched: Vec<bool> = (0..graph.inputs().len()).map(|input| input < types.len()).collect();
     let ys = batch(
         &graph.pruned(),

@@ -16,6 +16,6 @@ pub(crate) use aliases::Donation;
 pub(crate) use executables::Compiled;
 pub use guard::assert_no_compiles;
 pub(crate) use log::log;
-pub(crate) use program::{Program, Source};
+pub(crate) use program::{Program, Route, Source};
 pub(crate) use stats::{Counters, Event};
 pub use stats::{Report, Stats, report, stats};

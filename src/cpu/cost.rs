@@ -1,5 +1,8 @@
 //! Estimates of time, in cycles of one core. They depend on nothing but the program, so every run chooses alike.
 
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
 use crate::base::{DType, TensorType};
 use crate::ir::{Form, Graph, Node, Op};
 use crate::loops::{Access, Affine, Builder, Expr, Kind, Lane, Nest, Opcode, Store};
@@ -60,8 +63,18 @@ pub(super) fn instruction(expr: &Expr, kind: Kind) -> f64 {
     }
 }
 
-/// Of one element of a map, in ordinary instructions on its dtype.
-pub(super) fn of_map(graph: &Graph, node: &Node) -> f64 {
+/// Of one element of each map, in ordinary instructions on its dtype.
+#[derive(Default)]
+pub(super) struct MapCosts(FxHashMap<(Op, SmallVec<[DType; 3]>), f64>);
+
+impl MapCosts {
+    pub fn of(&mut self, graph: &Graph, node: &Node) -> f64 {
+        let dtypes = node.args.iter().map(|&arg| graph.ty(arg).dtype).collect();
+        *self.0.entry((node.op.clone(), dtypes)).or_insert_with(|| of_map(graph, node))
+    }
+}
+
+fn of_map(graph: &Graph, node: &Node) -> f64 {
     let Op::Primitive(op) = &node.op else { unreachable!("a map is a primitive") };
     let access = |buffer: usize, dtype: DType| Access { buffer, dtype, at: Affine::default() };
     let builder = Builder::default();
@@ -79,8 +92,7 @@ pub(super) fn of_map(graph: &Graph, node: &Node) -> f64 {
 /// Roughly that of a whole graph. `None` if one of its ops is large enough to be shared among threads.
 pub(super) fn on_one_thread(graph: &Graph) -> Option<f64> {
     let of_node = |node: &Node| {
-        let values = node.results().chain(node.args.iter().copied());
-        let largest = values.map(|value| graph.ty(value).len()).max().unwrap_or(0) as f64;
+        let largest = largest_value(graph, node) as f64;
         let cycles = match (node.op.structure(), node.op.nested()) {
             (_, Some(op)) => {
                 return Some(op.bodies.iter().map(on_one_thread).sum::<Option<f64>>()? * repeats(op.form) as f64);
@@ -96,6 +108,11 @@ pub(super) fn on_one_thread(graph: &Graph) -> Option<f64> {
         (cycles < PARALLEL_CYCLES).then_some(cycles)
     };
     graph.nodes().map(of_node).sum()
+}
+
+/// The elements of the node's largest operand or result.
+pub(super) fn largest_value(graph: &Graph, node: &Node) -> usize {
+    node.results().chain(node.args.iter().copied()).map(|value| graph.ty(value).len()).max().unwrap_or(0)
 }
 
 /// How often the bodies of a branch or a loop run.

@@ -64,6 +64,16 @@ pub(crate) fn partition(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Resul
     regroup(&graph, &views, &groups)
 }
 
+/// Whether one plan can run all of `graph`.
+pub(crate) fn can_run_all(graph: &Graph) -> bool {
+    emit::is_available() && graph.nodes().all(|node| obstacle(node).is_none())
+}
+
+/// Whether `partition` would leave XLA nothing of `graph` to compute.
+pub(crate) fn takes_all(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> bool {
+    can_run_all(graph) && work(graph) >= CROSSING && !overwriting(graph, donated).contains(&true)
+}
+
 /// For a node that `partition` left outside the native ones.
 pub(super) fn why_left_to_xla(graph: &Graph, node: &Node) -> &'static str {
     obstacle(node).unwrap_or(match is_worth_not_copying(graph, node) {
@@ -126,8 +136,6 @@ fn work(graph: &Graph) -> usize {
 
 /// In elements, or multiply-adds.
 fn work_of(graph: &Graph, node: &Node) -> usize {
-    let largest =
-        || node.results().chain(node.args.iter().copied()).map(|value| graph.ty(value).len()).max().unwrap_or(0);
     match (node.op.structure(), node.op.nested()) {
         (_, Some(op)) => {
             op.bodies.iter().map(work).fold(0, usize::saturating_add).saturating_mul(cost::repeats(op.form))
@@ -135,6 +143,6 @@ fn work_of(graph: &Graph, node: &Node) -> usize {
         (Structure::Constant | Structure::Positions(_) | Structure::Fence, _) => 0,
         (Structure::View(_) | Structure::Lookup(_) | Structure::Window(_), _) => graph.ty(node.result()).len(),
         (Structure::Contraction, _) => cost::multiply_adds(graph, node),
-        _ => largest(),
+        _ => cost::largest_value(graph, node),
     }
 }

@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use super::alike::Alike;
 use super::buffers::{Buffers, Operand};
 use super::cost;
 use super::emit::most_lanes;
@@ -37,9 +38,14 @@ pub(super) struct Schedule {
     pub cycles: f64,
 }
 
+/// The choices that have been made.
+#[derive(Default)]
+pub(super) struct Choices(Alike<1, Choice>);
+
 /// A nest as it will run, after the copies that repack its operands.
-pub(super) fn schedule(nest: Nest, buffers: &mut Buffers) -> (Vec<Call>, Nest, Schedule) {
-    let (mut nest, Choice { vector, packed, cycles }) = best(nest);
+pub(super) fn schedule(nest: Nest, buffers: &mut Buffers, choices: &mut Choices) -> (Vec<Call>, Nest, Schedule) {
+    let chosen = choices.0.get([nest], |[nest]| Some(best(nest.clone())));
+    let (mut nest, Choice { vector, packed, cycles }) = chosen.expect("every nest has a best way");
     let copies = packed.into_iter().map(|load| repack(&mut nest, load, vector, buffers)).collect();
     let (cut, longest_tile) = vector.map_or((None, None), |vector| cut(&nest, vector));
     (copies, nest, Schedule { vector, cut, longest_tile, cycles })
@@ -61,6 +67,7 @@ pub(super) fn short_axes(nest: &Nest) -> Dims {
     short.take_while(&mut fits).collect()
 }
 
+#[derive(Clone)]
 struct Choice {
     vector: Option<usize>,
     /// The loads to repack.

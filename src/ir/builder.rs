@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use petgraph::graph::DiGraph;
 use smallvec::SmallVec;
 
 use super::graph::Parts;
@@ -20,6 +21,13 @@ pub(crate) const MAX_NESTING: usize = 128;
 pub(crate) struct Builder(RefCell<Parts>);
 
 impl Builder {
+    /// With room for a graph like this one.
+    pub fn sized_for(graph: &Graph) -> Self {
+        let dag = &graph.parts().dag;
+        let dag = DiGraph::with_capacity(dag.node_count(), dag.edge_count());
+        Self(Parts { dag, values: Vec::with_capacity(graph.value_count()), ..Parts::default() }.into())
+    }
+
     pub fn input(&self, ty: TensorType) -> Id {
         let mut parts = self.0.borrow_mut();
         let id = Id(parts.values.len() as u32);
@@ -32,31 +40,50 @@ impl Builder {
         types.into_iter().map(|ty| self.input(ty)).collect()
     }
 
-    /// The node that makes `value`, unless it is an input.
-    pub fn producer(&self, value: Id) -> Option<Node> {
+    /// What `look` finds in the node that makes `value`, unless that is an input.
+    pub fn producer<R>(&self, value: Id, look: impl FnOnce(&Node) -> Option<R>) -> Option<R> {
         let parts = self.0.borrow();
-        parts.values[value.index()].1.map(|node| parts.dag[node].clone())
+        look(&parts.dag[parts.values[value.index()].1?])
     }
 
     pub fn push(&self, op: Op, args: Ids, at: Location) -> Result<Values<Id>> {
         let parts = &mut *self.0.borrow_mut();
-        let arg_types: SmallVec<[&TensorType; 4]> = args.iter().map(|arg| &parts.values[arg.index()].0).collect();
+        let mut arg_types = SmallVec::<[&TensorType; 4]>::new();
+        args.iter().for_each(|arg| arg_types.push(&parts.values[arg.index()].0));
         let types = op.infer(&arg_types)?;
         drop(arg_types);
-        count(parts, &op)?;
-        let results = parts.values.len() as u32..(parts.values.len() + types.len()) as u32;
-        let node = parts.dag.add_node(Node { op, args: args.clone(), results: results.clone(), at });
-        for source in args.iter().filter_map(|arg| parts.values[arg.index()].1) {
-            parts.dag.add_edge(source, node, ());
-        }
-        parts.values.extend(types.into_iter().map(|ty| (ty, Some(node))));
-        Ok(results.map(Id).collect())
+        append(parts, op, args, types.into_iter(), at)
+    }
+
+    /// Appends a node of `graph`, on `args` of the types that its operands have there.
+    pub(super) fn push_copy(&self, graph: &Graph, node: &Node, args: Ids) -> Result<Values<Id>> {
+        let types = node.results().map(|result| graph.ty(result).clone());
+        append(&mut self.0.borrow_mut(), node.op.clone(), args, types, node.at)
     }
 
     /// Takes what has been built, and leaves the builder empty.
     pub fn finish(&self, outputs: impl Into<Vec<Id>>) -> Graph {
         Graph::new(self.0.take(), outputs.into())
     }
+}
+
+fn append(
+    parts: &mut Parts,
+    op: Op,
+    args: Ids,
+    types: impl ExactSizeIterator<Item = TensorType>,
+    at: Location,
+) -> Result<Values<Id>> {
+    count(parts, &op)?;
+    let results = parts.values.len() as u32..(parts.values.len() + types.len()) as u32;
+    let node = parts.dag.add_node(Node { op, args: Ids::from_slice(&args), results: results.clone(), at });
+    for source in args.iter().filter_map(|arg| parts.values[arg.index()].1) {
+        parts.dag.add_edge(source, node, ());
+    }
+    parts.values.extend(types.map(|ty| (ty, Some(node))));
+    let mut ids = Values::new();
+    results.for_each(|result| ids.push(Id(result)));
+    Ok(ids)
 }
 
 /// Adds `op` to the graph's totals, which have limits.
@@ -113,19 +140,18 @@ impl Graph {
 
     /// A copy in which `replace` may build other results for a node, from the copies of its operands.
     pub fn rewrite(&self, replace: impl Fn(&Builder, &Node, &[Id]) -> Result<Option<Vec<Id>>>) -> Result<Self> {
-        Self::build(self.input_types(), |builder, inputs| {
-            let mut copies = vec![Id(0); self.value_count()];
-            self.inputs().iter().zip(inputs).for_each(|(input, &copy)| copies[input.index()] = copy);
-            for node in self.nodes() {
-                let args: Ids = node.args.iter().map(|arg| copies[arg.index()]).collect();
-                let results = match replace(builder, node, &args)? {
-                    Some(results) => results.into(),
-                    None => builder.push(node.op.clone(), args, node.at)?,
-                };
-                node.results().zip(results).for_each(|(result, copy)| copies[result.index()] = copy);
-            }
-            Ok(self.outputs().iter().map(|output| copies[output.index()]).collect())
-        })
+        let builder = Builder::sized_for(self);
+        let mut copies = vec![Id(0); self.value_count()];
+        self.inputs().iter().for_each(|&input| copies[input.index()] = builder.input(self.ty(input).clone()));
+        for node in self.nodes() {
+            let args: Ids = node.args.iter().map(|arg| copies[arg.index()]).collect();
+            let results = match replace(&builder, node, &args)? {
+                Some(results) => results.into(),
+                None => builder.push(node.op.clone(), args, node.at)?,
+            };
+            node.results().zip(results).for_each(|(result, copy)| copies[result.index()] = copy);
+        }
+        Ok(builder.finish(Vec::from_iter(self.outputs().iter().map(|output| copies[output.index()]))))
     }
 
     /// A copy with `pass` applied to the bodies of its branches and loops.

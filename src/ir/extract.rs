@@ -63,7 +63,12 @@ impl Graph {
     fn copy(&self, inputs: &[Id], outputs: &[Id], effects: bool) -> Self {
         let given = self.marks(inputs);
         let needed = self.needed(inputs, outputs, effects);
-        let builder = Builder::default();
+        let is_whole = || self.nodes().all(|node| runs(node, &given, &needed, effects));
+        let has_inputs_first = || inputs.iter().zip(0..).all(|(input, position)| input.0 == position);
+        if inputs == self.inputs() && outputs == self.outputs() && has_inputs_first() && is_whole() {
+            return self.detached();
+        }
+        let builder = if effects { Builder::sized_for(self) } else { Builder::default() };
         let mut copies = vec![None; self.value_count()];
         for &input in inputs {
             let copy = builder.input(self.ty(input).clone());
@@ -72,7 +77,7 @@ impl Graph {
         let copy_of = |copies: &[Option<Id>], value: &Id| copies[value.index()].expect("the inputs are enough");
         for node in self.nodes().filter(|node| runs(node, &given, &needed, effects)) {
             let args = node.args.iter().map(|arg| copy_of(&copies, arg)).collect();
-            let results = builder.push(node.op.clone(), args, node.at).expect("the op was accepted before");
+            let results = builder.push_copy(self, node, args).expect("the op was accepted before");
             for (result, copy) in node.results().zip(results) {
                 copies[result.index()].get_or_insert(copy);
             }

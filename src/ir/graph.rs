@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Form, Nested};
 use crate::base::{KeyBytes, Location, Result, TensorType, lock};
-use crate::ops::{Check, Class, Id, Ids, Primitive, Structure, Types, place_results};
+use crate::ops::{Check, Class, HostCall, Id, Ids, Primitive, Structure, Types, place_results};
 
 /// A cheaply cloned graph whose nodes are in an order that they can run in. Graphs are equal when they differ at most
 /// in source locations.
@@ -18,7 +18,7 @@ use crate::ops::{Check, Class, Id, Ids, Primitive, Structure, Types, place_resul
 pub(crate) struct Graph(Arc<Finished>);
 
 struct Finished {
-    parts: Parts,
+    parts: Arc<Parts>,
     outputs: Vec<Id>,
     digest: OnceLock<[u8; 32]>,
     derived: Mutex<Vec<Derived>>,
@@ -144,6 +144,15 @@ impl Hash for Op {
 
 impl Graph {
     pub(super) fn new(parts: Parts, outputs: Vec<Id>) -> Self {
+        Self::sharing(Arc::new(parts), outputs)
+    }
+
+    /// An equal graph that does not hold what is derived from this one, and so may be a part of that.
+    pub(super) fn detached(&self) -> Self {
+        Self::sharing(self.0.parts.clone(), self.0.outputs.clone())
+    }
+
+    fn sharing(parts: Arc<Parts>, outputs: Vec<Id>) -> Self {
         Self(Arc::new(Finished { parts, outputs, digest: OnceLock::new(), derived: Mutex::default() }))
     }
 
@@ -237,6 +246,27 @@ impl Graph {
             self.nodes().for_each(|node| (&node.op, &node.args).hash(&mut bytes));
             Sha256::digest(&bytes.0).into()
         })
+    }
+
+    /// Whether the two are equal but for the closures of their host calls, which each trace makes anew.
+    pub fn is_like(&self, other: &Self) -> bool {
+        if !self.has_effects() {
+            return self == other;
+        }
+        let are_like = |(own, other): (&Node, &Node)| {
+            let has_like_op = match (own.op.nested(), other.op.nested()) {
+                (Some(own), Some(other)) => {
+                    own.form == other.form
+                        && own.bodies.iter().zip(&other.bodies).all(|(own, other)| own.is_like(other))
+                }
+                _ => own.op == other.op || [own, other].iter().all(|node| node.op.downcast::<HostCall>().is_some()),
+            };
+            has_like_op && own.args == other.args
+        };
+        (&self.parts().values, self.inputs(), self.outputs())
+            == (&other.parts().values, other.inputs(), other.outputs())
+            && self.nodes().len() == other.nodes().len()
+            && self.nodes().zip(other.nodes()).all(are_like)
     }
 
     /// What `derive` makes of this graph for `key`, made once.

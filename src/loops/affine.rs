@@ -7,11 +7,18 @@ use smallvec::SmallVec;
 /// For each axis, the positions that it can have at some place in a nest. None is empty.
 pub(crate) type Ranges = SmallVec<[Range<i64>; 4]>;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Affine {
     pub offset: i64,
     /// It never ends with a 0, so that equal maps compare equal.
     strides: SmallVec<[i64; 4]>,
+}
+
+/// A `SmallVec` clones element by element, which is several times as slow.
+impl Clone for Affine {
+    fn clone(&self) -> Self {
+        Self { offset: self.offset, strides: SmallVec::from_slice(&self.strides) }
+    }
 }
 
 impl Affine {

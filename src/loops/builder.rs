@@ -4,12 +4,21 @@ use std::cell::RefCell;
 
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 
 use super::{Access, Affine, Axes, Call, Expr, Kind, Nest, Opcode, Shift, Store, Value, peephole};
 use crate::base::{DType, Dims};
 
-#[derive(Default)]
+/// Room for most bodies, since growing the set is a good part of building one.
+const USUAL_LENGTH: usize = 28;
+
 pub(crate) struct Builder(RefCell<IndexSet<(Expr, Kind), FxBuildHasher>>);
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self(IndexSet::with_capacity_and_hasher(USUAL_LENGTH, FxBuildHasher).into())
+    }
+}
 
 impl Builder {
     pub fn kind(&self, value: Value) -> Kind {
@@ -50,7 +59,7 @@ impl Builder {
     pub fn apply(&self, opcode: Opcode, args: &[Value]) -> Value {
         let operand = self.kind(args[args.len() - 1]);
         let kind = opcode.result(operand);
-        if let Some(bits) = args.iter().map(|&arg| self.as_constant(arg)).collect::<Option<Vec<u64>>>() {
+        if let Some(bits) = args.iter().map(|&arg| self.as_constant(arg)).collect::<Option<SmallVec<[u64; 3]>>>() {
             return self.constant(opcode.evaluate(operand, &bits), kind);
         }
         peephole::simplify(self, opcode, args).unwrap_or_else(|| self.push(Expr::Apply(opcode, args.into()), kind))

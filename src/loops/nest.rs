@@ -229,7 +229,7 @@ impl Nest {
     /// A copy whose buffers are numbered from 0, and the buffers that those numbers stand for.
     pub fn with_own_buffers(&self) -> (Self, Vec<usize>) {
         let mut copy = self.clone();
-        let mut buffers = indexmap::IndexSet::<usize>::new();
+        let mut buffers = indexmap::IndexSet::<usize, rustc_hash::FxBuildHasher>::default();
         copy.accesses_mut().for_each(|access| access.buffer = buffers.insert_full(access.buffer).0);
         (copy, buffers.into_iter().collect())
     }
@@ -301,10 +301,16 @@ impl Nest {
 
     /// Drops the instructions that no store needs.
     pub fn prune(&mut self) {
-        let live = self.live(&self.ranges());
-        let mut renamed = vec![Value(0); live.len()];
-        let mut body = Vec::new();
+        if self.stores.iter().all(|store| store.fold.is_none()) {
+            self.reduced = Axes::default();
+        }
         let ranges = self.ranges();
+        let live = self.live(&ranges);
+        if !live.contains(&false) && self.body.iter().all(|(expr, _)| expr.taken(&ranges).is_none()) {
+            return;
+        }
+        let mut renamed = vec![Value(0); live.len()];
+        let mut body = Vec::with_capacity(live.len());
         for (position, (mut expr, kind)) in self.body.drain(..).enumerate().filter(|&(position, _)| live[position]) {
             renamed[position] = expr.taken(&ranges).map_or(Value(body.len() as u32), |side| renamed[side.index()]);
             if expr.taken(&ranges).is_none() {
@@ -314,8 +320,5 @@ impl Nest {
         }
         self.body = body;
         self.stores.iter_mut().for_each(|store| store.value = renamed[store.value.index()]);
-        if self.stores.iter().all(|store| store.fold.is_none()) {
-            self.reduced = Axes::default();
-        }
     }
 }

@@ -11,9 +11,16 @@ use crate::{hlo, kernels};
 #[derive(Clone)]
 pub(crate) struct Constant(pub Array);
 
+impl Constant {
+    pub fn is(&self, array: &Array) -> bool {
+        (self.0.dtype(), self.0.shape()) == (array.dtype(), array.shape())
+            && kernels::contiguous(&self.0).bytes() == kernels::contiguous(array).bytes()
+    }
+}
+
 impl PartialEq for Constant {
     fn eq(&self, other: &Self) -> bool {
-        self.0.ty() == other.0.ty() && kernels::contiguous(&self.0).bytes() == kernels::contiguous(&other.0).bytes()
+        self.is(&other.0)
     }
 }
 

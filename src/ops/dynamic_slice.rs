@@ -30,6 +30,14 @@ pub(crate) struct DynamicSlice {
     pub len: usize,
 }
 
+impl DynamicSlice {
+    /// Its result from a known `start`.
+    pub fn as_slice<'e>(&self, x: Val<'e>, start: Scalar) -> Val<'e> {
+        let size = x.shape()[self.axis];
+        x.narrow(self.axis, position(start, size, size - self.len), self.len)
+    }
+}
+
 impl Primitive for DynamicSlice {
     fn name(&self) -> &'static str {
         "dynamic_slice"

@@ -5,7 +5,8 @@
 
 use super::simplify::Simplifier;
 use crate::ops::{
-    Broadcast, Concat, Convert, Gather, Iota, Primitive, Reshape, Scatter, Structure, UpdateSlice, Val, Vals,
+    Broadcast, Concat, Convert, DynamicSlice, Gather, Iota, Primitive, Reshape, Scatter, Structure, UpdateSlice, Val,
+    Vals,
 };
 
 /// How many ops back from an operand to look.
@@ -18,6 +19,11 @@ pub(super) fn rewrite<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val
         && let Some(indices) = without_counter(graph, args[0], args[1], batch)
     {
         return Some(args[0].apply(&Gather { batch: batch + 1 }, &[indices]));
+    }
+    if let Some(window) = op.downcast::<DynamicSlice>()
+        && let Some(start) = graph.constant(args[1])
+    {
+        return Some(window.as_slice(args[0], start.get(0)));
     }
     if matches!(op.structure(), Structure::Lookup(_) | Structure::Window(_)) {
         return before_map(graph, op, args[0], args[1]);

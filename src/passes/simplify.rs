@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::{algebra, indexing, layout};
 use crate::base::{Array, Location, OrRaise, Result, TensorType};
-use crate::ir::{Builder, Form, Graph, Nested, Op, Stage};
+use crate::ir::{Builder, Form, Graph, Nested, Node, Op, Stage};
 use crate::ops::{Broadcast, Class, Constant, Emit, Id, Ids, Primitive, Val, Vals};
 
 pub(super) fn run(graph: &Graph) -> Result<Graph> {
@@ -17,6 +17,9 @@ pub(super) fn run(graph: &Graph) -> Result<Graph> {
 
 /// Only inlines calls.
 pub(super) fn inline(graph: &Graph) -> Result<Graph> {
+    if graph.nodes().all(|node| node.op.nested().is_none()) {
+        return Ok(graph.pruned());
+    }
     Simplifier::new(false).rebuild(graph)
 }
 
@@ -38,15 +41,21 @@ impl Simplifier {
 
     /// The op that made `value` and its operands, if that was a `T`.
     pub fn made_by<T: Primitive + Clone>(&self, value: Val) -> Option<(T, Vals<'_>)> {
-        let node = self.builder.producer(value.id)?;
-        Some((node.op.downcast::<T>()?.clone(), node.args.iter().map(|&arg| Val::new(self, arg)).collect()))
+        self.builder.producer(value.id, |node| Some((node.op.downcast::<T>()?.clone(), self.operands(node))))
     }
 
     /// The elementwise op that made `value` and its operands, if nothing else uses `value`.
     pub fn lone_map(&self, value: Val) -> Option<(Arc<dyn Primitive>, Vals<'_>)> {
-        let node = self.builder.producer(value.id).filter(|node| node.op.class() == Class::Elementwise)?;
-        let Op::Primitive(op) = node.op else { return None };
-        self.has_one_use(value).then(|| (op, node.args.iter().map(|&arg| Val::new(self, arg)).collect()))
+        self.builder.producer(value.id, |node| match &node.op {
+            Op::Primitive(op) if op.class() == Class::Elementwise && self.has_one_use(value) => {
+                Some((op.clone(), self.operands(node)))
+            }
+            _ => None,
+        })
+    }
+
+    fn operands(&self, node: &Node) -> Vals<'_> {
+        node.args.iter().map(|&arg| Val::new(self, arg)).collect()
     }
 
     pub fn constant(&self, value: Val) -> Option<Array> {
@@ -68,7 +77,10 @@ impl Simplifier {
         self.uses.borrow().get(&value.id).is_none_or(|&uses| uses <= 1)
     }
 
-    fn rebuild(self, graph: &Graph) -> Result<Graph> {
+    fn rebuild(mut self, graph: &Graph) -> Result<Graph> {
+        self.builder = Builder::sized_for(graph);
+        self.made.get_mut().reserve(graph.nodes().len());
+        self.uses.get_mut().reserve(graph.value_count());
         let outputs = self.copy(graph, &self.builder.inputs(graph.input_types()))?;
         Ok(self.builder.finish(outputs).pruned())
     }
@@ -162,7 +174,7 @@ impl Simplifier {
             let root = repeated.as_ref().map_or(value, |(_, args)| args[0].id);
             (
                 root,
-                self.builder.producer(root).map(|node| node.op).filter(|op| op.class() == Class::Source),
+                self.builder.producer(root, |node| Some(node.op.clone())).filter(|op| op.class() == Class::Source),
                 repeated.map(|(op, _)| op),
             )
         };

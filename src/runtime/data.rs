@@ -17,6 +17,8 @@ pub(crate) struct Data {
     residence: Residence,
     /// The same value as programs have needed it elsewhere. On the CPU these mostly share the memory.
     copies: OnceBox<Copy>,
+    /// The same value in row-major order on the host, if a plan has needed that and the residence is not.
+    dense: OnceBox<Array>,
 }
 
 enum Residence {
@@ -43,8 +45,13 @@ struct Copy {
 
 impl Data {
     #[inline]
+    fn new(residence: Residence) -> Self {
+        Self { residence, copies: OnceBox::new(), dense: OnceBox::new() }
+    }
+
+    #[inline]
     pub fn host(array: Array) -> Self {
-        Self { residence: Residence::Host(array), copies: OnceBox::new() }
+        Self::new(Residence::Host(array))
     }
 
     /// Our own memory, of unspecified contents, to donate to a program on the CPU so that a result is written there.
@@ -86,7 +93,7 @@ impl Data {
             fetched: OnceCell::new(),
             verdicts: Verdicts::default(),
         }));
-        Self { residence, copies: OnceBox::new() }
+        Self::new(residence)
     }
 
     /// This result of a program on devices, which can be read only once the `verdicts` have passed.
@@ -123,6 +130,23 @@ impl Data {
             Residence::Devices(value) => value.shards.gather(&value.ty),
             Residence::Donated => Err(donated()),
         }
+    }
+
+    /// The array in row-major order.
+    #[inline]
+    pub fn dense(&self) -> Result<&Array> {
+        match &self.residence {
+            Residence::Host(array) if array.is_contiguous() => Ok(array),
+            _ => self.dense.get_or_try_init(|| kernels::duplicate(&self.to_host()?).map(Box::new)),
+        }
+    }
+
+    /// The array, if it is in row-major order in memory of our own that nothing else views.
+    #[inline]
+    pub fn overwritable(&self) -> Option<&Array> {
+        let Residence::Host(array) = &self.residence else { return None };
+        let fills_storage = || array.is_contiguous() && array.bytes().len() == array.storage().bytes().len();
+        (!array.is_shared() && !array.storage().is_foreign() && fills_storage()).then_some(array)
     }
 
     /// The same value elsewhere. A sharding must divide the shape.
@@ -181,8 +205,8 @@ impl Data {
 
     /// Forgets memory that a program has taken.
     #[inline]
-    pub(super) fn mark_donated(&mut self) {
-        *self = Self { residence: Residence::Donated, copies: OnceBox::new() };
+    pub fn mark_donated(&mut self) {
+        *self = Self::new(Residence::Donated);
     }
 
     #[inline]

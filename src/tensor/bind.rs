@@ -1,11 +1,13 @@
 //! The one path that every op on tensors takes: through the open frames, innermost first, and then to be run.
 
+use std::hash::{Hash, Hasher};
+
 use smallvec::SmallVec;
 
 use super::frames::Kind;
 use super::{Mode, Tensor, execute, mode, pending};
 use crate::base::{Array, Location, OrRaise, Placement, Result, TensorType};
-use crate::ir::{Form, Interpreter, Nested, Op, Stage, Values, refs};
+use crate::ir::{Form, Graph, Interpreter, Nested, Op, Stage, Values, refs};
 use crate::ops::{Check, Class, Complaint, Place, Primitive, Results, Slice, one};
 use crate::runtime::Data;
 use crate::transforms::{Forward, Reverse};
@@ -37,21 +39,49 @@ impl Tensor {
 #[derive(Clone, Copy)]
 pub(crate) struct Level(usize);
 
+/// An op that is borrowed, so that running or recognising it allocates nothing.
 #[derive(Clone, Copy)]
-enum AnyOp<'a> {
+pub(super) enum AnyOp<'a> {
     Primitive(&'a dyn Primitive),
     Nested(&'a Nested),
 }
 
+impl<'a> From<&'a Op> for AnyOp<'a> {
+    fn from(op: &'a Op) -> Self {
+        match op {
+            Op::Primitive(op) => Self::Primitive(&**op),
+            Op::Nested(op) => Self::Nested(op),
+        }
+    }
+}
+
+impl Hash for AnyOp<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        match self {
+            Self::Primitive(op) => op.hash_into(hasher),
+            Self::Nested(op) => op.hash(hasher),
+        }
+    }
+}
+
 impl AnyOp<'_> {
-    fn share(self) -> Op {
+    #[inline]
+    pub fn is(self, other: &Op) -> bool {
+        match (self, other) {
+            (Self::Primitive(op), Op::Primitive(other)) => op.equals(&**other),
+            (Self::Nested(op), Op::Nested(other)) => *op == **other,
+            _ => false,
+        }
+    }
+
+    pub fn share(self) -> Op {
         match self {
             Self::Primitive(op) => Op::Primitive(op.share()),
             Self::Nested(op) => op.share(),
         }
     }
 
-    fn apply<S: Stage>(self, stage: &S, args: &[&S::Value], at: Location) -> Result<Values<S::Value>> {
+    pub fn apply<S: Stage>(self, stage: &S, args: &[&S::Value], at: Location) -> Result<Values<S::Value>> {
         match self {
             Self::Primitive(op) => stage.primitive(op, args, at),
             Self::Nested(op) => stage.nested(op, args, at),
@@ -69,7 +99,7 @@ impl Level {
         let Some(outer) = self.0.checked_sub(1).map(Self) else { return run(op, args, at) };
         let frame = mode::frame(outer.0).expect("a level is used only while its frames are open");
         match &frame.kind {
-            Kind::Record(recorder) => recorder.push(&frame, op.share(), args, at),
+            Kind::Record(recorder) => recorder.push(&frame, outer, op, args, at),
             Kind::Watch(watcher) => {
                 let results = op.apply(&outer, args, at)?;
                 watcher.note(op.share(), args, &results, at).map(|()| results)
@@ -97,11 +127,11 @@ impl Stage for Level {
     }
 
     fn primitive(&self, op: &dyn Primitive, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
-        // A slice is free, and left out of a lazy program it can move from step to step, as a minibatch does.
-        let runs_now = || {
-            matches!(Mode::current(), Mode { lazy: false, check_nans: false, .. }) || op.downcast::<Slice>().is_some()
-        };
-        if self.0 == 0 && runs_now() {
+        if self.0 > 0 {
+            return self.through_frames(AnyOp::Primitive(op), args, at);
+        }
+        let mode = Mode::current();
+        if !mode.check_nans && (!mode.lazy || pending::is_too_small(args, at)) {
             let mut types = SmallVec::<[_; 4]>::new();
             let mut arrays = SmallVec::<[_; 4]>::new();
             for arg in args {
@@ -113,7 +143,7 @@ impl Stage for Level {
                 return evaluate(op, &types, &arrays);
             }
         }
-        self.through_frames(AnyOp::Primitive(op), args, at)
+        run(AnyOp::Primitive(op), args, at)
     }
 
     fn nested(&self, op: &Nested, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
@@ -140,24 +170,24 @@ fn evaluate(op: &dyn Primitive, types: &[&TensorType], arrays: &[&Array]) -> Res
 
 /// An op that is outside every frame, but not a plain eager one.
 fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
-    args.iter().try_for_each(|arg| arg.check_open())?;
     let mode = Mode::current();
-    let op = op.share();
-    if let Some(check) = op.downcast::<Check>() {
-        // Whatever is computed from a check that was put off fails with it, weights too. An assertion has no such results.
-        let can_wait = mode.lazy && matches!(*check.complaint, Complaint::Value { .. });
-        let array = match pending::preview(args[0]) {
-            Some(array) => array,
-            None if can_wait => return pending::defer(op, args, at),
-            None => args[0].to_array()?,
-        };
-        return check.verify(&array).map(|()| one(args[0].clone()));
+    if let AnyOp::Primitive(primitive) = op {
+        if let Some(check) = primitive.downcast() {
+            return run_check(check, args[0], mode, at).map(one);
+        }
+        if let Some(slice) = primitive.downcast::<Slice>()
+            && let Some(whole) = args[0].as_host()
+        {
+            let views = evaluate(slice, &[args[0].ty()], &[whole])?;
+            let waits = mode.lazy && views[0].as_host().is_some_and(|view| pending::is_worth_deferring(whole, view));
+            return if waits { pending::defer_slice(slice, args[0], at).map(one) } else { Ok(views) };
+        }
     }
-    let only_checks =
-        || op.has_checks() && op.nested().is_some_and(|op| op.bodies.iter().any(|body| body.outputs().is_empty()));
-    if mode.lazy && op.class() != Class::Effect && !only_checks() {
+    if mode.lazy && can_wait(op) {
         return pending::defer(op, args, at);
     }
+    args.iter().try_for_each(|arg| arg.check_open())?;
+    let op = op.share();
     pending::compute(args)?;
     if let Op::Primitive(primitive) = &op
         && let Some(place) = primitive.downcast::<Place>()
@@ -175,4 +205,29 @@ fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
     let arrays = args.iter().map(|arg| arg.to_array()).collect::<Result<SmallVec<[Array; 3]>>>()?;
     let results = Interpreter { check_nans: mode.check_nans }.apply(&op, &refs(&arrays), at)?;
     Ok(results.into_iter().map(Tensor::from_array).collect())
+}
+
+/// Whether lazy mode may put `op` off, and never run it if no result is read.
+#[inline]
+fn can_wait(op: AnyOp) -> bool {
+    match op {
+        AnyOp::Primitive(op) => op.class() != Class::Effect,
+        AnyOp::Nested(Nested { bodies, .. }) => {
+            let only_checks =
+                bodies.iter().any(Graph::has_checks) && bodies.iter().any(|body| body.outputs().is_empty());
+            !only_checks && !bodies.iter().any(Graph::has_effects)
+        }
+    }
+}
+
+fn run_check(check: &Check, x: &Tensor, mode: Mode, at: Location) -> Result<Tensor> {
+    x.check_open()?;
+    // Whatever is computed from a check that was put off fails with it, weights too. An assertion has no such results.
+    let can_wait = mode.lazy && matches!(*check.complaint, Complaint::Value { .. });
+    let array = match pending::preview(x) {
+        Some(array) => array,
+        None if can_wait => return Ok(pending::defer(AnyOp::Primitive(check), &[x], at)?.swap_remove(0)),
+        None => x.to_array()?,
+    };
+    check.verify(&array).map(|()| x.clone())
 }

@@ -9,14 +9,15 @@ use once_cell::sync::OnceCell;
 use super::execute::{self, Tensors};
 use super::{Argument, Level, Lowered, Mode, Promotions, Recording, Tensor, pending};
 use crate::base::{Result, catch};
-use crate::compile::{Counters, Donation, Event, Program, guard};
-use crate::ir::{Form, Stage};
+use crate::compile::{Counters, Donation, Event, Program, Route, guard};
+use crate::ir::{Form, Graph, Stage};
 
 pub(crate) struct CallOptions {
     /// For each argument, whether callers give it up.
     pub donations: Vec<Donation>,
     /// Whether calls run op by op until the program has compiled on another thread.
     pub background: bool,
+    pub route: Route,
     pub counters: Arc<Counters>,
 }
 
@@ -76,8 +77,14 @@ impl Callable {
         Lowered::new(&self.0.closed, &self.0.options)
     }
 
-    pub fn op_count(&self) -> usize {
-        self.0.open.graph.op_count()
+    /// As it was recorded.
+    pub fn graph(&self) -> &Graph {
+        &self.0.open.graph
+    }
+
+    /// Whether it used a tensor of an enclosing trace, which makes it good for this one call only.
+    pub fn captures_traced(&self) -> bool {
+        self.0.open.captures.iter().any(Tensor::is_traced)
     }
 
     /// Starts the background compile if need be. If that fails, the next call compiles for itself and reports why.
@@ -102,7 +109,10 @@ impl Callable {
 impl Shared {
     #[inline]
     fn program(&self) -> Result<&Program> {
-        self.program.get_or_try_init(|| Program::cached(&self.closed.graph, &self.options.donations)).map(Arc::as_ref)
+        let CallOptions { donations, route, counters, .. } = &self.options;
+        self.program
+            .get_or_try_init(|| Program::cached(&self.closed.graph, donations, *route, counters))
+            .map(Arc::as_ref)
     }
 
     fn compile(&self) -> Result<()> {

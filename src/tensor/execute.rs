@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::{Mode, Tensor};
 use crate::base::{Array, Location, Result, config};
-use crate::compile::{Counters, Program, Source};
+use crate::compile::{Counters, Program, Route, Source};
 use crate::ir::{Form, Graph, Interpreter, Op, Values, refs};
 use crate::runtime::{Data, Input, inside_host_call};
 
@@ -19,12 +19,23 @@ pub(crate) enum Argument<'a> {
     Donatable(&'a mut Tensor),
 }
 
-impl Argument<'_> {
+impl<'a> Argument<'a> {
+    pub fn all_shared(tensors: &[&'a Tensor]) -> SmallVec<[Self; 16]> {
+        tensors.iter().copied().map(Self::Shared).collect()
+    }
+
     #[inline]
     pub fn tensor(&self) -> &Tensor {
         match self {
             Self::Shared(tensor) => tensor,
             Self::Donatable(tensor) => tensor,
+        }
+    }
+
+    pub fn reborrow(&mut self) -> Argument<'_> {
+        match self {
+            Self::Shared(tensor) => Argument::Shared(tensor),
+            Self::Donatable(tensor) => Argument::Donatable(tensor),
         }
     }
 }
@@ -83,14 +94,6 @@ pub(super) fn interpret(graph: &Graph, args: &[&Tensor]) -> Result<Tensors> {
     results.into_iter().zip(graph.output_types()).map(place).collect()
 }
 
-/// Runs a graph that no traced function owns.
-pub(super) fn graph(graph: &Graph, args: &[Tensor], counters: &Counters) -> Result<Tensors> {
-    if interprets(Mode::current())? {
-        return interpret(graph, &refs(args));
-    }
-    program(&*Program::cached(graph, &[])?, &mut [], args, false, counters)
-}
-
 /// Runs one op as a program: an op on a device, or a traced function that a transform has changed.
 pub(super) fn op(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
     static COUNTERS: LazyLock<Arc<Counters>> =
@@ -100,5 +103,9 @@ pub(super) fn op(op: Op, args: &[&Tensor], at: Location) -> Result<Values<Tensor
         Some(call) if call.form == Form::Call && types().eq(call.body().input_types()) => call.body().clone(),
         _ => Graph::of(op, types(), at)?,
     };
-    Ok(graph(&whole, &args.iter().copied().cloned().collect::<Tensors>(), &COUNTERS)?.into_iter().collect())
+    if interprets(Mode::current())? {
+        return Ok(interpret(&whole, args)?.into_iter().collect());
+    }
+    let compiled = Program::cached(&whole, &[], Route::Xla, &COUNTERS)?;
+    Ok(program(&compiled, &mut Argument::all_shared(args), &[], false, &COUNTERS)?.into_iter().collect())
 }

@@ -3,11 +3,13 @@
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
+use once_cell::sync::OnceCell;
+
 use super::handle::State;
-use super::recording::Recorder;
+use super::recording::{Reads, Recorder};
 use super::watching::Watcher;
 use super::{Mode, Tensor, mode};
-use crate::base::{Error, ErrorKind, Location, OrRaise, Result, TensorType, raise};
+use crate::base::{Array, Error, ErrorKind, Location, OrRaise, Result, TensorType, raise};
 use crate::ir::{Graph, MAX_NESTING};
 use crate::ops::Id;
 use crate::transforms::{Derivative, Dual, Tape};
@@ -36,6 +38,8 @@ pub(super) struct Tracer {
     frame: Arc<Identity>,
     made_at: Location,
     role: Role,
+    /// What a read of a node gave.
+    read: OnceCell<Tensor>,
 }
 
 /// A primal is a tensor of the frames further out.
@@ -63,13 +67,33 @@ impl Tracer {
             .help("return it from the traced function instead of storing it elsewhere"))
     }
 
-    /// The tensor that has this one's value.
-    pub fn value(&self, ty: &TensorType) -> Result<&Tensor> {
+    /// The tensor that has this one's value. A recorded one has none, unless its trace can be split for a read `at` a line.
+    pub fn value(&self, ty: &TensorType, at: Option<Location>) -> Result<&Tensor> {
         self.check_open(ty)?;
         match &self.role {
             Role::Forward { primal, .. } | Role::Reverse { primal, .. } => Ok(primal),
-            Role::Node(_) => {
-                let message = format!("cannot read a traced {ty}: it has no value until the compiled function runs");
+            &Role::Node(id) => {
+                let Some(at) = at else {
+                    let message =
+                        format!("cannot read a traced {ty} here: it has no value until the compiled function runs");
+                    return Err(
+                        Error::new(ErrorKind::Trace, message).help("return it, or pass it to `debug::host_call`")
+                    );
+                };
+                self.read.get_or_try_init(|| self.split(id, ty, at).map(Tensor::from_array))
+            }
+        }
+    }
+
+    fn split(&self, id: Id, ty: &TensorType, at: Location) -> Result<Array> {
+        let frame = mode::frame(self.frame.depth).expect("the frame is open");
+        let Kind::Record(recorder) = &frame.kind else { unreachable!("only a recorder makes nodes") };
+        match &recorder.reads {
+            // A piece that failed has left no values to go on from.
+            Reads::Split(_) if let Some(error) = frame.failed_read() => Err(error.clone()),
+            Reads::Split(splitter) => splitter.read(recorder, id, ty, at),
+            Reads::Refused(within) => {
+                let message = format!("cannot read a traced {ty} in {within}, which is recorded as one program");
                 let help = "branch with `cond` or `select`, loop with `scan` or `while_loop`, look with `debug::print`, or \
                             return the tensor and read it outside";
                 Err(Error::new(ErrorKind::Trace, message).help(help))
@@ -98,7 +122,7 @@ impl Frame {
     }
 
     pub fn tensor(&self, ty: TensorType, role: Role, made_at: Location) -> Tensor {
-        Tensor::new(ty, State::Traced(Tracer { frame: self.identity.clone(), made_at, role }))
+        Tensor::new(ty, State::Traced(Tracer { frame: self.identity.clone(), made_at, role, read: OnceCell::new() }))
     }
 
     /// What `tensor` is to this frame, if this frame made it.
@@ -151,6 +175,16 @@ impl Tensor {
             (outermost..).map_while(mode::frame).map(|frame| frame.identity.clone()).chain([tracer.frame.clone()])
         {
             frame.failed_read.get_or_init(|| error.clone());
+        }
+    }
+
+    /// This tensor without the derivatives that it carries.
+    pub(super) fn primal(&self) -> &Self {
+        match &self.0.state {
+            State::Traced(Tracer { role: Role::Forward { primal, .. } | Role::Reverse { primal, .. }, .. }) => {
+                primal.primal()
+            }
+            _ => self,
         }
     }
 

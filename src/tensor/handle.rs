@@ -1,8 +1,9 @@
 //! The `Tensor` type: making one from memory, and reading it.
 
 use std::panic::Location;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock};
 
+use super::Mode;
 use super::frames::Tracer;
 use super::pending::{self, Pending};
 use crate::base::{Array, DType, Element, Error, ErrorKind, OrRaise, Result, Scalar, TensorType, misuse};
@@ -24,8 +25,7 @@ pub(super) struct Inner {
 pub(super) enum State {
     Computed(Data),
     Traced(Tracer),
-    /// With the computed tensor, once there is one.
-    Pending(Pending, OnceLock<Tensor>),
+    Pending(Pending),
 }
 
 impl Tensor {
@@ -85,7 +85,7 @@ impl Tensor {
 
     /// Whether this tensor was made in [`lazy`](crate::lazy) and has not been computed yet.
     pub fn is_pending(&self) -> bool {
-        matches!(&self.0.state, State::Pending(_, data) if data.get().is_none())
+        matches!(&self.0.state, State::Pending(pending) if pending.value.get().is_none())
     }
 
     /// Whether this tensor belongs to a trace or a derivative.
@@ -106,7 +106,7 @@ impl Tensor {
     pub(super) fn computed(&self) -> Option<&Data> {
         match &self.0.state {
             State::Computed(data) => Some(data),
-            State::Pending(_, data) => data.get()?.computed(),
+            State::Pending(pending) => pending.value.get()?.computed(),
             State::Traced(_) => None,
         }
     }
@@ -116,7 +116,7 @@ impl Tensor {
     pub(super) fn unshared(&mut self) -> Option<&mut Data> {
         match &mut Arc::get_mut(&mut self.0)?.state {
             State::Computed(data) => Some(data),
-            State::Pending(_, data) => data.get_mut()?.unshared(),
+            State::Pending(pending) => pending.value.get_mut()?.unshared(),
             State::Traced(_) => None,
         }
     }
@@ -126,20 +126,31 @@ impl Tensor {
         self.computed()?.as_host()
     }
 
-    /// The memory, which is computed first if it is pending. Asking for that of a traced tensor fails its trace.
+    /// The memory, which is computed first if it is pending. Asking for that of a recorded tensor fails its trace: what
+    /// is done with it, such as writing a file, would not happen again when the function's programs are reused.
     #[inline]
     pub(crate) fn data(&self) -> Result<&Data> {
         self.peek().inspect_err(|error| self.note_failed_read(error))
     }
 
+    /// Blocks until the value is computed. One that is being recorded has nothing to wait for.
+    pub(crate) fn await_value(&self) -> Result<()> {
+        if self.is_traced() && Mode::current().recording { self.check_open() } else { self.data()?.wait() }
+    }
+
     /// As `data`, but the trace goes on.
     #[inline]
     pub(super) fn peek(&self) -> Result<&Data> {
+        self.resolve(None)
+    }
+
+    #[inline]
+    fn resolve(&self, read_at: Option<&'static Location<'static>>) -> Result<&Data> {
         if let Some(data) = self.computed() {
             return Ok(data);
         }
         if let State::Traced(tracer) = &self.0.state {
-            return tracer.value(self.ty())?.peek();
+            return tracer.value(self.ty(), read_at)?.resolve(read_at);
         }
         pending::compute(&[self])?;
         self.computed().ok_or_else(|| Error::new(ErrorKind::Execution, "a pending tensor was not computed"))
@@ -150,40 +161,47 @@ impl Tensor {
         self.data()?.to_host()
     }
 
+    /// As `to_array`, but a traced function is split to read it, on behalf of the line `at`.
+    pub(super) fn read_at(&self, at: &'static Location<'static>) -> Result<Array> {
+        let array = self.resolve(Some(at)).and_then(Data::to_host);
+        array.map_err(|error| error.at(at)).inspect_err(|error| self.note_failed_read(error))
+    }
+
     /// The elements in row-major order. `T` must be the tensor's dtype.
     #[track_caller]
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let at = Location::caller();
-        self.read("to_vec").map_err(|error| error.at(at)).inspect_err(|error| self.note_failed_read(error))
+        let mut array = self.read_as::<T>("to_vec", at)?;
+        let mut values = Vec::new();
+        values
+            .try_reserve_exact(array.len())
+            .map_err(|error| Error::new(ErrorKind::OutOfMemory, error).context("to_vec").at(at))?;
+        if !array.is_contiguous() {
+            array = kernels::duplicate(&array).map_err(|error| error.at(at))?;
+        }
+        values.extend(array.data::<T::Stored>().iter().map(|&stored| T::load(stored)));
+        Ok(values)
     }
 
     /// The only element. `T` must be the tensor's dtype.
     #[track_caller]
     pub fn item<T: Element>(&self) -> Result<T> {
         let at = Location::caller();
-        let item = match self.ty().len() {
-            1 => self.read("item").map(|values| values[0]),
-            len => {
-                Err(misuse!("item: {} has {len} elements, not one", self.ty()).help("use `to_vec`, or reduce it first"))
-            }
-        };
-        item.map_err(|error| error.at(at)).inspect_err(|error| self.note_failed_read(error))
+        let len = self.ty().len();
+        if len != 1 {
+            let error = misuse!("item: {} has {len} elements, not one", self.ty());
+            return Err(error.help("use `to_vec`, or reduce it first").at(at));
+        }
+        Ok(T::load(self.read_as::<T>("item", at)?.data::<T::Stored>()[0]))
     }
 
-    fn read<T: Element>(&self, name: &str) -> Result<Vec<T>> {
+    /// A wrong dtype fails in every mode alike, so it leaves a trace free to go on.
+    fn read_as<T: Element>(&self, name: &str, at: &'static Location<'static>) -> Result<Array> {
         if T::DTYPE != self.dtype() {
             let error = misuse!("{name}: cannot read {} as {}", self.ty(), T::DTYPE);
-            return Err(error.help(format_args!("ask for {}, or convert it first with `cast`", self.dtype())));
+            return Err(error.help(format_args!("ask for {}, or convert it first with `cast`", self.dtype())).at(at));
         }
-        let mut array = self.peek().and_then(Data::to_host).map_err(|error| error.context(name))?;
-        let mut values = Vec::new();
-        values
-            .try_reserve_exact(array.len())
-            .map_err(|error| Error::new(ErrorKind::OutOfMemory, error).context(name))?;
-        if !array.is_contiguous() {
-            array = kernels::duplicate(&array)?;
-        }
-        values.extend(array.data::<T::Stored>().iter().map(|&stored| T::load(stored)));
-        Ok(values)
+        let array = self.resolve(Some(at)).and_then(Data::to_host);
+        array.map_err(|error| error.context(name).at(at)).inspect_err(|error| self.note_failed_read(error))
     }
 }

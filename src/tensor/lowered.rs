@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{CallOptions, Recording, Tensor};
 use crate::base::{Result, catch};
-use crate::compile::{Counters, Donation, Program};
+use crate::compile::{Counters, Donation, Program, Route};
 use crate::ir::Graph;
 
 /// What a traced function becomes for one set of argument types. [`Jit::lower`](crate::Jit::lower) makes one.
@@ -83,7 +83,7 @@ impl Lowered {
     }
 
     fn program(&self) -> Result<Arc<Program>> {
-        catch(|| Program::cached(&self.traced, &self.donations))?
+        catch(|| Program::cached(&self.traced, &self.donations, Route::Xla, &self.counters))?
     }
 }
 

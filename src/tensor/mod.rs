@@ -1,6 +1,5 @@
 //! The tensor handle, and how its ops reach the kernels, a trace or a lazy scope.
 
-mod backlog;
 mod bind;
 mod callable;
 mod execute;
@@ -13,6 +12,7 @@ mod mode;
 pub(crate) mod pending;
 mod promotion;
 mod recording;
+pub(crate) mod splitting;
 mod value_checks;
 mod watching;
 

@@ -10,7 +10,7 @@ use crate::base::config;
 pub(crate) struct Mode {
     /// How many frames are open.
     pub depth: u16,
-    /// Whether one of them records a graph, so that values cannot be read.
+    /// Whether one of them records a graph, so that ops do not run.
     pub recording: bool,
     pub lazy: bool,
     pub check_nans: bool,
@@ -48,6 +48,13 @@ pub(super) fn within<R>(frame: Rc<Frame>, records: bool, body: impl FnOnce() -> 
 /// The frame that has `depth` frames around it.
 pub(super) fn frame(depth: usize) -> Option<Rc<Frame>> {
     FRAMES.with_borrow(|frames| frames.get(depth).cloned())
+}
+
+/// Runs `body` in a mode that this thread was in, with the frames that it has opened since set aside.
+pub(super) fn back_in<R>(outer: Mode, body: impl FnOnce() -> R) -> R {
+    let mut inner = FRAMES.with_borrow_mut(|frames| frames.split_off(outer.depth.into()));
+    let _restore = OnDrop(|| FRAMES.with_borrow_mut(|frames| frames.append(&mut inner)));
+    outer.scope(body)
 }
 
 /// Runs `body` with this thread's traces and lazy scope set aside, for work that is not part of them.

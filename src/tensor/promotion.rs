@@ -1,9 +1,10 @@
 //! Scalar promotion. Small captured values are written into a program, where XLA can fold them, until a graph comes
 //! back with another value in the same place. From then on that place is a parameter.
 
+use super::handle::State;
 use super::{Recording, Tensor};
 use crate::base::Result;
-use crate::ir::{Graph, Recent, Stage, replay};
+use crate::ir::{Graph, Recent, Stage, refs, replay};
 use crate::ops::Constant;
 
 /// The most elements of a value that is written into a program.
@@ -22,35 +23,40 @@ struct Seen {
 impl Promotions {
     /// `recording` with the small captures that have never changed as constants.
     pub fn close(&mut self, Recording { graph, captures }: &Recording) -> Recording {
-        let mut constants: Vec<Option<Constant>> = captures.iter().map(as_constant).collect();
+        let (graph, constants) = self.write_in(graph, &refs(captures));
+        let parameters = captures.iter().zip(constants).filter(|(_, constant)| constant.is_none());
+        Recording { graph, captures: parameters.map(|(capture, _)| capture.clone()).collect() }
+    }
+
+    /// `graph` without those of its last inputs, the `captures`, that are constants; and for each capture, its constant.
+    pub(super) fn write_in(&mut self, graph: &Graph, captures: &[&Tensor]) -> (Graph, Vec<Option<Constant>>) {
+        let mut constants: Vec<Option<Constant>> = captures.iter().copied().map(as_constant).collect();
         let earlier = self.0.remove(graph.digest()).filter(|seen| seen.constants.len() == constants.len());
         for (now, before) in constants.iter_mut().zip(earlier.iter().flat_map(|seen| &seen.constants)) {
             now.take_if(|now| before.as_ref() != Some(now));
         }
-        let seen =
-            earlier.filter(|seen| seen.constants == constants).unwrap_or_else(|| match write_in(graph, &constants) {
+        let seen = earlier.filter(|seen| seen.constants == constants).unwrap_or_else(|| {
+            match with_constants(graph, &constants) {
                 Ok(closed) => Seen { constants, closed },
                 // A graph just under the limit on ops has no room for constants.
                 Err(_) => Seen { constants: vec![None; captures.len()], closed: graph.clone() },
-            });
-        let parameters = captures.iter().zip(&seen.constants).filter(|(_, constant)| constant.is_none());
-        let closed = Recording {
-            graph: seen.closed.clone(),
-            captures: parameters.map(|(capture, _)| capture.clone()).collect(),
-        };
-        self.0.insert(*graph.digest(), seen, closed.graph.op_count());
-        closed
+            }
+        });
+        let (closed, constants) = (seen.closed.clone(), seen.constants.clone());
+        self.0.insert(*graph.digest(), seen, closed.op_count());
+        (closed, constants)
     }
 }
 
 /// What a compiled program computed is data, however small, and a view could keep much more than itself alive.
 fn as_constant(capture: &Tensor) -> Option<Constant> {
-    let array = capture.as_host().filter(|array| array.len() <= TINY && !array.storage().is_foreign())?;
-    (array.storage().bytes().len() <= TINY * size_of::<f64>()).then(|| Constant(array.clone()))
+    let array = capture.as_host().filter(|array| array.len() <= TINY)?;
+    let is_computed = array.storage().is_foreign() || matches!(capture.0.state, State::Pending(_));
+    (!is_computed && array.storage().bytes().len() <= TINY * size_of::<f64>()).then(|| Constant(array.clone()))
 }
 
 #[track_caller]
-fn write_in(graph: &Graph, constants: &[Option<Constant>]) -> Result<Graph> {
+fn with_constants(graph: &Graph, constants: &[Option<Constant>]) -> Result<Graph> {
     let types = graph.input_types();
     let at = std::panic::Location::caller();
     let at = graph.nodes().next().map_or(at, |node| node.at);

@@ -1,15 +1,18 @@
 //! Recording a closure's ops as a graph.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
+use super::bind::AnyOp;
 use super::frames::{Frame, Kind, Role};
-use super::{Tensor, mode};
+use super::splitting::Splitter;
+use super::{Level, Mode, Tensor, mode};
 use crate::base::{Location, OrRaise, Result, TensorType};
-use crate::ir::{Builder, Graph, Op, Stage, Values, replay};
+use crate::ir::{Builder, Graph, Stage, Values, refs, replay};
 use crate::ops::{Id, Ids};
 
 /// A graph whose inputs are the closure's arguments, and then the tensors from outside that it used.
@@ -18,66 +21,138 @@ pub(crate) struct Recording {
     pub captures: Vec<Tensor>,
 }
 
-#[derive(Default)]
+/// Records one graph, or if it is `cut`, one after another. A tensor's id goes on counting from graph to graph.
 pub(super) struct Recorder {
+    pub reads: Reads,
+    arguments: Vec<TensorType>,
     builder: Builder,
+    /// How many values the earlier graphs had.
+    earlier: Cell<u32>,
+    /// The inputs that stand for results of earlier graphs, by the ids of those.
+    carried: RefCell<IndexMap<Id, Id, FxBuildHasher>>,
     /// By address, which holding the tensor keeps from being reused.
     captures: RefCell<IndexMap<usize, (Tensor, Id), FxBuildHasher>>,
 }
 
-/// Records what `body` does with tensors of these types.
+/// What becomes of a read of a recorded tensor.
+pub(super) enum Reads {
+    /// It is an error, which says that it was made in this.
+    Refused(&'static str),
+    Split(Box<Splitter>),
+}
+
+/// Records what `body` does with tensors of these types. It cannot read them, since it is `within` something that needs
+/// one graph, such as "`vmap`".
 #[track_caller]
-pub(crate) fn record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Recording {
-    try_record(inputs, body).or_raise()
+pub(crate) fn record(
+    within: &'static str,
+    inputs: &[TensorType],
+    body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
+) -> Recording {
+    try_record(within, inputs, body).or_raise()
 }
 
 /// As `record`, but returns the error if the body read a traced tensor, or gave one that had escaped.
 #[track_caller]
-pub(crate) fn try_record(inputs: &[TensorType], body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Result<Recording> {
-    let frame = Frame::new(Kind::Record(Recorder::default()));
-    let at = std::panic::Location::caller();
+pub(crate) fn try_record(
+    within: &'static str,
+    inputs: &[TensorType],
+    body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
+) -> Result<Recording> {
+    let frame = Frame::new(Kind::Record(Recorder::new(inputs, Reads::Refused(within))));
     let Kind::Record(recorder) = &frame.kind else { unreachable!("made above") };
-    let inputs =
-        inputs.iter().map(|ty| frame.tensor(ty.clone(), Role::Node(recorder.builder.input(ty.clone())), at)).collect();
-    let outputs = mode::within(frame.clone(), true, || body(inputs));
-    if let Some(error) = frame.failed_read() {
-        return Err(error.clone());
-    }
-    let outputs = outputs.iter().map(|output| recorder.value(&frame, output)).collect::<Result<Vec<_>>>()?;
-    let captures = recorder.captures.take().into_values().map(|(tensor, _)| tensor).collect();
-    Ok(Recording { graph: recorder.builder.finish(outputs), captures })
+    Ok(recorder.cut(recorder.run(&frame, body)?).0)
 }
 
 /// What `body` does with `f32` tensors of these shapes, with its captures written into the graph.
 #[cfg(test)]
 pub(crate) fn graph_of(shapes: &[&[usize]], body: impl FnOnce(&[Tensor]) -> Vec<Tensor>) -> Graph {
     let types = Vec::from_iter(shapes.iter().map(|shape| TensorType::new(crate::base::DType::F32, shape)));
-    super::Promotions::default().close(&record(&types, |args| body(&args))).graph
+    super::Promotions::default().close(&record("a test", &types, |args| body(&args))).graph
 }
 
 impl Recorder {
-    pub fn push(&self, frame: &Frame, op: Op, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
+    pub fn new(arguments: &[TensorType], reads: Reads) -> Self {
+        let builder = Builder::default();
+        builder.inputs(arguments.iter().cloned());
+        let (earlier, carried, captures) = Default::default();
+        Self { reads, arguments: arguments.to_vec(), builder, earlier, carried, captures }
+    }
+
+    /// Runs `body` in `frame`, which is this recorder's, and gives its results as values of the last graph.
+    #[track_caller]
+    pub fn run(&self, frame: &Rc<Frame>, body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Result<Vec<Id>> {
+        let at = std::panic::Location::caller();
+        let stand_in = |(ty, id): (&TensorType, u32)| frame.tensor(ty.clone(), Role::Node(Id(id)), at);
+        let inputs = self.arguments.iter().zip(0..).map(stand_in).collect();
+        let outputs = mode::within(frame.clone(), true, || body(inputs));
+        if let Some(error) = frame.failed_read() {
+            return Err(error.clone());
+        }
+        outputs.iter().map(|output| self.value(frame, output)).collect()
+    }
+
+    /// `outer` is the level around `frame`.
+    pub fn push(
+        &self,
+        frame: &Frame,
+        outer: Level,
+        op: AnyOp,
+        args: &[&Tensor],
+        at: Location,
+    ) -> Result<Values<Tensor>> {
+        let splitter = if let Reads::Split(splitter) = &self.reads { Some(splitter) } else { None };
+        if let Some(splitter) = splitter.filter(|splitter| splitter.has_given_up()) {
+            let value =
+                |&arg| if let Some(&Role::Node(id)) = frame.role(arg) { splitter.value(id) } else { arg.clone() };
+            let args: Values<Tensor> = args.iter().map(value).collect();
+            return Mode { lazy: true, ..Mode::current() }.scope(|| op.apply(&outer, &refs(&args), at));
+        }
         let args = args.iter().map(|arg| self.value(frame, arg)).collect::<Result<Ids>>()?;
-        let results = self.builder.push(op, args, at)?;
-        Ok(results.into_iter().map(|id| frame.tensor(self.builder.ty(&id), Role::Node(id), at)).collect())
+        let result = |local: Id| {
+            let id = Id(self.earlier.get() + local.0);
+            let tensor = frame.tensor(self.builder.ty(&local), Role::Node(id), at);
+            splitter.inspect(|splitter| splitter.watch(id, &tensor));
+            tensor
+        };
+        Ok(self.builder.push(op.share(), args, at)?.into_iter().map(result).collect())
+    }
+
+    /// The value in the present graph of a tensor that one of its ops made.
+    pub fn local(&self, id: Id) -> Id {
+        Id(id.0 - self.earlier.get())
+    }
+
+    /// Ends the present graph. Between its arguments and its captures it takes the results of earlier graphs with these ids.
+    pub fn cut(&self, outputs: Vec<Id>) -> (Recording, Vec<Id>) {
+        let mut graph = self.builder.finish(outputs);
+        self.earlier.set(self.earlier.get() + graph.value_count() as u32);
+        self.builder.inputs(self.arguments.iter().cloned());
+        let (carried, carried_inputs): (Vec<Id>, Vec<Id>) = self.carried.take().into_iter().unzip();
+        let (captures, captured_inputs): (Vec<Tensor>, Vec<Id>) = self.captures.take().into_values().unzip();
+        if !carried.is_empty() {
+            let inputs = [&graph.inputs()[..self.arguments.len()], &carried_inputs, &captured_inputs].concat();
+            graph = graph.extract_with_effects(&inputs, graph.outputs());
+        }
+        (Recording { graph, captures }, carried)
     }
 
     fn value(&self, frame: &Frame, tensor: &Tensor) -> Result<Id> {
-        if let Some(Role::Node(id)) = frame.role(tensor) {
-            return Ok(*id);
+        let input = || self.builder.input(tensor.ty().clone());
+        match frame.role(tensor) {
+            Some(&Role::Node(id)) if id.index() < self.arguments.len() => Ok(id),
+            Some(&Role::Node(id)) if id.0 >= self.earlier.get() => Ok(self.local(id)),
+            Some(&Role::Node(id)) => Ok(*self.carried.borrow_mut().entry(id).or_insert_with(input)),
+            _ => {
+                tensor.check_open()?;
+                let address = Arc::as_ptr(&tensor.0).addr();
+                Ok(self.captures.borrow_mut().entry(address).or_insert_with(|| (tensor.clone(), input())).1)
+            }
         }
-        tensor.check_open()?;
-        let capture = || (tensor.clone(), self.builder.input(tensor.ty().clone()));
-        Ok(self.captures.borrow_mut().entry(Arc::as_ptr(&tensor.0).addr()).or_insert_with(capture).1)
     }
 }
 
 impl Recording {
-    /// Whether it used a tensor of an enclosing trace, which makes it good for this one call only.
-    pub fn captures_traced(&self) -> bool {
-        self.captures.iter().any(Tensor::is_traced)
-    }
-
     /// Two graphs that both take the captures of both.
     pub fn share_captures(self, other: Self) -> Result<([Graph; 2], Vec<Tensor>)> {
         let mut captures = self.captures.clone();

@@ -12,6 +12,7 @@ mod modes;
 mod nest;
 mod print;
 mod program;
+mod reading;
 mod row;
 mod shake;
 mod shrink;

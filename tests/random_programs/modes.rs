@@ -1,12 +1,14 @@
 //! The ways in which programs are compiled and called.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use tracewright::Result;
 use tracewright::prelude::*;
 
 use crate::judge::words;
-use crate::program::{Input, Passing, Plain, Program};
+use crate::program::{Input, Passing, Plain, Program, Semantics};
+use crate::reading::Reading;
 
 const KEPT: [Passing; 2] = [Passing::Shared, Passing::Strided];
 
@@ -38,10 +40,21 @@ pub enum Mode {
     /// Through `#[trace]`, with results written to `&mut` arguments.
     Updating,
     Lazy,
+    /// As `Updating`, with reads and Rust branches, after a call with other values.
+    Retraced,
+    /// As `Retraced`, but both calls have been made before, so this one follows the guards.
+    Guarded,
+    /// Lazily, with reads and Rust branches.
+    LazyReading,
 }
 
 impl Mode {
-    pub const ALL: [Self; 3] = [Self::Jit, Self::Updating, Self::Lazy];
+    pub const ALL: [Self; 6] =
+        [Self::Jit, Self::Updating, Self::Lazy, Self::Retraced, Self::Guarded, Self::LazyReading];
+
+    fn reads(self) -> bool {
+        matches!(self, Self::Retraced | Self::Guarded | Self::LazyReading)
+    }
 }
 
 /// Programs that are compiled as one. It is equal only to its own clones.
@@ -49,6 +62,7 @@ impl Mode {
 struct Batch {
     #[group(static)]
     programs: Programs,
+    reads: bool,
 }
 
 #[derive(Clone)]
@@ -83,7 +97,8 @@ impl Batch {
             Passing::Captured => input.value.clone(),
         };
         let programs = self.programs.0.iter();
-        programs.map(|program| program.run(&Plain, program.inputs.iter().map(&mut value).collect())).collect()
+        let semantics: &dyn Semantics = if self.reads { &Reading } else { &Plain };
+        programs.map(|program| program.run(semantics, program.inputs.iter().map(&mut value).collect())).collect()
     }
 }
 
@@ -96,19 +111,24 @@ fn update(batch: &Batch, state: &mut Vec<Vec<Tensor>>, kept: &[Tensor]) {
 /// Each program's results, from one compiled program. That is called twice, since the second call finds memory that
 /// the first one used, and it must give the same bits and leave alone the arguments that are kept.
 pub fn run_compiled(programs: &[Program], mode: Mode) -> Result<Vec<Vec<Tensor>>, String> {
-    let batch = Batch { programs: Programs(programs.into()) };
+    // A thread that has seen many lazy programs only once would run new ones op by op.
+    std::thread::scope(|scope| scope.spawn(|| run_on_this_thread(programs, mode)).join().unwrap())
+}
+
+fn run_on_this_thread(programs: &[Program], mode: Mode) -> Result<Vec<Vec<Tensor>>, String> {
+    let batch = Batch { programs: Programs(programs.into()), reads: mode.reads() };
     let kept = batch.arguments(&KEPT);
     let function = jit(|(batch, donated, kept): (Batch, Vec<Tensor>, Vec<Tensor>)| batch.run(&donated, &kept));
     let call = || {
         let donated = batch.arguments(&[Passing::Donated]);
         let results = match mode {
             Mode::Jit => function.call((batch.clone(), donated, kept.clone())),
-            Mode::Updating => {
+            Mode::Updating | Mode::Retraced | Mode::Guarded => {
                 let mut state = vec![donated];
                 update(&batch, &mut state, &kept);
                 state
             }
-            Mode::Lazy => {
+            Mode::Lazy | Mode::LazyReading => {
                 let results = lazy(|| batch.run(&donated, &kept));
                 drop(donated);
                 barrier()?;
@@ -120,9 +140,21 @@ pub fn run_compiled(programs: &[Program], mode: Mode) -> Result<Vec<Vec<Tensor>>
         Ok(results)
     };
     let call = || catch(call).flatten().map_err(|error: tracewright::Error| error.to_string());
-    let (first, second) = (call()?, call()?);
+    let other_values =
+        |tensors: Vec<Tensor>| tensors.map_tensors(|x| if x.rank() > 0 { x.flip(..) } else { x.zeros_like() });
+    let call_with_other_values = || {
+        let mut state = vec![other_values(batch.arguments(&[Passing::Donated]))];
+        // These may well be out of range, which a read then unwraps.
+        drop(catch_unwind(AssertUnwindSafe(|| update(&batch, &mut state, &other_values(kept.clone())))));
+    };
+    let first = if mode == Mode::Retraced { Vec::new() } else { call()? };
+    if matches!(mode, Mode::Retraced | Mode::Guarded) {
+        call_with_other_values();
+    }
+    let second = call()?;
     let bits = |tensors: Vec<Tensor>| tensors.iter().map(words).collect::<Vec<_>>();
-    if bits(first.tensors()) != bits(second.tensors()) {
+    // What is read becomes a parameter once it has changed, and a lazy read that repeats computes more.
+    if !mode.reads() && bits(first.tensors()) != bits(second.tensors()) {
         return Err("a second call gives other results".into());
     }
     if bits(batch.arguments(&KEPT)) != bits(kept) {
@@ -133,7 +165,7 @@ pub fn run_compiled(programs: &[Program], mode: Mode) -> Result<Vec<Vec<Tensor>>
 
 /// Whether native code writes a result over a donated argument when these are compiled as one.
 pub fn writes_in_place(programs: &[Program]) -> bool {
-    let batch = Batch { programs: Programs(programs.into()) };
+    let batch = Batch { programs: Programs(programs.into()), reads: false };
     let (donated, kept) = (batch.arguments(&[Passing::Donated]), batch.arguments(&KEPT));
     let like = (batch.arguments(&[Passing::Donated]), kept.clone());
     let function = jit(move |(donated, kept): (Vec<Tensor>, Vec<Tensor>)| batch.run(&donated, &kept));

@@ -41,7 +41,7 @@ impl Generator {
         let mut step = Step { results: Vec::new(), action: Action::Nested(form, blocks), operands };
         let inputs = self.inputs.iter().map(|input| (input.var, input.value.clone()));
         let values = inputs.chain(self.scope.iter().map(|value| (value.var, value.sample.clone()))).collect();
-        for sample in catch(|| step.run(&Plain, &Scope { values, is_differentiated: false })).ok()? {
+        for sample in catch(|| step.run(&Plain, &Scope { values, ..Scope::default() })).ok()? {
             self.is_worth_keeping(&sample).then_some(())?;
             step.results.push(self.define(sample, is_exact).var);
         }

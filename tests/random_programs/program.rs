@@ -93,6 +93,8 @@ impl Form {
 pub struct Scope {
     pub values: BTreeMap<Var, Tensor>,
     pub is_differentiated: bool,
+    /// Whether it is within something that is recorded as one program, so that no value can be read.
+    pub is_recorded: bool,
 }
 
 /// What gives ops their meaning in a run.
@@ -102,6 +104,11 @@ pub trait Semantics {
     /// Sees each result of a form that differentiates.
     fn derivative(&self, x: Tensor) -> Tensor {
         x
+    }
+
+    /// Whether branches and loops of unknown length are Rust's own, where they can be.
+    fn reads(&self) -> bool {
+        false
     }
 }
 
@@ -127,7 +134,7 @@ impl Program {
 
     pub fn run(&self, semantics: &dyn Semantics, inputs: Vec<Tensor>) -> Vec<Tensor> {
         let values = self.inputs.iter().map(|input| input.var).zip(inputs).collect();
-        self.body.run(semantics, &Scope { values, is_differentiated: false }, &[])
+        self.body.run(semantics, &Scope { values, ..Scope::default() }, &[])
     }
 
     /// Without the steps and inputs that its results do not need.
@@ -185,13 +192,27 @@ impl Step {
             Action::Op(row, seed) => vec![semantics.op(self, row, *seed, scope)],
             Action::Nested(form, blocks) => {
                 let is_differentiated = scope.is_differentiated || form.differentiates();
-                let inner = Scope { is_differentiated, ..scope.clone() };
+                let is_in_rust = semantics.reads() && !scope.is_recorded && matches!(form, Form::Cond | Form::While);
+                let is_recorded = scope.is_recorded || !(is_in_rust || form.differentiates());
+                let inner = Scope { is_differentiated, is_recorded, ..scope.clone() };
                 let call = |block: usize, arguments: &[Tensor]| blocks[block].run(semantics, &inner, arguments);
-                let results = run_nested(*form, &call, scope.get(&self.operands));
+                let run = if is_in_rust { run_in_rust } else { run_nested };
+                let results = run(*form, &call, scope.get(&self.operands));
                 results.into_iter().map(|x| if form.differentiates() { semantics.derivative(x) } else { x }).collect()
             }
         }
     }
+}
+
+fn run_in_rust(form: Form, call: &dyn Fn(usize, &[Tensor]) -> Vec<Tensor>, mut operands: Vec<Tensor>) -> Vec<Tensor> {
+    if form == Form::Cond {
+        return call(if operands[0].item::<bool>().unwrap() { 0 } else { 1 }, &[]);
+    }
+    let turns = std::mem::replace(&mut operands[0], Tensor::from(0)).minimum(MOST_TURNS);
+    while operands[0].lt(&turns).item::<bool>().unwrap() {
+        operands = [vec![&operands[0] + 1], call(0, &operands)].concat();
+    }
+    operands.split_off(1)
 }
 
 fn run_nested(form: Form, call: &dyn Fn(usize, &[Tensor]) -> Vec<Tensor>, mut operands: Vec<Tensor>) -> Vec<Tensor> {

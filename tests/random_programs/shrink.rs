@@ -113,7 +113,7 @@ fn replace(block: &mut Block, old: Var, new: Var) -> bool {
 /// With a step's eager results as inputs, in place of the step.
 fn later_start(program: &Program) -> Vec<Program> {
     let values = program.inputs.iter().map(|input| (input.var, input.value.clone())).collect();
-    let mut scope = Scope { values, is_differentiated: false };
+    let mut scope = Scope { values, ..Scope::default() };
     let mut simpler = Vec::new();
     for (position, step) in program.body.steps.iter().enumerate() {
         let mut cut = program.clone();

@@ -29,7 +29,10 @@ impl Group {
         let rng = &mut Rng::with_seed(!(seed / GROUP));
         Self {
             backend: weighted(rng, &[(Backend::Default, 9), (Backend::XlaAlone, 2), (Backend::Unrewritten, 1)]),
-            mode: weighted(rng, &[(Mode::Jit, 2), (Mode::Updating, 2), (Mode::Lazy, 1)]),
+            mode: weighted(
+                rng,
+                &Mode::ALL.map(|mode| (mode, if matches!(mode, Mode::Jit | Mode::Updating) { 2 } else { 1 })),
+            ),
             is_compiled_as_one: rng.u8(..6) > 0,
         }
     }

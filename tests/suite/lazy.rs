@@ -144,3 +144,111 @@ fn a_tensor_that_steps_only_pass_on_leaves_no_chain() {
     assert_eq!(value(&state.0), 3_000.0);
     std::thread::Builder::new().stack_size(64 << 10).spawn(|| drop(state)).unwrap().join().unwrap();
 }
+
+#[test]
+fn a_loop_that_reads_only_part_of_its_state_stops_compiling() {
+    let step = |(total, x): (Tensor, Tensor), step: i32| {
+        let next = (&x + step).sin();
+        assert!(value(&next.sum(..)).is_finite());
+        (total + x, next)
+    };
+    let start = (Tensor::zeros([2_000], DType::F32), Tensor::ones([2_000], DType::F32));
+    let warm = lazy(|| (0..6).fold(start.clone(), step));
+    let (total, _) = assert_no_compiles(|| lazy(|| (6..40).fold(warm, step)));
+    assert_eq!(total.to_vec::<f32>().unwrap(), (0..40).fold(start, step).0.to_vec::<f32>().unwrap());
+}
+
+#[test]
+fn what_a_read_leaves_keeps_what_it_needs() {
+    let x = Tensor::arange(4_000, DType::F32);
+    let (first, second, third) = lazy(|| {
+        let (input, doubled) = (x.clone() + 0.0, &x * 2.0);
+        barrier().unwrap();
+        let shared = &input + 1.0;
+        (shared.sum(..), &shared * &doubled, input - 1.0)
+    });
+    assert_eq!(value(&first), 8_002_000.0);
+    assert!(second.is_pending() && third.is_pending());
+    assert_eq!([value(&third.i(10)), value(&second.i(10))], [9.0, 220.0]);
+}
+
+#[test]
+fn a_tensor_that_is_still_held_is_never_overwritten() {
+    let mut history = Vec::new();
+    let mut x = Tensor::zeros([4_000], DType::F32);
+    for step in 0..30 {
+        if step % 7 == 6 {
+            history.extend([(step, x.clone()), (step, x.i(..10))]);
+        }
+        x = lazy(|| x.at(&Tensor::from([3])).add(1.0));
+        barrier().unwrap();
+    }
+    history.iter().for_each(|(step, x)| assert_eq!(value(&x.i(3)), *step as f32));
+    assert_eq!(value(&x.sum(..)), 30.0);
+}
+
+#[test]
+fn a_failed_read_in_a_loop_spoils_nothing_else() {
+    let table = Tensor::arange(2_000, DType::F32);
+    lazy(|| {
+        let bad = table.i((scalar(1e6) * 2.0).cast(DType::I32));
+        let mut x = &table + 0.0;
+        for _ in 0..8 {
+            x = x + 1.0;
+            assert!(value(&x.i(0)) > 0.0);
+        }
+        assert!(bad.item::<f32>().is_err() && barrier().is_err());
+        assert_eq!(value(&x.i(5)), 13.0);
+    });
+}
+
+#[test]
+fn strided_windows_may_move_without_compiles() {
+    let image = Tensor::arange(60 * 100, DType::F32).reshape([60, 100]);
+    let window = |left: usize| value(&image.i((1..59, Step(left..left + 80, 2))).mean(..));
+    (0..3).for_each(|left| assert_eq!(lazy(|| window(left)), window(left)));
+    for left in 3..20 {
+        assert_eq!(assert_no_compiles(|| lazy(|| window(left))), window(left));
+    }
+}
+
+#[test]
+fn shapes_that_never_repeat_stop_compiling() {
+    in_own_process(&[], || {
+        let sums = |lens: std::ops::Range<usize>| {
+            lens.for_each(|len| assert_eq!(value(&lazy(|| Tensor::ones([len], DType::F32).sum(..))), len as f32));
+        };
+        sums(1..100);
+        assert_eq!(counted(|| sums(100..300)).0, 0);
+        assert_eq!(counted(|| (0..5).for_each(|_| sums(1_000..1_001))).0, 1);
+    });
+}
+
+#[test]
+fn a_hot_loop_of_tiny_steps_is_computed_at_once() {
+    let step = |x: Tensor, _| {
+        let next = x + 1.0;
+        let was_pending = next.is_pending();
+        value(&next);
+        (next, was_pending)
+    };
+    let (x, were_pending) = lazy(|| (0..40).fold((scalar(0.0), true), |(x, _), turn| step(x, turn)));
+    assert!(value(&x) == 40.0 && !were_pending);
+}
+
+#[test]
+fn threads_may_read_what_another_is_still_recording() {
+    let (sender, receiver) = std::sync::mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            lazy(|| {
+                let mut x = Tensor::zeros([2_000], DType::F32);
+                for step in 1..300 {
+                    x = x + 1.0;
+                    sender.send((step, &x * 2.0)).unwrap();
+                }
+            })
+        });
+        receiver.iter().for_each(|(step, x)| assert_eq!(value(&lazy(|| x.max(..))), 2.0 * step as f32));
+    });
+}

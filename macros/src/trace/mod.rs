@@ -8,10 +8,10 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::Parser;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
-use syn::{Error, ItemFn, Result, ReturnType, Signature, Type, parse_quote};
+use syn::{Error, Expr, ItemFn, Result, ReturnType, Signature, Type, parse_quote};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let background = parse_options(options)?;
+    let Options { background, whole, cache_limit } = parse_options(options)?;
     let misplaced = |_| Error::new_spanned(&item, "`#[trace]` goes on a function or method that has a body");
     let mut function: ItemFn = syn::parse2(item.clone()).map_err(misplaced)?;
     check(&function.sig)?;
@@ -39,22 +39,41 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let call = quote_spanned!(Span::call_site().located_at(function.sig.ident.span())=>
         __TRACEWRIGHT_SITE.call(#arguments, |#patterns| -> #output #body)
     );
+    let cache_limit = match cache_limit {
+        Some(limit) => quote!(::core::option::Option::Some(#limit)),
+        None => quote!(::core::option::Option::None),
+    };
     function.block = parse_quote!({
-        static __TRACEWRIGHT_SITE: #support::Site = #support::Site::new(#background);
+        static __TRACEWRIGHT_SITE: #support::Site = #support::Site::new(#support::SiteOptions {
+            background: #background,
+            whole: #whole,
+            cache_limit: #cache_limit,
+        });
         #call
     });
     Ok(function.into_token_stream())
 }
 
-/// Whether `background` was asked for.
-fn parse_options(options: TokenStream) -> Result<bool> {
-    let mut background = false;
+#[derive(Default)]
+struct Options {
+    background: bool,
+    whole: bool,
+    cache_limit: Option<Expr>,
+}
+
+fn parse_options(tokens: TokenStream) -> Result<Options> {
+    let mut options = Options::default();
     let parser = syn::meta::parser(|option| {
-        background = option.path.is_ident("background");
-        if background { Ok(()) } else { Err(option.error("the only option of `#[trace]` is `background`")) }
+        match option.path.get_ident().map(ToString::to_string).as_deref() {
+            Some("background") => options.background = true,
+            Some("whole") => options.whole = true,
+            Some("cache_limit") => options.cache_limit = Some(option.value()?.parse()?),
+            _ => return Err(option.error("the options of `#[trace]` are `background`, `whole` and `cache_limit = n`")),
+        }
+        Ok(())
     });
-    parser.parse2(options)?;
-    Ok(background)
+    parser.parse2(tokens)?;
+    Ok(options)
 }
 
 fn check(signature: &Signature) -> Result<()> {

@@ -97,7 +97,7 @@ pub trait Transfer: TensorGroup {
     /// Blocks until the values are computed. Programs on devices run in the background, so their failures appear here,
     /// or when a value is read.
     fn wait(&self) -> Result<()> {
-        self.tensors().iter().try_for_each(|tensor| tensor.data()?.wait())
+        self.tensors().iter().try_for_each(Tensor::await_value)
     }
 }
 

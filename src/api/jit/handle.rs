@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::argument::Owned;
-use super::function::{Entry, Function};
+use super::ending::Ending;
+use super::function::Function;
 use crate::base::{OrRaise, Result, catch};
 use crate::compile::Stats;
 use crate::tensor::group::{Part, Path, TensorGroup, Visit, VisitMut};
@@ -30,9 +31,7 @@ use crate::tensor::{Lowered, record};
 /// ```
 #[track_caller]
 pub fn jit<I: TensorGroup, O: TensorGroup>(f: impl Fn(I) -> O + Send + Sync + 'static) -> Jit<I, O> {
-    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-    let function = Function::new(&format!("jit at {}", Location::caller()), false);
-    Jit(Arc::new(Inner { id: NEXT_ID.fetch_add(1, Relaxed), function, body: Box::new(f) }))
+    Jit::named(&format!("jit at {}", Location::caller()), f)
 }
 
 /// A traced function, made by [`jit`]. Clones share one cache, its counters and its settings.
@@ -48,6 +47,11 @@ struct Inner<I, O> {
 }
 
 impl<I: TensorGroup, O: TensorGroup> Jit<I, O> {
+    pub(crate) fn named(name: &str, f: impl Fn(I) -> O + Send + Sync + 'static) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self(Arc::new(Inner { id: NEXT_ID.fetch_add(1, Relaxed), function: Function::new(name), body: Box::new(f) }))
+    }
+
     /// Calls the function. The memory of the argument's tensors is reused for results when nothing else holds it.
     #[track_caller]
     pub fn call(&self, args: I) -> O {
@@ -80,9 +84,21 @@ impl<I: TensorGroup, O: TensorGroup> Jit<I, O> {
         self.clone()
     }
 
+    /// Makes a read of a value an error, so that the function is one program. Returns a clone, so that it can follow
+    /// `jit(...)`.
+    pub fn whole(&self) -> Self {
+        self.whole_within("a `whole` function")
+    }
+
+    /// As `whole`, with what an error says that the read is in.
+    pub(crate) fn whole_within(&self, within: &'static str) -> Self {
+        self.0.function.keep_whole(within);
+        self.clone()
+    }
+
     /// Traces the function for these arguments without running it, to show its IR and StableHLO.
     pub fn lower(&self, args: &I) -> Result<Lowered> {
-        catch(|| self.entry(args.clone())?.callable.lower())?
+        catch(|| self.whole_program("`lower`", args.clone())?.callable().lower())?
     }
 
     /// Compiles ahead of time for arguments like those that `args` makes. The closure is itself only traced, so the
@@ -97,13 +113,14 @@ impl<I: TensorGroup, O: TensorGroup> Jit<I, O> {
     /// # Ok::<(), tracewright::Error>(())
     /// ```
     pub fn compile_for(&self, args: impl FnOnce() -> I) -> Result<()> {
+        const WITHIN: &str = "`compile_for`";
         catch(|| {
             let mut shapes = None;
-            record(&[], |_| {
+            record(WITHIN, &[], |_| {
                 shapes = Some(args());
                 Vec::new()
             });
-            self.entry(shapes.expect("`record` runs the body"))?.callable.compile()
+            self.whole_program(WITHIN, shapes.expect("`record` runs the body"))?.callable().compile()
         })?
     }
 
@@ -113,9 +130,9 @@ impl<I: TensorGroup, O: TensorGroup> Jit<I, O> {
         Ok(output)
     }
 
-    fn entry(&self, args: I) -> Result<Arc<Entry>> {
-        let Ok(entry) = self.0.function.entry(&mut Owned(args), self.body())?;
-        Ok(entry)
+    fn whole_program(&self, within: &'static str, args: I) -> Result<Arc<Ending>> {
+        let Ok(ending) = self.0.function.whole_program(within, &mut Owned(args), self.body())?;
+        Ok(ending)
     }
 
     fn body(&self) -> impl FnOnce(I) -> Result<O, Infallible> {

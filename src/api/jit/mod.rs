@@ -2,21 +2,26 @@
 
 mod argument;
 mod cache;
+mod ending;
 mod flight;
 mod function;
 mod handle;
 mod history;
 mod list;
+mod recursion;
 mod referent;
+mod rehearsal;
 mod signature;
 mod site;
 #[cfg(test)]
 mod tests;
+mod tree;
 
 pub use argument::{Exclusive, Owned, Shared};
 pub use handle::{Jit, jit};
 pub use list::Named;
-pub use site::Site;
+pub use rehearsal::{compile_for, lower};
+pub use site::{Site, SiteOptions, stats_of};
 /// Traces a function or method once for each signature, and runs it as a program compiled by XLA.
 ///
 /// The signature is the arguments' structure, dtypes, shapes, placements and static values. Arguments are
@@ -27,7 +32,16 @@ pub use site::Site;
 /// The result is a group, or a `Result` of one whose error converts from [`Error`](crate::Error). Such a function
 /// returns misuse and failures instead of panicking. An `Err` is never cached, and leaves `&mut` arguments as they were.
 ///
-/// `#[trace(background)]` answers from the eager kernels while XLA compiles on another thread.
+/// The body may read values, and branch or loop on them. It is then split into several programs, and runs again only for
+/// a value that is new.
+///
+/// | Option | Does |
+/// |---|---|
+/// | `whole` | makes a read an error, so that the function is one program |
+/// | `background` | answers from the eager kernels while XLA compiles on another thread |
+/// | `cache_limit = n` | keeps `n` signatures instead of 128 |
+///
+/// [`stats_of`], [`compile_for`] and [`lower`] do what the methods of a [`Jit`] do.
 ///
 /// ```
 /// use tracewright::prelude::*;

@@ -7,12 +7,23 @@ use std::sync::OnceLock;
 use super::argument::Argument;
 use super::function::Function;
 use crate::base::{Error, OrRaise, Result, catch};
+use crate::compile::{Stats, report};
 use crate::tensor::group::TensorGroup;
 
 /// The state of one `#[trace]` function.
 pub struct Site {
-    background: bool,
+    options: SiteOptions,
     first: Link,
+}
+
+/// The options of `#[trace]`.
+pub struct SiteOptions {
+    /// See [`Jit::background`](crate::Jit::background).
+    pub background: bool,
+    /// See [`Jit::whole`](crate::Jit::whole).
+    pub whole: bool,
+    /// See [`Jit::cache_limit`](crate::Jit::cache_limit).
+    pub cache_limit: Option<usize>,
 }
 
 /// A list that only grows, so that finding an instantiation takes no lock.
@@ -26,8 +37,8 @@ struct Instantiation {
 
 impl Site {
     /// A function that has not been called yet.
-    pub const fn new(background: bool) -> Self {
-        Self { background, first: OnceLock::new() }
+    pub const fn new(options: SiteOptions) -> Self {
+        Self { options, first: OnceLock::new() }
     }
 
     /// Calls the function whose body is `body`.
@@ -42,7 +53,7 @@ impl Site {
         let mut link = &self.first;
         loop {
             let instantiation = link.get_or_init(|| {
-                let function = Function::new(closure_name.trim_end_matches("::{{closure}}"), self.background);
+                let function = self.options.function(closure_name.trim_end_matches("::{{closure}}"));
                 Box::new(Instantiation { body, function, next: OnceLock::new() })
             });
             if instantiation.body == body {
@@ -51,6 +62,28 @@ impl Site {
             link = &instantiation.next;
         }
     }
+}
+
+impl SiteOptions {
+    fn function(&self, name: &str) -> Function {
+        let function = Function::new(name);
+        if self.background {
+            function.compile_in_background();
+        }
+        if self.whole {
+            function.keep_whole("a `#[trace(whole)]` function");
+        }
+        self.cache_limit.into_iter().for_each(|limit| function.set_cache_limit(limit));
+        function
+    }
+}
+
+/// The counts of a `#[trace]` function or method, given as in `stats_of(step)` or `stats_of(Model::forward)`.
+///
+/// They are zero for anything else, such as a pointer to the function. A `Jit` has [`stats`](crate::Jit::stats).
+pub fn stats_of<F>(_function: F) -> Stats {
+    let is_it = |(name, _): &(&str, Stats)| *name == type_name::<F>();
+    report().functions().find(is_it).map(|(_, stats)| stats).unwrap_or_default()
 }
 
 /// What a traced function can return.

@@ -60,3 +60,40 @@ fn native_regions_overwrite_their_arguments_in_place() {
     assert!(program.contains("native<in_place: 2>"), "{program}");
     assert!(lowered.temporary_bytes().unwrap() < 67 * 71, "the results go through a copy");
 }
+
+#[test]
+fn the_last_piece_of_a_split_function_updates_in_place() {
+    #[trace]
+    fn advance(w: &mut Tensor) {
+        if w.sum(..).isfinite().item().unwrap() {
+            *w = &*w + 1.0;
+        }
+    }
+    let mut w = Tensor::zeros([4096], DType::F32);
+    let before = address(&w);
+    (0..3).for_each(|_| advance(&mut w));
+    assert_eq!((address(&w), w.i(7).item::<f32>().unwrap()), (before, 3.0));
+}
+
+#[test]
+fn a_lazy_loop_updates_dead_tensors_in_place() {
+    let step = |counts: Tensor, _| {
+        let next = lazy(|| counts.at(&Tensor::from([5, 9])).add(1.0));
+        drop(counts);
+        barrier().unwrap();
+        next
+    };
+    let counts = (0..2).fold(Tensor::zeros([1 << 16], DType::F32), step);
+    let before = address(&counts);
+    let counts = step(counts, 2);
+    assert_eq!((address(&counts), counts.sum(..).item::<f32>().unwrap()), (before, 6.0));
+}
+
+#[test]
+fn lazy_ops_that_are_never_read_keep_nothing_alive() {
+    let x = Tensor::ones([64], DType::F32);
+    let held = memory(&x);
+    let results = lazy(|| [x.sin(), x.cos().exp()]);
+    drop((x, results));
+    assert_eq!(held.strong_count(), 0);
+}

@@ -1,24 +1,22 @@
 //! The pipeline from a graph to a program: checks, passes, the choice of memory for results, and lowering.
 
 use indexmap::IndexSet;
-use once_cell::sync::OnceCell;
 
-use super::{Program, Source};
+use super::{Code, DirectCode, Program, Route, Source, XlaCode};
 use crate::base::{Placement, Result, config};
 use crate::compile::headroom::Headroom;
-use crate::compile::{Compiled, Donation, aliases, options, site};
-use crate::ir::{Graph, replay};
+use crate::compile::{Donation, aliases, site};
+use crate::ir::{Form, Graph};
 use crate::ops::{Compiler, Id};
 use crate::passes::checks::{self, Separated};
 use crate::passes::{self, Target};
-use crate::runtime::{self, Module};
-use crate::{cpu, hlo, lower};
+use crate::{cpu, runtime};
 
 /// Up to this many bytes, repeating work for a check ahead of the program costs less than another result does.
 const EARLY_BYTES: usize = 64 << 10;
 
 impl Program {
-    pub(super) fn new(traced: &Graph, donations: &[Donation]) -> Result<Self> {
+    pub(super) fn new(traced: &Graph, donations: &[Donation], route: Route) -> Result<Self> {
         let writes_back = donations.contains(&Donation::UnlessFailed);
         let inputs = traced.input_types().into_iter().zip(donations);
         let written_back =
@@ -36,7 +34,7 @@ impl Program {
             late_checks: late.into(),
             writes_back,
             headroom: (writes_back && !may_fail_late).then(Headroom::default),
-            ..Self::unchecked(&graph, &Vec::from_iter(donations.iter().map(allowed)))?
+            ..Self::unchecked(&graph, &Vec::from_iter(donations.iter().map(allowed)), route)?
         })
     }
 
@@ -44,33 +42,38 @@ impl Program {
     pub fn portable(graph: &Graph) -> Result<Self> {
         let graph = &checks::without_checks(graph)?;
         let optimized = site::restore_outputs(passes::optimize(graph, Target::Portable)?, graph)?;
-        Self::lowered(optimized, &vec![None; graph.inputs().len()], site::of(graph), Compiler::Any)
+        let code = XlaCode::new(&optimized, &vec![None; graph.inputs().len()], site::of(graph), Compiler::Any)?;
+        Ok(Self { code: Code::Xla(code), ..Self::uncompiled(optimized) })
     }
 
-    fn unchecked(traced: &Graph, donations: &[Donation]) -> Result<Self> {
+    fn unchecked(traced: &Graph, donations: &[Donation], route: Route) -> Result<Self> {
         let on_host = runs_on_host(traced)?;
-        let optimized = match on_host && config()?.native {
-            true => {
-                let is_donated =
-                    |input: usize| donations.get(input).is_some_and(|&donation| donation != Donation::Never);
-                cpu::partition(&passes::optimize(traced, Target::Native { has_nests: cpu::can_emit() })?, &is_donated)?
-            }
-            false => passes::optimize(traced, Target::Portable)?,
+        let uses_loops = on_host && config()?.native;
+        let target = if uses_loops { Target::Native { has_nests: cpu::can_emit() } } else { Target::Portable };
+        let mut optimized = passes::optimize(traced, target)?;
+        let is_donated = |input: usize| donations.get(input).is_some_and(|&donation| donation != Donation::Never);
+        let is_direct = match route {
+            Route::Xla => false,
+            Route::DirectIfNative => uses_loops && cpu::takes_all(&optimized, &is_donated),
+            Route::DirectIfPossible => uses_loops && cpu::can_run_all(&optimized),
         };
-        let optimized = site::restore_outputs(optimized, traced)?;
-        let (trimmed, donations) = Self::trimmed(&optimized, donations);
-        if trimmed.graph.nodes().len() == 0 {
-            return Ok(trimmed);
+        if uses_loops && !is_direct {
+            optimized = cpu::partition(&optimized, &is_donated)?;
         }
-        let (graph, mut aliases) = aliases::choose(&trimmed.graph, &donations)?;
-        let large_overwritten = if on_host { aliases::large_overwritten(&graph, &aliases) } else { Vec::new() };
-        let spares = if on_host { aliases::add_spares(&graph, &mut aliases) } else { Vec::new() };
-        let with_spares = Graph::build([graph.input_types(), spares.clone()].concat(), |builder, inputs| {
-            replay(&graph, builder, inputs.to_vec())
-        })?;
+        let (trimmed, donations) = Self::trimmed(&site::restore_outputs(optimized, traced)?, donations);
+        let Some(first) = trimmed.graph.nodes().next() else { return Ok(trimmed) };
+        if is_direct {
+            let native = Form::Native { in_place: 0 }.with([trimmed.graph.clone()]).share();
+            let (graph, _) = aliases::choose(&Graph::of(native, trimmed.graph.input_types(), first.at)?, &donations)?;
+            return Ok(Self { code: Code::Direct(DirectCode::new(&graph)), graph, ..trimmed });
+        }
+        let (graph, aliases) = aliases::choose(&trimmed.graph, &donations)?;
         let compiler = if runtime::is_cpu()? { Compiler::XlaCpu } else { Compiler::Any };
-        let lowered = Self::lowered(with_spares, &aliases, site::of(traced), compiler)?;
-        Ok(Self { graph, reads: trimmed.reads, sources: trimmed.sources, spares, large_overwritten, ..lowered })
+        let code = match on_host {
+            true => XlaCode::for_host(&graph, aliases, compiler)?,
+            false => XlaCode::new(&graph, &aliases, site::of(traced), compiler)?,
+        };
+        Ok(Self { code: Code::Xla(code), graph, ..trimmed })
     }
 
     /// `whole` with only the inputs that it reads and its distinct computed outputs, and the donations of those inputs.
@@ -94,25 +97,12 @@ impl Program {
         (Self { reads, sources, ..Self::uncompiled(whole.extract_with_effects(&inputs, &results)) }, donations)
     }
 
-    fn lowered(graph: Graph, aliases: &[Option<usize>], site: Placement, compiler: Compiler) -> Result<Self> {
-        let fenced = passes::fenced(&graph)?;
-        let overrides = if compiler == Compiler::XlaCpu { options::for_cpu(&fenced) } else { Vec::new() };
-        let lower::Module { text, inputs, outputs, host_ops } = lower::module(&fenced, aliases, &site, compiler)?;
-        let aliased = (0..inputs.len()).map(|input| aliases.get(input).is_some_and(Option::is_some)).collect();
-        let module = Module { digest: hlo::digest(&text), text, inputs, outputs, site, aliased, overrides };
-        Ok(Self { compiled: Some(Compiled::new(module)), host_ops, ..Self::uncompiled(graph) })
-    }
-
     fn uncompiled(graph: Graph) -> Self {
         Self {
             reads: vec![true; graph.inputs().len()],
             graph,
             sources: None,
-            compiled: None,
-            spares: Vec::new(),
-            large_overwritten: Vec::new(),
-            host_ops: Vec::new(),
-            host_calls: OnceCell::new(),
+            code: Code::Empty,
             early_checks: Default::default(),
             late_checks: Default::default(),
             writes_back: false,

@@ -1,26 +1,32 @@
 //! Finding the program of a graph that has come before.
 
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Instant;
 
-use super::Program;
+use super::{Program, Route};
 use crate::base::{Result, lock};
-use crate::compile::Donation;
+use crate::compile::{Counters, Donation, Event};
 use crate::ir::{Graph, Recent};
 
-/// A graph's digest, and its donations.
-type Key = ([u8; 32], Vec<Donation>);
+/// A graph's digest, its donations and its route.
+type Key = ([u8; 32], Vec<Donation>, Route);
 
 static SHARED: LazyLock<Mutex<Recent<Key, Arc<Program>>>> = LazyLock::new(Mutex::default);
 
 impl Program {
     /// The program that runs `graph` here. Its first inputs may be overwritten as `donations` allow.
-    pub fn cached(graph: &Graph, donations: &[Donation]) -> Result<Arc<Self>> {
-        let build = || Self::new(graph, donations).map(Arc::new);
+    pub fn cached(graph: &Graph, donations: &[Donation], route: Route, counters: &Counters) -> Result<Arc<Self>> {
+        let build = || {
+            let started = Instant::now();
+            Self::new(graph, donations, route)
+                .map(Arc::new)
+                .inspect(|_| counters.add_time(Event::Compile, started.elapsed()))
+        };
         // Its effects are the user's closures, so only the graph keeps it, and they are dropped with that.
         if graph.has_effects() {
             return graph.derived(donations.to_vec(), build);
         }
-        let key = (*graph.digest(), donations.to_vec());
+        let key = (*graph.digest(), donations.to_vec(), route);
         if let Some(program) = lock(&SHARED).get(&key) {
             return Ok(program.clone());
         }

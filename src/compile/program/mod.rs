@@ -1,21 +1,21 @@
-//! A graph that is ready to run: its executable, its host calls and its checks.
+//! A graph that is ready to run: its code and its checks.
 
 mod build;
 mod cache;
+mod direct;
 mod run;
+mod xla;
 
 use std::sync::Arc;
-use std::thread;
 
-use once_cell::sync::OnceCell;
-
+use super::Counters;
 use super::headroom::Headroom;
-use super::{Compiled, Counters, host_calls};
-use crate::base::{Result, TensorType, catch};
-use crate::ir::{Graph, Op};
-use crate::kernels::parallel;
+use crate::base::Result;
+use crate::ir::Graph;
 use crate::passes::checks::{EarlyChecks, Numbered};
 use crate::runtime::Executable;
+use direct::DirectCode;
+use xla::XlaCode;
 
 pub(crate) struct Program {
     /// After the passes, with the inputs that it reads and its distinct computed outputs.
@@ -23,14 +23,7 @@ pub(crate) struct Program {
     reads: Vec<bool>,
     /// Absent if the outputs are just the results.
     sources: Option<Vec<Source>>,
-    /// Absent if there is nothing to compute.
-    compiled: Option<Arc<Compiled>>,
-    /// The types of the results that are written into memory from our allocator, which follows the inputs.
-    spares: Vec<TensorType>,
-    /// The other inputs that it overwrites, and that are large enough for their copies to go into such memory.
-    large_overwritten: Vec<usize>,
-    host_ops: Vec<Op>,
-    host_calls: OnceCell<host_calls::Table>,
+    code: Code,
     early_checks: EarlyChecks,
     /// If there are any, the last result is their status.
     late_checks: Arc<Numbered>,
@@ -38,6 +31,24 @@ pub(crate) struct Program {
     writes_back: bool,
     /// Present if the program overwrites those.
     headroom: Option<Headroom>,
+}
+
+enum Code {
+    /// There is nothing to compute.
+    Empty,
+    Xla(XlaCode),
+    Direct(DirectCode),
+}
+
+/// Whether a program for the host may do without an XLA executable. Around a single `Native` node, one takes over 10 ms to
+/// compile and a few microseconds to launch, and computes nothing.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Route {
+    Xla,
+    /// Only if XLA would have nothing else to run, so that both routes give the same bits.
+    DirectIfNative,
+    /// Also if it has work that is usually left to XLA, but need not be.
+    DirectIfPossible,
 }
 
 /// Where an output of the traced graph comes from.
@@ -52,7 +63,7 @@ impl Program {
     }
 
     pub fn text(&self) -> &str {
-        self.compiled.as_ref().map_or("", |compiled| &compiled.module().text)
+        self.xla().map_or("", XlaCode::text)
     }
 
     /// For each input of the traced graph, whether `run` takes it.
@@ -68,40 +79,28 @@ impl Program {
         self.sources.as_deref().map(|sources| &sources[..sources.len() - status])
     }
 
-    #[inline]
     pub fn executable(&self, counters: &Counters) -> Result<Option<Arc<Executable>>> {
-        let compile = || self.compiled.as_ref().map(|compiled| compiled.executable(counters)).transpose();
-        if self.host_calls.get().is_some() || !self.has_native_nodes() || parallel::threads() == 1 {
-            return compile();
-        }
-        // The loops are planned while XLA compiles. If that fails, whoever needs them tries again and reports why.
-        thread::scope(|scope| {
-            let planner = thread::Builder::new().spawn_scoped(scope, || drop(catch(|| self.host_calls())));
-            let executable = compile();
-            drop(planner.map(|planner| planner.join()));
-            executable
-        })
+        self.xla().map(|code| code.executable(counters)).transpose()
     }
 
-    #[inline]
-    fn has_native_nodes(&self) -> bool {
-        self.host_ops.iter().any(|op| op.nested().is_some())
-    }
-
+    /// Does now what the first run would.
     pub fn compile(&self, counters: &Counters) -> Result<()> {
-        self.executable(counters)?;
-        self.host_calls().map(drop)
-    }
-
-    #[inline]
-    fn host_calls(&self) -> Result<Option<&host_calls::Table>> {
-        (!self.host_ops.is_empty())
-            .then(|| self.host_calls.get_or_try_init(|| host_calls::Table::new(&self.host_ops)))
-            .transpose()
+        match &self.code {
+            Code::Empty => Ok(()),
+            Code::Xla(code) => code.compile(counters),
+            Code::Direct(code) => code.plan(counters).map(drop),
+        }
     }
 
     pub fn temporary_bytes(&self, counters: &Counters) -> Result<u64> {
-        let native = self.host_calls()?.map_or(0, |table| table.working_bytes) as u64;
-        self.executable(counters)?.map_or(Ok(0), |executable| Ok(executable.memory()?.temporary + native))
+        match &self.code {
+            Code::Empty => Ok(0),
+            Code::Xla(code) => code.temporary_bytes(counters),
+            Code::Direct(code) => Ok(code.plan(counters)?.bytes as u64),
+        }
+    }
+
+    fn xla(&self) -> Option<&XlaCode> {
+        if let Code::Xla(code) = &self.code { Some(code) } else { None }
     }
 }

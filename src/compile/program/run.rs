@@ -2,11 +2,13 @@
 
 use smallvec::SmallVec;
 
-use super::{Program, Source};
+use super::{Code, Program, Source};
 use crate::base::{Array, Result, TensorType};
 use crate::compile::{Counters, Event};
 use crate::passes::checks;
-use crate::runtime::{Data, Executable, Input, Verdicts};
+use crate::runtime::{Data, Input, Verdicts};
+
+pub(super) type Inputs<'a> = SmallVec<[Input<'a>; 16]>;
 
 impl Program {
     /// Makes the checks that come before `run`. `read` gives the traced graph's input at a position.
@@ -19,30 +21,58 @@ impl Program {
     #[inline]
     pub fn run<'a>(
         &'a self,
-        inputs: &mut SmallVec<[Input<'a>; 16]>,
+        inputs: &mut Inputs<'a>,
         keeps_results: bool,
         counters: &Counters,
         each_result: &mut dyn FnMut(&TensorType, Data),
     ) -> Result<()> {
-        let executable = self.executable(counters)?;
-        counters.count(Event::Execution);
-        let Some(executable) = executable else { return Ok(()) };
-        let mut verdicts = Verdicts::inherited(inputs.iter().map(Input::data));
-        let is_carried = || {
-            let gives_input = self.sources.iter().flatten().any(|source| matches!(source, Source::Input(_)));
-            self.late_checks.is_empty() || (keeps_results && self.graph.outputs().len() > 1 && !gives_input)
-        };
-        let waits = executable.runs_on_host() || self.writes_back || !is_carried();
+        let verdicts = Verdicts::inherited(inputs.iter().map(Input::data));
+        let headroom = self.headroom.as_ref();
+        match &self.code {
+            Code::Empty => {
+                counters.count(Event::Execution);
+                Ok(())
+            }
+            Code::Xla(code) => {
+                let executable = code.executable(counters)?;
+                counters.count(Event::Execution);
+                let waits = executable.runs_on_host() || self.writes_back || !self.results_carry_checks(keeps_results);
+                self.checked(verdicts, waits, each_result, |give| {
+                    code.launch(&executable, inputs, headroom, counters, give)
+                })
+            }
+            Code::Direct(code) => {
+                counters.count(Event::Execution);
+                self.checked(verdicts, true, each_result, |give| code.launch(inputs, headroom, counters, give))
+            }
+        }
+    }
+
+    /// Whether a late check that fails is sure to be noticed by a read of a result.
+    fn results_carry_checks(&self, keeps_results: bool) -> bool {
+        let gives_input = || self.sources.iter().flatten().any(|source| matches!(source, Source::Input(_)));
+        self.late_checks.is_empty() || (keeps_results && self.graph.outputs().len() > 1 && !gives_input())
+    }
+
+    /// Hands over the results of `launch`, subject to its late checks and the inputs' `verdicts`, unless it `waits` for those.
+    #[inline]
+    fn checked(
+        &self,
+        mut verdicts: Verdicts,
+        waits: bool,
+        each_result: &mut dyn FnMut(&TensorType, Data),
+        launch: impl FnOnce(&mut dyn FnMut(Data)) -> Result<()>,
+    ) -> Result<()> {
         if waits {
             verdicts.wait()?;
         }
         let mut types = self.graph.outputs().iter().map(|&output| self.graph.ty(output));
         let mut give = |data| each_result(types.next().expect("a type for each result"), data);
         if self.late_checks.is_empty() {
-            return self.launch(&executable, inputs, counters, &mut |data| give(data.subject_to(&verdicts)));
+            return launch(&mut |data| give(data.subject_to(&verdicts)));
         }
         let mut results = SmallVec::<[Data; 4]>::new();
-        self.launch(&executable, inputs, counters, &mut |data| results.push(data))?;
+        launch(&mut |data| results.push(data))?;
         let status = results.pop().expect("the status comes last");
         let late_checks = self.late_checks.clone();
         verdicts.push(status, move |status| checks::failure(&late_checks, status));
@@ -51,56 +81,5 @@ impl Program {
         }
         results.into_iter().for_each(|data| give(data.subject_to(&verdicts)));
         Ok(())
-    }
-
-    #[inline]
-    fn launch<'a>(
-        &'a self,
-        executable: &Executable,
-        given: &mut SmallVec<[Input<'a>; 16]>,
-        counters: &Counters,
-        each_result: &mut dyn FnMut(Data),
-    ) -> Result<()> {
-        let mut spares = self.spares.iter().map(Data::spare).collect::<Result<Vec<Data>>>()?;
-        // XLA would copy on one thread, into memory that is not recycled.
-        let mut copies = Vec::new();
-        for &position in &self.large_overwritten {
-            if !executable.would_donate(position, &given[position]) {
-                copies.push((position, given[position].data().spare_copy()?));
-            }
-        }
-        // Where memory may run out half-way, XLA is made to work on copies.
-        let may_overwrite = match self.headroom.as_ref().filter(|_| executable.runs_on_host()) {
-            Some(headroom) => headroom.is_there(|| self.most_bytes(executable))?,
-            None => true,
-        };
-        // A new list, since the spares and copies do not live as long as the caller's borrows.
-        let mut inputs = SmallVec::<[Input; 16]>::new();
-        for input in given.drain(..) {
-            inputs.push(match input {
-                Input::Offered(data) if !may_overwrite => Input::Kept(data),
-                input => input,
-            });
-        }
-        copies.iter_mut().for_each(|(position, copy)| inputs[*position] = Input::Offered(copy));
-        inputs.extend(spares.iter_mut().map(Input::Offered));
-        if self.has_native_nodes() {
-            counters.count(Event::NativeExecution);
-        }
-        inputs.extend(self.host_calls()?.map(|table| Input::Kept(table.calls.handle())));
-        let mut outputs = 0..self.graph.outputs().len();
-        let mut last_effect = None;
-        executable.run(&mut inputs, &mut |data| match outputs.next() {
-            Some(_) => each_result(data),
-            None => last_effect = Some(data),
-        })?;
-        // A program with effects has one more result, which only orders them. They happen before the call returns.
-        last_effect.map_or(Ok(()), |data| data.wait())
-    }
-
-    /// At least as much as a call allocates once it has started. Large results have their memory by then.
-    fn most_bytes(&self, executable: &Executable) -> Result<usize> {
-        let native = self.host_calls()?.map_or(0, |table| table.working_bytes.saturating_add(table.scratch_bytes));
-        Ok(native.saturating_add(executable.memory()?.temporary as usize))
     }
 }

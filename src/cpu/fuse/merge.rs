@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use crate::base::Dims;
+use crate::cpu::alike::Alike;
 use crate::cpu::schedule::{self, LONGEST_BODY, short_axes};
 use crate::cpu::steps::{Touches, distinct};
 use crate::loops::{Access, Builder, Nest};
@@ -16,10 +17,18 @@ const MOST_TRIES: usize = 3;
 /// A merged nest may be estimated this much slower than its parts, since those would also pass through the caches.
 const MARGIN: f64 = 1.1;
 
-pub(super) fn merge(first: &Nest, second: &Nest, is_dependent: bool) -> Option<Nest> {
+/// The pairs that have been tried. Whether the second is dependent follows from their buffers.
+pub(super) type Merges = Alike<2, ()>;
+
+pub(super) fn merge(first: &Nest, second: &Nest, is_dependent: bool, tried: &mut Merges) -> Option<Nest> {
     if !is_dependent && !are_worth_joining(first, second) {
         return None;
     }
+    let merge = |[first, second]: &[Nest; 2]| Some((merged(first, second, is_dependent)?, ()));
+    tried.get([first.clone(), second.clone()], merge).map(|(nest, ())| nest)
+}
+
+fn merged(first: &Nest, second: &Nest, is_dependent: bool) -> Option<Nest> {
     let mut ways = Vec::new();
     for own in unrollings(first) {
         let alike = unrollings(second).into_iter().filter(|other| points(second, other) == points(first, &own));

@@ -16,7 +16,7 @@ use super::cluster::cluster;
 use super::steps::{BufferList, Call, Kernel, Placed, Touches, Updates};
 use super::updates::updated_carries;
 use super::{Plan, emit};
-use crate::base::{ALIGNMENT, DType, Result, TensorType};
+use crate::base::{ALIGNMENT, Array, DType, Result, TensorType};
 use crate::ir::{Graph, Nested, Node, Op};
 use crate::loops::Nest;
 use crate::ops::{Id, Structure, View};
@@ -71,8 +71,11 @@ pub(super) fn fuse(graph: &Graph) -> Result<Fused> {
     }
     units.reverse();
     let buffers = stored.buffers;
+    let mut merges = merge::Merges::default();
     let mut units = cluster(units, buffers.len(), |first, second, is_dependent| match (first, second) {
-        (Unit::Nest(first), Unit::Nest(second)) => merge::merge(first, second, is_dependent).map(Unit::Nest),
+        (Unit::Nest(first), Unit::Nest(second)) => {
+            merge::merge(first, second, is_dependent, &mut merges).map(Unit::Nest)
+        }
         _ => None,
     });
     drop_unread(&mut units, &outputs, buffers.len());
@@ -129,8 +132,7 @@ fn working_memory(op: &Nested, bodies: &[Plan], results: &[TensorType]) -> Tenso
 fn copied_by_library(stored: &mut Stored, view: Id) -> Option<Operand> {
     let source = stored.in_place(stored.before_reshapes(view), view)?;
     let layout = &source.layout;
-    let mut axes = layout.shape().iter().zip(layout.strides()).filter(|&(&size, _)| size > 1);
-    let is_transposed = axes.next_back().is_some_and(|(&size, &stride)| size >= 8 && stride >= 8);
+    let is_transposed = last_long_axis(layout).is_some_and(|(size, stride)| size >= 8 && stride >= 8);
     let is_faster = layout.len() >= LONG_COPY && (is_transposed || layout.dtype().size() < 4);
     (is_faster || !emit::is_available()).then_some(source)
 }
@@ -139,11 +141,15 @@ fn copied_by_library(stored: &mut Stored, view: Id) -> Option<Operand> {
 fn is_joined_by_library(stored: &mut Stored, join: &Node) -> bool {
     let ty = stored.graph.ty(join.result());
     let has_long_rows = |Operand { layout, .. }: Operand| {
-        let mut axes = layout.shape().iter().zip(layout.strides()).filter(|&(&size, _)| size > 1);
-        axes.next_back().is_none_or(|(&size, &stride)| stride == 1 && size >= LONG_ROW)
+        last_long_axis(&layout).is_none_or(|(size, stride)| stride == 1 && size >= LONG_ROW)
     };
     let is_copied = |&part: &Id| stored.in_place(part, join.result()).is_some_and(has_long_rows);
     ty.dtype.size() < 4 && ty.len() >= LONG_COPY && join.args.iter().all(is_copied)
+}
+
+/// The size and stride of the last axis that has more than one entry.
+fn last_long_axis(layout: &Array) -> Option<(usize, usize)> {
+    layout.shape().iter().copied().zip(layout.strides().iter().copied()).rfind(|&(size, _)| size > 1)
 }
 
 /// Drops the stores and the steps whose results nothing reads.

@@ -45,6 +45,7 @@ pub(super) struct Stored<'g> {
     buffer_of: Vec<Option<usize>>,
     known: Vec<Option<Array>>,
     expenses: Vec<Expense>,
+    map_costs: cost::MapCosts,
     /// For each value, the smaller ones that have been taken from it so far.
     parts: Vec<Vec<Id>>,
 }
@@ -80,6 +81,7 @@ impl<'g> Stored<'g> {
             buffer_of: vec![None; count],
             known: vec![None; count],
             expenses: vec![Expense::default(); count],
+            map_costs: cost::MapCosts::default(),
             parts: vec![Vec::new(); count],
         };
         for (position, &input) in graph.inputs().iter().enumerate() {
@@ -132,7 +134,7 @@ impl<'g> Stored<'g> {
                 }
                 (if matches!(structure, Structure::Lookup(_)) { 10.0 } else { 0.0 }, 1)
             }
-            Structure::Map => (cost::of_map(graph, node), 1),
+            Structure::Map => (self.map_costs.of(graph, node), 1),
             Structure::Fold(..) if terms(graph, node) <= SHORT_FOLD => {
                 let terms = terms(graph, node);
                 if self.expense(node.args[0]).instructions * terms as f64 > DEAREST {

@@ -16,12 +16,13 @@ use super::cluster::cluster;
 use super::emit::{Code, Emitter};
 use super::fuse::{Fused, Unit, fuse};
 use super::order::order;
-use super::schedule::schedule;
+use super::schedule::{Choices, schedule};
 use super::steps::{BufferList, Call, Kernel, Placed, Touches, distinct};
 use super::{cost, strands};
 use crate::base::{ALIGNMENT, Result, TensorType};
 use crate::ir::{Form, Graph, Nested, Scan};
 pub(super) use address::{AddressTable, Resolved};
+use outputs::Overlap;
 pub(crate) use print::explain;
 pub(super) use tiled::{Compiled, Pointer, Tiled, Work};
 
@@ -56,13 +57,26 @@ pub(super) enum Runnable {
 }
 
 impl Plan {
-    /// For a `Native` node.
+    /// For a `Native` node of an XLA program.
     pub fn new(op: &Nested) -> Result<Self> {
+        Self::of_native(op, Overlap::Fixed)
+    }
+
+    /// For a `Native` node whose caller allocates its outputs, and may give it the inputs' memory for those `is_in_place`.
+    pub fn standalone(op: &Nested) -> Result<Self> {
+        Self::of_native(op, Overlap::Optional)
+    }
+
+    fn of_native(op: &Nested, overlap: Overlap) -> Result<Self> {
         let Form::Native { in_place } = op.form else { unreachable!("only native nodes have plans") };
-        Self::of(&strands::split(op.body())?, vec![true; in_place])
+        Self::build(&strands::split(op.body())?, vec![true; in_place], overlap)
     }
 
     pub(super) fn of(graph: &Graph, in_place: Vec<bool>) -> Result<Self> {
+        Self::build(graph, in_place, Overlap::Fixed)
+    }
+
+    fn build(graph: &Graph, mut in_place: Vec<bool>, overlap: Overlap) -> Result<Self> {
         let Fused { mut buffers, units, outputs } = fuse(graph)?;
         let steps = scheduled(units, &mut buffers);
         let steps = cluster(steps, buffers.len(), |earlier, later, is_dependent| {
@@ -70,7 +84,7 @@ impl Plan {
         });
         let steps = in_order(steps, &outputs, &in_place, buffers.len());
         let (mut steps, tilings) = tiled::with_subtotals(steps, &mut buffers);
-        outputs::give(&mut steps, &mut buffers, outputs, &in_place);
+        outputs::give(&mut steps, &mut buffers, outputs, &mut in_place, overlap);
 
         let owners = |step: &PlanStep| {
             distinct(step.reads().into_iter().chain(step.writes()).map(|buffer| buffers[buffer].owner))
@@ -100,7 +114,7 @@ impl Plan {
         Ok(Self { cycles_on_one_thread, steps, code: emitter.finish()?, buffers, addresses, bytes, in_place })
     }
 
-    pub(super) fn is_in_place(&self, output: usize) -> bool {
+    pub fn is_in_place(&self, output: usize) -> bool {
         self.in_place.get(output) == Some(&true)
     }
 
@@ -151,11 +165,12 @@ fn as_runnable(call: Call, addresses: &mut AddressTable) -> Runnable {
 /// Each nest as a band of its own, after the copies that it needs.
 fn scheduled(units: Vec<Placed<Unit>>, buffers: &mut Buffers) -> Vec<Placed<PlanStep>> {
     let mut steps = Vec::new();
+    let mut choices = Choices::default();
     for Placed { place, step } in units {
         match step {
             Unit::Call(call) => steps.push(Placed { place, step: PlanStep::Call(call) }),
             Unit::Nest(nest) => {
-                let (copies, nest, schedule) = schedule(nest, buffers);
+                let (copies, nest, schedule) = schedule(nest, buffers, &mut choices);
                 let band = Band { product: None, stages: vec![Stage::Nest(Arc::new(nest), schedule)] };
                 steps.extend(
                     copies

@@ -6,10 +6,25 @@ use crate::cpu::buffers::{Buffers, Home, Operand};
 use crate::cpu::steps::{Call, Touches};
 use crate::loops::Nest;
 
+/// Whether an output that is asked for in place has to be there.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Overlap {
+    Fixed,
+    /// It is not, if that would take a copy.
+    Optional,
+}
+
 /// Makes these the outputs, each without a copy if it can be. Those that are `in_place` lie where the input at their
 /// position does.
-pub(super) fn give(steps: &mut Vec<PlanStep>, buffers: &mut Buffers, mut outputs: Vec<Operand>, in_place: &[bool]) {
-    let is_in_place = |position: usize| in_place.get(position) == Some(&true);
+pub(super) fn give(
+    steps: &mut Vec<PlanStep>,
+    buffers: &mut Buffers,
+    mut outputs: Vec<Operand>,
+    in_place: &mut [bool],
+    overlap: Overlap,
+) {
+    let asked = in_place.to_vec();
+    let is_in_place = |position: usize| asked.get(position) == Some(&true);
     let last_reads = last_reads(steps, &outputs, buffers.len());
     update_in_place(steps, buffers, &last_reads);
     // Sharing an earlier buffer's memory would make these start before the input that they replace has been read.
@@ -29,8 +44,12 @@ pub(super) fn give(steps: &mut Vec<PlanStep>, buffers: &mut Buffers, mut outputs
     for (position, output) in outputs.into_iter().enumerate().rev() {
         let owner = buffers[output.buffer].owner;
         let is_free = buffers[owner].home.is_none() && buffers.is_whole(&output);
-        let is_direct = is_free && (!is_in_place(position) || may_overwrite(steps, buffers, owner, position));
-        let buffer = if is_direct { owner } else { copy(steps, buffers, output) };
+        let mut needs_no_copy = is_free && (!is_in_place(position) || may_overwrite(steps, buffers, owner, position));
+        if is_free && !needs_no_copy && overlap == Overlap::Optional {
+            in_place[position] = false;
+            needs_no_copy = true;
+        }
+        let buffer = if needs_no_copy { owner } else { copy(steps, buffers, output) };
         buffers[buffer].home = Some(Home::Output(position));
     }
 }

@@ -30,8 +30,8 @@ unsafe impl Sync for Memory<'_> {}
 
 impl Plan {
     /// `inputs` and `outputs` are those of the plan's node, and are row-major.
-    pub fn run(&self, inputs: &[Array], outputs: &mut [Output]) -> Result<()> {
-        let inputs: Addresses = inputs.iter().map(|input| input.raw_bytes().cast::<u8>().cast_mut()).collect();
+    pub fn run<'a>(&self, inputs: impl IntoIterator<Item = &'a Array>, outputs: &mut [Output]) -> Result<()> {
+        let inputs: Addresses = inputs.into_iter().map(|input| input.raw_bytes().cast::<u8>().cast_mut()).collect();
         let outputs: Addresses = outputs.iter_mut().map(|output| output.raw_bytes().cast()).collect();
         let run = |arena| self.run_at(&self.addresses.resolve(arena, &inputs, &outputs));
         if self.bytes == 0 { run(std::ptr::null_mut()) } else { with_arena(self.bytes, run) }

@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use self::cursor::Traced;
 use self::loose::Loose;
-use self::program::{Program, Transform};
+use self::program::{Program, STAGE, Transform};
 use super::Dataset;
 use super::outline::Outline;
-use crate::api::jit::jit;
+use crate::api::jit::Jit;
 use crate::base::{DType, misuse, raise};
 use crate::random::Key;
 use crate::tensor::{Tensor, TensorGroup};
@@ -31,14 +31,14 @@ impl<T: TensorGroup> Dataset<T> {
     /// Misuse of shapes or dtypes in `f` makes the elements of that type fail.
     #[track_caller]
     pub fn map<U: TensorGroup>(&self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Dataset<U> {
-        self.traced("map", Transform::Map(jit(move |x: Loose| Loose::new(&f(x.group())))))
+        self.traced("map", Transform::Map(stage("map", move |x: Loose| Loose::new(&f(x.group())))))
     }
 
     /// [`map`](Self::map) with a random key, which depends only on `seed`, the epoch, the element's index, and the
     /// shard, part of a split or inner dataset that it is in.
     #[track_caller]
     pub fn map_random<U: TensorGroup>(&self, seed: u64, f: impl Fn(T, Key) -> U + Send + Sync + 'static) -> Dataset<U> {
-        let f = jit(move |(x, key): (Loose, Key)| Loose::new(&f(x.group(), key)));
+        let f = stage("map_random", move |(x, key): (Loose, Key)| Loose::new(&f(x.group(), key)));
         self.traced(&format!("map_random({seed})"), Transform::Random(seed, f))
     }
 
@@ -46,7 +46,7 @@ impl<T: TensorGroup> Dataset<T> {
     #[track_caller]
     pub fn filter(&self, keep: impl Fn(&T) -> Tensor + Send + Sync + 'static) -> Self {
         let caller = Location::caller();
-        let keep = jit(move |x: Loose| {
+        let keep = stage("filter", move |x: Loose| {
             let mask = keep(&x.group());
             if mask.dtype() != DType::Bool || !mask.shape().is_empty() {
                 let error = misuse!("filter: the closure must give bool[], but gave {}", mask.ty());
@@ -69,13 +69,23 @@ impl<T: TensorGroup> Dataset<T> {
         };
         transforms.push(transform);
         names.push(name.into());
-        let fused = Arc::new(Fused { input, program: Program::new(transforms), names });
+        let fused = Arc::new(Fused {
+            input,
+            program: Program::new(&format!("{} at {}", names.join(" + "), Location::caller()), transforms),
+            names,
+        });
         fused.describe(&mut outline);
         let shared = fused.clone();
         let mut dataset = Dataset::new(outline, move |pass| loose::tighten(Traced::new(shared.clone(), pass)));
         dataset.fused = Some(fused);
         dataset
     }
+}
+
+/// A stage's closure, which goes by the user's line. It runs on stacks of elements, so it cannot read one's values.
+#[track_caller]
+fn stage<I: TensorGroup, O: TensorGroup>(name: &str, f: impl Fn(I) -> O + Send + Sync + 'static) -> Jit<I, O> {
+    Jit::named(&format!("{name} at {}", Location::caller()), f).whole_within(STAGE)
 }
 
 impl Fused {

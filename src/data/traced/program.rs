@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use super::loose::Loose;
 use crate::api::control::checked_only_if;
-use crate::api::jit::{Jit, jit};
+use crate::api::jit::Jit;
 use crate::api::like::entries;
 use crate::api::vmap;
 use crate::base::{DType, Error, ErrorKind, OrRaise, Result, raise};
 use crate::random::Key;
 use crate::tensor::{Tensor, TensorGroup, record};
+
+/// What an error about a read says that the read is in.
+pub(super) const STAGE: &str = "a dataset's `map` or `filter`";
 
 /// One stage. Its closure has a `Jit` of its own, which keeps the trace for every program and stack size that uses it.
 #[derive(Clone)]
@@ -55,10 +58,10 @@ pub(super) struct Response {
 }
 
 impl Program {
-    pub fn new(transforms: Vec<Transform>) -> Self {
+    pub fn new(name: &str, transforms: Vec<Transform>) -> Self {
         let transforms: Arc<[Transform]> = transforms.into();
         let shared = transforms.clone();
-        Self { transforms, function: jit(move |request| run(&shared, request)) }
+        Self { transforms, function: Jit::named(name, move |request| run(&shared, request)).whole_within(STAGE) }
     }
 
     pub fn transforms(&self) -> &[Transform] {
@@ -112,12 +115,12 @@ fn each<X: TensorGroup, Y: TensorGroup>(stacked: bool, alive: Option<&Tensor>, x
     if !stacked {
         return f(x);
     }
-    let graph = record(&entries("map", x).or_raise().1, |entry| f(&x.with_tensors(entry)).tensors()).graph;
+    let graph = record(STAGE, &entries("map", x).or_raise().1, |entry| f(&x.with_tensors(entry)).tensors()).graph;
     if graph.has_effects() || (alive.is_some() && graph.may_never_end()) {
         raise(Error::new(ErrorKind::Trace, "this stage must see each element alone"));
     }
     match alive.filter(|_| graph.has_checks()) {
-        Some(alive) => vmap(|(x, alive)| checked_only_if(alive, || f(x)), &(x.clone(), alive.clone())),
+        Some(alive) => vmap(|(x, alive)| checked_only_if(STAGE, alive, || f(x)), &(x.clone(), alive.clone())),
         None => vmap(f, x),
     }
 }

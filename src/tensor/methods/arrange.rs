@@ -167,7 +167,7 @@ impl Tensor {
 
     /// `len` entries of one axis, from `start`.
     #[track_caller]
-    pub(super) fn narrowed(&self, axis: usize, start: usize, len: usize) -> Tensor {
+    pub(crate) fn narrowed(&self, axis: usize, start: usize, len: usize) -> Tensor {
         if len == self.shape()[axis] {
             return self.clone();
         }

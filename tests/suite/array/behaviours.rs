@@ -174,7 +174,7 @@ fn data_dependent_shapes_work_eagerly_and_lazily() {
 }
 
 #[test]
-fn data_dependent_shapes_name_the_alternative_in_a_trace() {
+fn data_dependent_shapes_name_the_alternative_in_a_whole_trace() {
     type Op = fn(Tensor) -> Tensor;
     let ops: [(&str, &str, Op); 6] = [
         ("i:", "select", |x| x.i(x.gt(0))),
@@ -185,7 +185,7 @@ fn data_dependent_shapes_name_the_alternative_in_a_trace() {
         ("repeat:", "take", |x| x.repeat(&x, 0)),
     ];
     for (name, alternative, op) in ops {
-        let error = jit(op).try_call(Tensor::from([1, 2])).unwrap_err();
+        let error = jit(op).whole().try_call(Tensor::from([1, 2])).unwrap_err();
         let text = error.to_string();
         assert_eq!(error.kind(), ErrorKind::Trace);
         assert!(text.contains(name) && text.contains(alternative) && text.contains(file!()), "{text}");

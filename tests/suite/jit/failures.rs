@@ -73,13 +73,14 @@ fn a_panicking_trace_leaves_the_function_and_thread_usable() {
 }
 
 #[test]
-fn reading_a_traced_value_says_what_to_use_instead() {
-    #[trace]
+fn a_read_in_a_whole_function_says_what_to_use_instead() {
+    #[trace(whole)]
     fn branch(x: &Tensor) -> Result<bool> {
         Ok(x.item::<f32>()? > 0.)
     }
     let error = branch(&scalar(1.)).unwrap_err();
     assert!(error.kind() == ErrorKind::Trace && error.to_string().contains("cond"), "{error}");
+    assert!(error.to_string().contains("in a `#[trace(whole)]` function"), "{error}");
 }
 
 #[test]
@@ -126,7 +127,7 @@ fn ignoring_a_read(x: &Tensor) -> Tensor {
 
 #[test]
 fn a_failed_read_fails_every_kind_of_trace_even_if_it_is_ignored() {
-    #[trace]
+    #[trace(whole)]
     fn traced(x: &Tensor) -> Tensor {
         ignoring_a_read(x)
     }
@@ -135,13 +136,15 @@ fn a_failed_read_fails_every_kind_of_trace_even_if_it_is_ignored() {
     let looping = jit(|x: Tensor| while_loop(|x: &Tensor| x.sum(..).lt(0), |x| ignoring_a_read(&x), x));
     let errors = [
         catch(|| traced(&x)).unwrap_err(),
-        f.try_call(x.clone()).unwrap_err(),
+        jit(|x: Tensor| ignoring_a_read(&x)).whole().try_call(x.clone()).unwrap_err(),
         f.lower(&x).err().unwrap(),
         f.compile_for(|| x.clone()).unwrap_err(),
         branching.try_call(x.clone()).unwrap_err(),
         looping.try_call(x.clone()).unwrap_err(),
-        jit(|x: Tensor| grad(|x| ignoring_a_read(x).sum(..), &x)).try_call(x.clone()).unwrap_err(),
+        jit(|x: Tensor| grad(|x| ignoring_a_read(x).sum(..), &x)).whole().try_call(x.clone()).unwrap_err(),
         catch(|| vmap(ignoring_a_read, &x)).unwrap_err(),
+        catch(|| vmap(|x| f.call(x.clone()), &x)).unwrap_err(),
+        tracewright::lower(|| f.call(x.clone())).err().unwrap(),
         catch(|| grad(|x| checkpoint(ignoring_a_read, x).sum(..), &x)).unwrap_err(),
         catch(|| lazy(|| scan(|(), x| ((), ignoring_a_read(x)), (), &x))).unwrap_err(),
         Dataset::from_slices(x.clone()).map(|x| ignoring_a_read(&x)).iter().next().unwrap().unwrap_err(),
@@ -150,22 +153,25 @@ fn a_failed_read_fails_every_kind_of_trace_even_if_it_is_ignored() {
         let text = error.to_string();
         assert!(text.contains("item: cannot read a traced bool[]") && text.contains(file!()), "{text}");
     }
+    // The same holds once the function has been split.
+    assert_eq!(f.call(x.clone()).to_vec::<f32>().unwrap(), [2.0, 4.0]);
+    assert_eq!(f.lower(&x).err().unwrap().kind(), ErrorKind::Trace);
+    let rows = x.expand_dims(0);
+    assert_eq!(catch(|| vmap(|x| f.call(x.clone()), &rows)).unwrap_err().kind(), ErrorKind::Trace);
     assert_eq!(grad(|x| ignoring_a_read(x).sum(..), &x).to_vec::<f32>().unwrap(), [2.0, 2.0]);
 }
 
 #[test]
-fn every_way_to_read_fails_a_trace_but_printing_does_not() {
+fn every_way_to_read_fails_a_whole_trace_but_printing_does_not() {
     let trace_with = |read: fn(&Tensor)| {
         let f = jit(move |x: Tensor| {
             read(&x);
             x
         });
-        f.try_call(Tensor::from(1f32)).map(drop).map_err(|error| error.to_string())
+        f.whole().try_call(Tensor::from(1f32)).map(drop).map_err(|error| error.to_string())
     };
-    let reads: [fn(&Tensor); 6] = [
+    let reads: [fn(&Tensor); 4] = [
         |x| drop(x.to_vec::<f32>()),
-        |x| drop(x.item::<i32>()),
-        |x| drop(x.wait()),
         |x| drop(catch(|| x.unique())),
         |x| drop(catch(|| vmap(|y| y + x.item().unwrap_or(0f32), &Tensor::from([1f32])))),
         |x| std::thread::scope(|scope| drop(scope.spawn(|| x.item::<f32>()))),
@@ -175,4 +181,6 @@ fn every_way_to_read_fails_a_trace_but_printing_does_not() {
         assert!(text.contains("cannot read") || text.contains("on another thread"), "{text}");
     }
     trace_with(|x| assert_eq!(format!("{x} {x:?}"), "Tensor(<traced>, f32[]) Tensor(<traced>, f32[])")).unwrap();
+    // These give what they would eagerly, whatever the value.
+    trace_with(|x| assert!(x.item::<i32>().is_err() && x.wait().is_ok())).unwrap();
 }

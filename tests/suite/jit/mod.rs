@@ -8,6 +8,9 @@ mod failures;
 mod observing;
 mod programs;
 mod promotion;
+mod reads;
+mod rehearsal;
+mod sizes;
 mod threads;
 
 use tracewright::prelude::*;

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc;
+use std::time::Duration;
 
 use tracewright::prelude::*;
 use tracing::field::Field;
@@ -58,25 +59,51 @@ fn each_retrace_says_what_changed() {
     assert_eq!(reasons, expected, "{log}");
 }
 
+/// Makes five retraces cost more than the second that earns a warning.
+fn dawdle() {
+    std::thread::sleep(Duration::from_millis(260));
+}
+
 fn bad_habits() {
-    let by_shape = jit(|x: Tensor| x);
-    let by_number = jit(|n: usize| n);
-    for n in 0..40 {
+    let by_shape = jit(|x: Tensor| (dawdle(), x).1);
+    let by_number = jit(|n: usize| (dawdle(), n).1);
+    for n in 0..7 {
         by_shape.call(ones(n));
         by_number.call(n);
     }
-    let unrolled = jit(|x: Tensor| (0..12_000).fold(x, |x, _| x.sin()));
-    unrolled.lower(&ones(1)).unwrap();
-    unrolled.lower(&ones(2)).unwrap();
 }
 
 #[test]
 fn bad_habits_are_warned_of_once_with_their_remedy() {
     let Some(log) = logged("", bad_habits) else { return };
-    assert_eq!(log.matches("warning").count(), 3, "{log}");
-    for expected in ["f32[14] became f32[15]", "pad to a few fixed sizes", "rank-0 tensor", "12000 ops", "`scan`"] {
+    assert_eq!(log.matches("warning").count(), 2, "{log}");
+    for expected in ["f32[3] became f32[4]", "on 4 retraces", "pad to a few fixed sizes", "rank-0 tensor"] {
         assert!(log.contains(expected), "{expected} is not in {log}");
     }
+}
+
+#[test]
+fn a_warning_about_a_dataset_names_the_line_of_its_map() {
+    let line = line!() + 3;
+    let log = logged("", || {
+        let ragged = Dataset::range(7).map_host(|n: Tensor| ones(n.item::<i64>().unwrap() as usize + 1));
+        assert_eq!(ragged.map(|x| (dawdle(), x).1).iter().count(), 7);
+    });
+    let Some(log) = log else { return };
+    assert!(log.contains(&format!("warning: `map at {}:{line}", file!())) && !log.contains("src/data"), "{log}");
+}
+
+#[test]
+fn the_log_and_the_report_say_where_a_function_is_split() {
+    let line = line!() + 2;
+    let log = logged("info", || {
+        let f = jit(|x: Tensor| if x.sum(..).gt(0).item().unwrap() { x } else { -x });
+        [1., -1., 2.].iter().for_each(|&x| drop(f.call(scalar(x))));
+        assert!(tracewright::report().to_string().contains(&format!("is split at {}:{line}", file!())));
+    });
+    let Some(log) = log else { return };
+    assert_eq!(log.matches(&format!("is split at {}:{line}", file!())).count(), 1, "{log}");
+    assert_eq!(log.matches(&format!("the value read at {}:{line}", file!())).count(), 1, "{log}");
 }
 
 #[test]
