@@ -45,11 +45,6 @@ impl Encoder {
         let pooled = (x * &weights).sum(1) / weights.sum(1);
         &pooled / pooled.norm(keep(-1))
     }
-
-    #[trace]
-    pub fn embed_traced(&self, ids: &Tensor) -> Tensor {
-        self.embed(ids)
-    }
 }
 
 impl Layer {

@@ -52,23 +52,24 @@ fn compare_modes(workload: &Workload) {
     println!("| {} | {eager:.1} | {lazy:.1} | {traced:.1} | {ratios} |", workload.name);
 }
 
-/// Requests of differing sizes, when each size is new and when each has come before.
+/// Requests of differing sizes, when each size is new and when it has come before. A request is repeated at once, so
+/// that a busy spell of the machine slows both. Each round has a new function and its own sizes.
 fn compare_cold_and_warm() {
+    const REQUESTS: usize = 60;
     let model = encoder::Encoder::new(&Key::new(0));
-    let requests = encoder::requests(60);
-    // This gives the process its threads and memory, which would otherwise count towards one mode's cold pass.
-    requests.iter().for_each(|ids| drop(model.embed(ids)));
-    let modes: [(&str, &dyn Fn(&Tensor) -> Tensor); 3] = [
-        ("eager", &|ids| model.embed(ids)),
-        ("traced", &|ids| model.embed_traced(ids)),
-        ("lazy", &|ids| lazy(|| model.embed(ids))),
-    ];
-    println!("\n| {} sizes | Cold, ms | Warm, ms | Cold / warm |\n|---|--:|--:|--:|", requests.len());
-    for (mode, embed) in modes {
-        let pass = || timed(|| requests.iter().for_each(|ids| embed(ids).wait().unwrap())).0 * 1e3;
-        let cold = pass();
-        let mut warm = [(); 3].map(|()| pass());
-        warm.sort_by(f64::total_cmp);
-        println!("| {mode} | {cold:.0} | {:.0} | {:.2} |", warm[1], cold / warm[1]);
+    let requests = encoder::requests(5 * REQUESTS);
+    println!("\n| {REQUESTS} sizes | Eager, ms | Cold, ms | Warm, ms | Cold / warm | Tracing and compiling, ms |");
+    println!("|---|--:|--:|--:|--:|--:|");
+    for (round, requests) in requests.chunks(REQUESTS).enumerate() {
+        let traced = jit(|(model, ids): (encoder::Encoder, Tensor)| model.embed(&ids));
+        let mut totals = [0.0; 3];
+        for ids in requests {
+            let call = || timed(|| traced.call((model.clone(), ids.clone()))).0;
+            let seconds = [timed(|| model.embed(ids)).0, call(), call()];
+            totals.iter_mut().zip(seconds).for_each(|(total, seconds)| *total += seconds * 1e3);
+        }
+        let [eager, cold, warm] = totals;
+        let own = (traced.stats().trace_time + traced.stats().compile_time).as_millis();
+        println!("| round {round} | {eager:.0} | {cold:.0} | {warm:.0} | {:.2} | {own} |", cold / warm);
     }
 }

@@ -99,8 +99,14 @@ impl Touches for Nest {
 }
 
 pub(super) fn distinct(buffers: impl IntoIterator<Item = usize>) -> BufferList {
-    let mut buffers = BufferList::from_iter(buffers);
-    buffers.sort_unstable();
-    buffers.dedup();
-    buffers
+    let mut list = BufferList::new();
+    // Neighbours are often the same, as the loads of an unrolled nest are.
+    for buffer in buffers {
+        if list.last() != Some(&buffer) {
+            list.push(buffer);
+        }
+    }
+    list.sort_unstable();
+    list.dedup();
+    list
 }

@@ -159,7 +159,7 @@ impl Expr {
         match self {
             Self::Constant(_) | Self::Index(_) => smallvec![],
             Self::Load(_, shift) => shift.iter().map(|shift| shift.by).collect(),
-            Self::Apply(_, args) => args[..].into(),
+            Self::Apply(_, args) => SmallVec::from_slice(args),
             Self::Case { before, after, .. } => smallvec![*before, *after],
             Self::Call(call) => {
                 let shortcut = call.shortcut.iter().flat_map(|&(mask, value)| [mask, value]);

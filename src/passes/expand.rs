@@ -18,6 +18,15 @@ const FEW_TAPS: usize = 16;
 /// The same for a window that also says which tap it chose.
 const FEW_NUMBERED_TAPS: usize = 4;
 
+/// Whether `run` may change anything.
+pub(super) fn has_work(graph: &Graph, target: Target) -> bool {
+    let uses = graph.use_counts();
+    graph.nodes().any(|node| match node.op.nested() {
+        Some(op) => op.bodies.iter().any(|body| has_work(body, target)),
+        None => node.op.downcast::<UpdateSlice>().is_some() || is_better_in_parts(graph, node, &uses, target),
+    })
+}
+
 pub(super) fn run(graph: &Graph, target: Target) -> Result<Graph> {
     let graph = &graph.map_bodies(|body| run(body, target))?;
     let uses = graph.use_counts();

@@ -35,8 +35,8 @@ impl Target {
 /// A graph with the same inputs and outputs that runs faster.
 pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
     let mut graph = graph.pruned();
-    let mut run = |name: &str, pass: &dyn Fn(&Graph) -> Result<Graph>| {
-        graph = pass(&graph)?;
+    let run = |graph: &mut Graph, name: &str, pass: &dyn Fn(&Graph) -> Result<Graph>| {
+        *graph = pass(graph)?;
         if cfg!(debug_assertions) {
             graph.verify(name);
         }
@@ -44,18 +44,18 @@ pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
     };
     if !config()?.rewrites {
         if target != Target::Portable {
-            run("inline", &simplify::inline)?;
+            run(&mut graph, "inline", &simplify::inline)?;
         }
-    } else if run("simplify", &simplify::run)? {
+    } else if run(&mut graph, "simplify", &simplify::run)? {
         // Moving work out of a loop leaves operands and results that only the second round finds unused.
         for _ in 0..2 {
-            run("loops", &loops::run)?;
-            run("simplify", &simplify::run)?;
+            run(&mut graph, "loops", &loops::run)?;
+            run(&mut graph, "simplify", &simplify::run)?;
         }
     }
-    if config()?.rewrites {
-        run("expand", &|graph| expand::run(graph, target))?;
-        run("simplify", &simplify::run)?;
+    if config()?.rewrites && expand::has_work(&graph, target) {
+        run(&mut graph, "expand", &|graph| expand::run(graph, target))?;
+        run(&mut graph, "simplify", &simplify::run)?;
     }
     Ok(graph)
 }

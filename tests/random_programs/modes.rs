@@ -52,7 +52,7 @@ impl Mode {
     pub const ALL: [Self; 6] =
         [Self::Jit, Self::Updating, Self::Lazy, Self::Retraced, Self::Guarded, Self::LazyReading];
 
-    fn reads(self) -> bool {
+    pub fn reads(self) -> bool {
         matches!(self, Self::Retraced | Self::Guarded | Self::LazyReading)
     }
 }

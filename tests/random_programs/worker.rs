@@ -27,14 +27,15 @@ pub struct Group {
 impl Group {
     pub fn of(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(!(seed / GROUP));
-        Self {
-            backend: weighted(rng, &[(Backend::Default, 9), (Backend::XlaAlone, 2), (Backend::Unrewritten, 1)]),
-            mode: weighted(
-                rng,
-                &Mode::ALL.map(|mode| (mode, if matches!(mode, Mode::Jit | Mode::Updating) { 2 } else { 1 })),
-            ),
-            is_compiled_as_one: rng.u8(..6) > 0,
-        }
+        let backend = weighted(rng, &[(Backend::Default, 9), (Backend::XlaAlone, 2), (Backend::Unrewritten, 1)]);
+        let weight = |mode: Mode| match mode {
+            Mode::Jit | Mode::Updating => 32,
+            // XLA takes as long for each of the many pieces as for a whole program.
+            _ if mode.reads() && backend != Backend::Default => 1,
+            _ => 16,
+        };
+        let mode = weighted(rng, &Mode::ALL.map(|mode| (mode, weight(mode))));
+        Self { backend, mode, is_compiled_as_one: rng.u8(..6) > 0 }
     }
 }
 

@@ -17,15 +17,20 @@ mod registers;
 mod tests;
 mod vectorize;
 
-use rustc_hash::FxHashMap;
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 use super::schedule::Schedule;
-use crate::base::Result;
+use crate::base::{ALIGNMENT, Result};
+use crate::kernels::parallel;
 use crate::loops::Nest;
 use encode::Assembler;
 use isa::Width;
 use listing::Request;
 use pages::Pages;
+
+/// Emitting one instruction of a body takes about as long as a kernel does for this many elements.
+const ELEMENTS_PER_INSTRUCTION: usize = 500;
 
 /// Takes the address of each of a nest's buffers, and the run of its ranged axis.
 type Function = unsafe extern "C" fn(*const *mut u8, usize, usize);
@@ -56,19 +61,24 @@ fn widest() -> Option<Width> {
 /// Collects the code of several nests. Those that differ only in their buffers share it.
 pub(super) struct Emitter {
     widest: Width,
-    assembler: Assembler,
-    requests: Vec<Box<[Request]>>,
-    entries: FxHashMap<(Nest, Option<usize>, Option<usize>), Entry>,
+    /// Each with its vector axis and its ranged one.
+    nests: IndexSet<(Nest, Option<usize>, Option<usize>), FxBuildHasher>,
 }
 
-/// Where a nest's code starts.
+/// Which of the functions is a nest's.
 #[derive(Clone, Copy)]
 pub(super) struct Entry(usize);
 
+/// One nest's code, which can be placed at any aligned address.
+struct Emitted {
+    assembler: Assembler,
+    entry: usize,
+    requests: Box<[Request]>,
+}
+
 impl Default for Emitter {
     fn default() -> Self {
-        let widest = widest().unwrap_or_default();
-        Self { widest, assembler: Assembler::default(), requests: Vec::new(), entries: FxHashMap::default() }
+        Self { widest: widest().unwrap_or_default(), nests: IndexSet::default() }
     }
 }
 
@@ -77,22 +87,43 @@ impl Emitter {
     /// gives; if it is reduced, the folds combine with what their buffers hold.
     pub fn add(&mut self, nest: &Nest, schedule: &Schedule, ranged: Option<usize>) -> (Entry, Vec<usize>) {
         let (nest, buffers) = nest.with_own_buffers();
-        let entry = self.entries.entry((nest, schedule.vector, ranged)).or_insert_with_key(|(nest, ..)| {
-            let mut listing = vectorize::vectorize(nest, schedule.vector, ranged, self.widest);
-            self.requests.push(std::mem::take(&mut listing.requests).into());
-            Entry(assemble::assemble(&mut self.assembler, &listing, &self.requests[self.requests.len() - 1]))
-        });
-        (*entry, buffers)
+        (Entry(self.nests.insert_full((nest, schedule.vector, ranged)).0), buffers)
     }
 
     pub fn finish(self) -> Result<Code> {
-        Ok(Code { pages: Pages::new(self.assembler.bytes())?, _requests: self.requests })
+        let mut functions = Vec::from_iter(self.nests.iter().map(|_| None));
+        let instructions: usize = self.nests.iter().map(|(nest, ..)| nest.body.len()).sum();
+        let cost = ELEMENTS_PER_INSTRUCTION * instructions / self.nests.len().max(1);
+        parallel::for_each_rows(&mut functions, 1, cost, |first, run| {
+            run.iter_mut().zip(first..).for_each(|(function, position)| *function = Some(self.emit(position)));
+        });
+        let mut all = Assembler::default();
+        let mut entries = Vec::new();
+        let mut requests = Vec::new();
+        for function in functions.into_iter().flatten() {
+            all.align(ALIGNMENT);
+            entries.push(all.here() + function.entry);
+            all.data(function.assembler.bytes());
+            requests.push(function.requests);
+        }
+        Ok(Code { pages: Pages::new(all.bytes())?, entries, _requests: requests })
+    }
+
+    fn emit(&self, position: usize) -> Emitted {
+        let (nest, vector, ranged) = &self.nests[position];
+        let mut listing = vectorize::vectorize(nest, *vector, *ranged, self.widest);
+        let requests: Box<[Request]> = std::mem::take(&mut listing.requests).into();
+        let mut assembler = Assembler::default();
+        let entry = assemble::assemble(&mut assembler, &listing, &requests);
+        Emitted { assembler, entry, requests }
     }
 }
 
 /// Executable code, which is freed with this.
 pub(super) struct Code {
     pages: Pages,
+    /// The offset of each function.
+    entries: Vec<usize>,
     /// The code holds their addresses.
     _requests: Vec<Box<[Request]>>,
 }
@@ -103,9 +134,8 @@ impl Code {
     /// nest reads or writes there within `range`, and no other thread may be writing any of that, or reading what is written.
     #[inline]
     pub unsafe fn run(&self, entry: Entry, buffers: &[*mut u8], range: std::ops::Range<usize>) {
+        let start = self.pages.at(self.entries[entry.0]);
         // SAFETY: a function of this signature starts there, and the caller vouches for its memory.
-        unsafe {
-            std::mem::transmute::<*const u8, Function>(self.pages.at(entry.0))(buffers.as_ptr(), range.start, range.end)
-        }
+        unsafe { std::mem::transmute::<*const u8, Function>(start)(buffers.as_ptr(), range.start, range.end) }
     }
 }

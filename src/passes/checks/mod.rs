@@ -36,7 +36,8 @@ pub(crate) fn separate(graph: &Graph, early_bytes: Option<usize>) -> Result<Sepa
     let early: Vec<&Node> = before_effects.filter(is_early).collect();
     let moved = graph.marks(&Vec::from_iter(early.iter().map(|node| node.result())));
     let is_moved = |node: &Node| node.results().any(|result| moved[result.index()]);
-    let rest = graph.rewrite(|_, node, args| Ok(is_moved(node).then(|| args.to_vec())))?;
+    let without_early = || graph.rewrite(|_, node, args| Ok(is_moved(node).then(|| args.to_vec())));
+    let rest = if early.is_empty() { graph.clone() } else { without_early()? };
     let (rest, late) = if rest.has_checks() { status::tracked(&rest)? } else { (rest, Vec::new()) };
     Ok(Separated { graph: rest, early: EarlyChecks::of(&graph, &early), late })
 }

@@ -1,9 +1,11 @@
 //! Dropping the checks that cannot fail.
 
+use smallvec::SmallVec;
+
 use super::ranges::{self, Range};
 use crate::base::Result;
-use crate::ir::{Form, Graph, Nested, Node, Op, Stage, refs};
-use crate::ops::{Broadcast, Check, Convert, Id, Reshape, Reverse, Transpose};
+use crate::ir::{Form, Graph, Nested, Node, Op, Stage};
+use crate::ops::{Broadcast, Check, Convert, Id, Ids, Reshape, Reverse, Transpose};
 
 /// `graph`, whose only subgraphs are branches and loops, with just the checks that may fail. Nothing uses their results.
 pub(super) fn without_proven(graph: &Graph) -> Result<Graph> {
@@ -20,8 +22,8 @@ fn given(graph: &Graph, inputs: &[Option<Range>]) -> Result<Graph> {
         let mut copies = vec![Id(0); graph.value_count()];
         graph.inputs().iter().zip(inputs).for_each(|(input, &copy)| copies[input.index()] = copy);
         for node in graph.nodes() {
-            let args: Vec<Id> = node.args.iter().map(|arg| copies[arg.index()]).collect();
-            let arg_ranges: Vec<Range> = node.args.iter().map(|arg| known[arg.index()]).collect();
+            let args: Ids = node.args.iter().map(|arg| copies[arg.index()]).collect();
+            let arg_ranges: SmallVec<[Range; 4]> = node.args.iter().map(|arg| known[arg.index()]).collect();
             if let Some(check) = node.op.downcast::<Check>() {
                 let operand = node.args[0];
                 let allowed = Range::from(&check.allowed);
@@ -43,9 +45,7 @@ fn given(graph: &Graph, inputs: &[Option<Range>]) -> Result<Graph> {
                 Some(op) => within(op, &arg_ranges)?,
                 None => node.op.clone(),
             };
-            node.results()
-                .zip(builder.apply(&op, &refs(&args), node.at)?)
-                .for_each(|(value, copy)| copies[value.index()] = copy);
+            node.results().zip(builder.push(op, args, node.at)?).for_each(|(value, copy)| copies[value.index()] = copy);
             if let Some(range) = ranges::of_result(graph, node, &arg_ranges) {
                 known[node.result().index()] = range;
             }
