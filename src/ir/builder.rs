@@ -61,6 +61,11 @@ impl Builder {
         append(&mut self.0.borrow_mut(), node.op.clone(), args, types, node.at)
     }
 
+    pub fn has_effects_or_checks(&self) -> bool {
+        let parts = self.0.borrow();
+        parts.has_effects || parts.has_checks
+    }
+
     /// Takes what has been built, and leaves the builder empty.
     pub fn finish(&self, outputs: impl Into<Vec<Id>>) -> Graph {
         Graph::new(self.0.take(), outputs.into())

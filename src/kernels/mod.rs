@@ -52,5 +52,6 @@ pub(crate) use reduce::reduce;
 pub(crate) use rows::{Centre, RowFunction, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
 pub(crate) use scratch::Scratch;
 pub(crate) use search::search_sorted;
+pub(crate) use simd::flushing_subnormals;
 pub(crate) use sort::argsort;
 pub(crate) use window::Window;

@@ -96,6 +96,20 @@ pub(super) fn with_avx512<R>(body: impl FnOnce() -> R) -> R {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct FloatMode(u64);
 
+/// Runs `body` in the floating-point mode that XLA runs a program in.
+#[inline]
+pub(crate) fn flushing_subnormals<R>(body: impl FnOnce() -> R) -> R {
+    struct Restore(FloatMode);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            self.0.adopt();
+        }
+    }
+    let outer = Restore(FloatMode::current());
+    outer.0.flushing().adopt();
+    body()
+}
+
 impl FloatMode {
     pub fn current() -> Self {
         #[allow(unused_mut, unused_assignments)]
@@ -113,6 +127,11 @@ impl FloatMode {
             std::arch::asm!("mrs {}, fpcr", out(reg) bits, options(nomem, nostack, preserves_flags));
         }
         Self(bits)
+    }
+
+    /// With subnormal operands and results taken as zero.
+    fn flushing(self) -> Self {
+        Self(self.0 | if cfg!(target_arch = "x86_64") { 0x8040 } else { 1 << 24 })
     }
 
     pub fn adopt(self) {

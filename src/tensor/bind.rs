@@ -184,7 +184,11 @@ fn run(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
         }
     }
     if mode.lazy && can_wait(op) {
-        return pending::defer(op, args, at);
+        let results = pending::defer(op, args, at)?;
+        if matches!(op, AnyOp::Nested(op) if op.bodies.iter().any(Graph::has_checks)) {
+            results.iter().take(1).for_each(pending::hold_check);
+        }
+        return Ok(results);
     }
     args.iter().try_for_each(|arg| arg.check_open())?;
     let op = op.share();
@@ -226,7 +230,11 @@ fn run_check(check: &Check, x: &Tensor, mode: Mode, at: Location) -> Result<Tens
     let can_wait = mode.lazy && matches!(*check.complaint, Complaint::Value { .. });
     let array = match pending::preview(x) {
         Some(array) => array,
-        None if can_wait => return Ok(pending::defer(AnyOp::Primitive(check), &[x], at)?.swap_remove(0)),
+        None if can_wait => {
+            let checked = pending::defer(AnyOp::Primitive(check), &[x], at)?.swap_remove(0);
+            pending::hold_check(&checked);
+            return Ok(checked);
+        }
         None => x.to_array()?,
     };
     check.verify(&array).map(|()| x.clone())

@@ -61,7 +61,7 @@ pub(crate) fn try_record(
 ) -> Result<Recording> {
     let frame = Frame::new(Kind::Record(Recorder::new(inputs, Reads::Refused(within))));
     let Kind::Record(recorder) = &frame.kind else { unreachable!("made above") };
-    Ok(recorder.cut(recorder.run(&frame, body)?).0)
+    Ok(recorder.cut(recorder.run(&frame, std::panic::Location::caller(), body)?).0)
 }
 
 /// What `body` does with `f32` tensors of these shapes, with its captures written into the graph.
@@ -80,9 +80,12 @@ impl Recorder {
     }
 
     /// Runs `body` in `frame`, which is this recorder's, and gives its results as values of the last graph.
-    #[track_caller]
-    pub fn run(&self, frame: &Rc<Frame>, body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>) -> Result<Vec<Id>> {
-        let at = std::panic::Location::caller();
+    pub fn run(
+        &self,
+        frame: &Rc<Frame>,
+        at: Location,
+        body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
+    ) -> Result<Vec<Id>> {
         let stand_in = |(ty, id): (&TensorType, u32)| frame.tensor(ty.clone(), Role::Node(Id(id)), at);
         let inputs = self.arguments.iter().zip(0..).map(stand_in).collect();
         let outputs = mode::within(frame.clone(), true, || body(inputs));
@@ -116,6 +119,10 @@ impl Recorder {
             tensor
         };
         Ok(self.builder.push(op.share(), args, at)?.into_iter().map(result).collect())
+    }
+
+    pub fn has_effects_or_checks(&self) -> bool {
+        self.builder.has_effects_or_checks()
     }
 
     /// The value in the present graph of a tensor that one of its ops made.

@@ -197,6 +197,7 @@ fn a_failed_read_in_a_loop_spoils_nothing_else() {
             x = x + 1.0;
             assert!(value(&x.i(0)) > 0.0);
         }
+        assert_eq!(value(&(0..5_000).fold(scalar(0.0), |sum, _| sum + 1.0)), 5_000.0);
         assert!(bad.item::<f32>().is_err() && barrier().is_err());
         assert_eq!(value(&x.i(5)), 13.0);
     });

@@ -13,7 +13,7 @@ use crate::tensor::group::Kept;
 const DEFAULT_LIMIT: usize = 128;
 
 /// No lock is held while a trace runs, or while an evicted value is dropped.
-pub(super) struct Cache<V>(Mutex<Table<V>>);
+pub(super) struct Cache<V>(Arc<Mutex<Table<V>>>);
 
 struct Table<V> {
     /// Signatures that share their bytes differ in a `#[group(static)]` value or a map key.
@@ -33,14 +33,14 @@ enum State<V> {
     Ready { value: Arc<V>, last_used: u64 },
 }
 
-pub(super) enum Lookup<'c, V> {
+pub(super) enum Lookup<V> {
     Hit(Arc<V>),
-    Miss(Claim<'c, V>),
+    Miss(Claim<V>),
 }
 
 /// The duty to trace a signature. Dropping it unfulfilled, as a panic does, passes the duty to the next caller.
-pub(super) struct Claim<'c, V> {
-    cache: &'c Cache<V>,
+pub(super) struct Claim<V> {
+    cache: Cache<V>,
     bytes: Box<[u8]>,
     flight: Arc<Flight>,
     value: Option<Arc<V>>,
@@ -48,11 +48,11 @@ pub(super) struct Claim<'c, V> {
 
 impl<V> Cache<V> {
     pub fn new() -> Self {
-        Self(Mutex::new(Table { slots: FxHashMap::default(), ready: 0, limit: DEFAULT_LIMIT, clock: 0 }))
+        Self(Arc::new(Mutex::new(Table { slots: FxHashMap::default(), ready: 0, limit: DEFAULT_LIMIT, clock: 0 })))
     }
 
     /// Waits while another thread traces the same signature.
-    pub fn lookup(&self, signature: &Signature<'_>) -> Result<Lookup<'_, V>, Cycle> {
+    pub fn lookup(&self, signature: &Signature<'_>) -> Result<Lookup<V>, Cycle> {
         loop {
             let mut table = lock(&self.0);
             let now = table.tick();
@@ -70,7 +70,7 @@ impl<V> Cache<V> {
                     let flight = Flight::start();
                     let slot = Slot { opaque_values, state: State::Tracing(flight.clone()) };
                     table.slots.entry(Box::clone(&bytes)).or_default().push(slot);
-                    return Ok(Lookup::Miss(Claim { cache: self, bytes, flight, value: None }));
+                    return Ok(Lookup::Miss(Claim { cache: Self(self.0.clone()), bytes, flight, value: None }));
                 }
             };
             drop(table);
@@ -81,6 +81,13 @@ impl<V> Cache<V> {
     pub fn set_limit(&self, limit: usize) {
         lock(&self.0).limit = limit;
         self.evict();
+    }
+
+    /// Drops the values that are ready.
+    pub fn clear(&self) {
+        let limit = lock(&self.0).limit;
+        self.set_limit(0);
+        self.set_limit(limit);
     }
 
     fn evict(&self) {
@@ -122,13 +129,13 @@ impl<V> Table<V> {
     }
 }
 
-impl<V> Claim<'_, V> {
+impl<V> Claim<V> {
     pub fn fulfil(mut self, value: Arc<V>) {
         self.value = Some(value);
     }
 }
 
-impl<V> Drop for Claim<'_, V> {
+impl<V> Drop for Claim<V> {
     fn drop(&mut self) {
         let mut table = lock(&self.cache.0);
         let last_used = table.tick();

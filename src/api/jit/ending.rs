@@ -46,13 +46,14 @@ impl<O: TensorGroup, W: TensorGroup> TracedBody<O, W> {
     pub fn in_pieces<A: Argument<Written = W>, E>(
         maker: PieceMaker,
         so_far: Progress,
+        on_first_read: Box<dyn FnOnce()>,
         arguments: &A,
         body: impl FnOnce(A::Lent<'_>) -> Result<O, E>,
     ) -> Traced<O, W, E> {
         let copy = arguments.copy();
         let mut outcome = None;
         let run = |inputs| Self::run::<A, E>(&copy, inputs, body, &mut outcome);
-        let trace = record_in_pieces(copy.tensors(), maker, so_far, run);
+        let trace = record_in_pieces(copy.tensors(), maker, so_far, on_first_read, run);
         (trace, outcome.expect("the body ran"))
     }
 

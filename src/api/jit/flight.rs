@@ -1,6 +1,5 @@
 //! A trace in progress, which other callers with the same signature wait for.
 
-use std::cell::Cell;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 
@@ -17,25 +16,14 @@ pub(super) struct Cycle;
 /// Which thread waits for which trace.
 static WAITING: Mutex<Vec<(ThreadId, Arc<Flight>)>> = Mutex::new(Vec::new());
 
-thread_local! {
-    static IN_PROGRESS: Cell<usize> = const { Cell::new(0) };
-}
-
 impl Flight {
-    /// A trace by this thread, which must also be the one to [`land`](Self::land) it.
+    /// A trace by this thread.
     pub fn start() -> Arc<Self> {
-        IN_PROGRESS.set(IN_PROGRESS.get() + 1);
         Arc::new(Self { tracer: thread::current().id(), landed: OnceLock::new() })
-    }
-
-    /// How many traces this thread is in the middle of.
-    pub fn depth() -> usize {
-        IN_PROGRESS.get()
     }
 
     /// Wakes the waiters, whether or not the trace succeeded.
     pub fn land(&self) {
-        IN_PROGRESS.set(IN_PROGRESS.get() - 1);
         self.landed.get_or_init(|| ());
     }
 

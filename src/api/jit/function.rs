@@ -1,5 +1,7 @@
 //! One traced function: finds or traces the programs for a call, and runs them.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -7,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::argument::{Argument, Parts};
 use super::cache::{Cache, Claim, Lookup};
 use super::ending::{Ending, TracedBody, donations, tensors};
-use super::flight::{Cycle, Flight};
+use super::flight::Cycle;
 use super::history::{Description, History};
 use super::signature::Signature;
 use super::tree::{Tree, Walk};
@@ -16,7 +18,7 @@ use crate::base::{Error, ErrorKind, OrRaise, Result, config, lock};
 use crate::compile::{Counters, Event, Route, Stats, guard, log};
 use crate::ir::refs;
 use crate::tensor::group::TensorGroup;
-use crate::tensor::splitting::{PieceMaker, Progress, SplitTrace};
+use crate::tensor::splitting::{Course, PieceMaker, Progress, SplitTrace};
 use crate::tensor::{Mode, Promotions, pending};
 
 /// This many signatures, as of a full batch and of the last one, get XLA executables, which the disk cache keeps. A
@@ -37,14 +39,22 @@ pub(super) struct Function {
 /// What is kept for one signature.
 enum Entry {
     Whole(Arc<Ending>),
-    Split(Tree),
+    Split(Arc<Tree>),
 }
 
-/// Why a call is traced.
-enum Occasion<'a> {
-    NewSignature(Claim<'a, Entry>),
-    /// It has come this far, and read a value that the tree has no branch for.
-    NewValue(&'a Tree, Progress),
+/// The duty to trace a new signature, if a trace has it, and the tree that the signature gets if it reads.
+#[derive(Default)]
+struct OpenClaim(RefCell<Option<(Claim<Entry>, Arc<Tree>)>>);
+
+impl OpenClaim {
+    fn is_open(&self) -> bool {
+        self.0.borrow().is_some()
+    }
+
+    /// Lets other callers go on before any piece runs: its host calls may wait for them.
+    fn on_first_read(self: Rc<Self>) -> Box<dyn FnOnce()> {
+        Box::new(move || self.0.take().into_iter().for_each(|(claim, tree)| claim.fulfil(Arc::new(Entry::Split(tree)))))
+    }
 }
 
 impl Function {
@@ -70,7 +80,9 @@ impl Function {
     }
 
     pub fn keep_whole(&self, within: &'static str) {
-        *lock(&self.whole) = Some(within);
+        if lock(&self.whole).replace(within).is_none() {
+            self.cache.clear();
+        }
     }
 
     /// The inner error is the body's own.
@@ -82,36 +94,69 @@ impl Function {
     ) -> Result<Result<O, E>> {
         let is_recorded = Mode::current().recording;
         if is_recorded && let Some(within) = rehearsal::purpose() {
-            return match self.whole_program(within, arguments, body)? {
-                Ok(ending) => rehearsal::note(ending, arguments).map(Ok),
-                Err(failure) => Ok(Err(failure)),
-            };
+            return self.rehearse(within, arguments, body);
         }
-        if config()?.eager || (is_recorded && recursion::follows_a_read(&self.counters, arguments)) {
-            return run_body(arguments, body, |_| Ok(()));
+        if config()?.eager || (is_recorded && recursion::follows_a_read(&self.counters)) {
+            return Ok(run_body(arguments, body).map(|results| write_back(arguments, results)));
         }
         let entry = match self.lookup(arguments)? {
             Lookup::Hit(entry) => entry,
             Lookup::Miss(claim) => return self.first_call(claim, arguments, body),
         };
-        let tree = match &*entry {
-            Entry::Whole(ending) => return ending.run(arguments, Progress::default()).map(Ok),
-            Entry::Split(tree) => tree,
-        };
-        // An enclosing trace must see the same pieces each time, whatever this function's other callers have done.
-        if tree.is_abandoned() && !is_recorded {
-            self.counters.count(Event::Trace);
-            let compute = |results: &(O, A::Written)| pending::compute_results(&refs(&results.tensors()));
-            return run_body(
-                arguments,
-                |arguments| Mode { lazy: true, ..Mode::current() }.scope(|| body(arguments)),
-                compute,
-            );
+        match &*entry {
+            Entry::Whole(ending) => ending.run(arguments, Progress::default()).map(Ok),
+            // Its reads split the enclosing trace, whose pieces must not depend on what this one's tree holds.
+            Entry::Split(_) if is_recorded => {
+                Ok(run_body(arguments, body).map(|results| write_back(arguments, results)))
+            }
+            Entry::Split(tree) if tree.is_abandoned() => self.run_lazily(arguments, body),
+            Entry::Split(tree) => self.follow(tree, arguments, body),
         }
+    }
+
+    #[track_caller]
+    fn rehearse<A: Argument, O: TensorGroup, E>(
+        &self,
+        within: &'static str,
+        arguments: &mut A,
+        body: impl FnOnce(A::Lent<'_>) -> Result<O, E>,
+    ) -> Result<Result<O, E>> {
+        match self.whole_program(within, arguments, body)? {
+            Ok(ending) => rehearsal::note(ending, arguments).map(Ok),
+            Err(failure) => Ok(Err(failure)),
+        }
+    }
+
+    fn run_lazily<A: Argument, O: TensorGroup, E>(
+        &self,
+        arguments: &mut A,
+        body: impl FnOnce(A::Lent<'_>) -> Result<O, E>,
+    ) -> Result<Result<O, E>> {
+        self.counters.count(Event::Trace);
+        let lazy = Mode { lazy: true, ..Mode::current() };
+        let (outcome, mut unread) = pending::holding_checks(|| lazy.scope(|| run_body(arguments, body)));
+        unread.extend(outcome.iter().flat_map(TensorGroup::tensors));
+        pending::compute_results(&refs(&unread))?;
+        Ok(outcome.map(|results| write_back(arguments, results)))
+    }
+
+    #[track_caller]
+    fn follow<A: Argument, O: TensorGroup, E>(
+        &self,
+        tree: &Tree,
+        arguments: &mut A,
+        body: impl FnOnce(A::Lent<'_>) -> Result<O, E>,
+    ) -> Result<Result<O, E>> {
         let walk = tree.walk(&tensors(arguments))?;
         match walk {
             Walk::Ends(ending, progress) => ending.run(arguments, progress).map(Ok),
-            Walk::Strays(progress) => self.trace_and_run(Occasion::NewValue(tree, progress), arguments, body),
+            Walk::Strays(progress) => {
+                explain(match progress.trail.last() {
+                    Some((fork, _)) => format!("retraced `{}`: the value read at {} is new", self.name(), fork.at),
+                    None => format!("retraced `{}`: its first trace could not be kept", self.name()),
+                });
+                self.trace_and_run(tree, progress, Rc::default(), arguments, body)
+            }
         }
     }
 
@@ -133,7 +178,7 @@ impl Function {
         };
         let started = Instant::now();
         self.counters.count(Event::Trace);
-        let (trace, outcome) = TracedBody::whole(within, arguments, body);
+        let (trace, outcome) = recursion::while_tracing(&self.counters, || TracedBody::whole(within, arguments, body));
         let traced = match outcome {
             Ok(traced) => traced,
             Err(failure) => return Ok(Err(failure)),
@@ -150,7 +195,7 @@ impl Function {
         Ok(Ok(ending))
     }
 
-    fn lookup(&self, arguments: &dyn Parts) -> Result<Lookup<'_, Entry>> {
+    fn lookup(&self, arguments: &dyn Parts) -> Result<Lookup<Entry>> {
         let found = self.cache.lookup(&Signature::of(arguments)).map_err(|Cycle| {
             let message =
                 format!("`{}` calls itself with the same signature, so its trace would never end", self.name());
@@ -167,100 +212,82 @@ impl Function {
     #[track_caller]
     fn first_call<A: Argument, O: TensorGroup, E>(
         &self,
-        claim: Claim<'_, Entry>,
+        claim: Claim<Entry>,
         arguments: &mut A,
         body: impl FnOnce(A::Lent<'_>) -> Result<O, E>,
     ) -> Result<Result<O, E>> {
-        let is_outermost = Flight::depth() == 1;
         let spent = || [self.stats().trace_time, self.stats().compile_time].iter().sum::<Duration>();
         let before = spent();
-        let outcome = self.trace_and_run(Occasion::NewSignature(claim), arguments, body)?;
-        if is_outermost && outcome.is_ok() {
+        let tree = Arc::<Tree>::default();
+        let claim = Rc::new(OpenClaim(RefCell::new(Some((claim, tree.clone())))));
+        let outcome = self.trace_and_run(&tree, Progress::default(), claim, arguments, body)?;
+        if !recursion::is_tracing() && outcome.is_ok() {
             let warnings = lock(&self.history).charge(self.name(), spent().saturating_sub(before), Instant::now());
             warnings.iter().for_each(|warning| log!(Warn, "{warning}"));
         }
         Ok(outcome)
     }
 
+    /// Traces a call that has come `so_far`. If it reads, its way is added to the `tree`.
     #[track_caller]
     fn trace_and_run<A: Argument, O: TensorGroup, E>(
         &self,
-        mut occasion: Occasion<'_>,
+        tree: &Tree,
+        so_far: Progress,
+        claim: Rc<OpenClaim>,
         arguments: &mut A,
         body: impl FnOnce(A::Lent<'_>) -> Result<O, E>,
     ) -> Result<Result<O, E>> {
         let started = Instant::now();
         self.counters.count(Event::Trace);
-        let so_far = match &mut occasion {
-            Occasion::NewSignature(_) => Progress::default(),
-            Occasion::NewValue(_, progress) => self.explain_new_value(std::mem::take(progress)),
-        };
+        let is_new_signature = claim.is_open();
         let whole = *lock(&self.whole);
-        let (trace, outcome) = recursion::while_tracing(&self.counters, arguments, || match whole {
+        let (trace, outcome) = recursion::while_tracing(&self.counters, || match whole {
             Some(within) => TracedBody::whole(within, arguments, body),
-            None => TracedBody::in_pieces(self.maker(), so_far, arguments, body),
+            None => TracedBody::in_pieces(self.maker(), so_far, claim.clone().on_first_read(), arguments, body),
         });
-        if let Occasion::NewValue(tree, _) = occasion
-            && (trace.is_err() || outcome.is_err())
-        {
-            self.note_if_abandoned(tree.waste());
+        if trace.is_err() {
+            tree.waste();
         }
-        let traced = match (outcome, &trace) {
+        let traced = match (outcome, trace.as_ref().map(|trace| trace.course)) {
             (Ok(traced), _) => traced,
-            (Err(failure), Ok(SplitTrace { has_reads: true, .. })) => {
-                return self.finish_failed_call(trace.or_raise(), arguments).map(|()| Err(failure));
-            }
             // The body's own error comes first, as it may be what the body made of a read that failed.
-            (Err(failure), _) => return Ok(Err(failure)),
+            (Err(failure), Ok(Course::Straight) | Err(_)) => return Ok(Err(failure)),
+            (Err(failure), Ok(_)) => {
+                let SplitTrace { progress, last, .. } = trace.or_raise();
+                return progress.finish_failed(last, &self.maker(), &tensors(arguments)).map(|()| Err(failure));
+            }
         };
-        let SplitTrace { progress, last, is_repeatable, has_reads, running } = trace.or_raise();
-        let route = match has_reads {
-            true => Route::DirectIfPossible,
-            false if lock(&self.history).signatures() < USUAL_SIGNATURES => Route::Xla,
-            false => Route::DirectIfNative,
+        let SplitTrace { progress, last, course, running } = trace.or_raise();
+        let route = match course {
+            Course::Straight if lock(&self.history).signatures() < USUAL_SIGNATURES => Route::Xla,
+            Course::Straight => Route::DirectIfNative,
+            _ => Route::DirectIfPossible,
         };
         let ending = Arc::new(traced.ending(self.maker().make(last, donations(arguments), route)));
-        self.keep(occasion, arguments, has_reads.then_some((&progress, is_repeatable)), &ending);
+        if is_new_signature {
+            self.explain_trace(arguments);
+        }
+        self.keep(course, &progress, &ending, tree, claim);
         self.counters.spent(Event::Trace, started.elapsed().saturating_sub(running));
         ending.run(arguments, progress).map(Ok)
     }
 
-    /// A body that fails on what it has read has still made its prints and checks.
-    #[track_caller]
-    fn finish_failed_call<A: Argument>(&self, trace: SplitTrace, arguments: &mut A) -> Result<()> {
-        let SplitTrace { progress, last, .. } = trace;
-        if !last.recording.graph.has_effects() && !last.recording.graph.has_checks() {
-            return Ok(());
-        }
-        let tensors = tensors(arguments);
-        let piece = self.maker().make_without_donations(last, tensors.len());
-        progress.finish(&piece, &mut crate::tensor::Argument::all_shared(&tensors)).map(drop)
-    }
-
-    /// `reads` has what a trace that read values read, and whether it would do the same again.
-    fn keep(&self, occasion: Occasion, arguments: &dyn Parts, reads: Option<(&Progress, bool)>, ending: &Arc<Ending>) {
-        let mut forks = reads.iter().flat_map(|(progress, _)| &progress.trail);
-        let is_for_this_call = ending.callable().captures_traced() || forks.any(|(fork, _)| fork.captures_traced());
-        let grow = |tree: &Tree| match reads {
-            _ if is_for_this_call => {}
-            Some((progress, true)) => self.note_if_abandoned(tree.add(progress, ending)),
-            _ => self.note_if_abandoned(tree.abandon()),
-        };
-        match occasion {
-            Occasion::NewValue(tree, _) => grow(tree),
-            Occasion::NewSignature(claim) => {
-                self.explain_trace(arguments);
-                let entry = match reads {
-                    Some(_) => Entry::Split(Tree::default()),
-                    None => Entry::Whole(ending.clone()),
-                };
-                if let Entry::Split(tree) = &entry {
-                    grow(tree);
-                }
-                if !is_for_this_call {
-                    claim.fulfil(Arc::new(entry));
-                }
+    fn keep(&self, course: Course, progress: &Progress, ending: &Arc<Ending>, tree: &Tree, claim: Rc<OpenClaim>) {
+        let mut forks = progress.trail.iter().map(|(fork, _)| fork);
+        let is_for_this_call = ending.callable().captures_traced() || forks.any(|fork| fork.captures_traced());
+        match (course, claim.0.take()) {
+            (Course::Straight, Some((claim, _))) if !is_for_this_call => {
+                claim.fulfil(Arc::new(Entry::Whole(ending.clone())));
             }
+            (Course::Straight, Some(_)) => {}
+            // A body that no longer reads has changed.
+            (Course::Straight | Course::Unrepeatable, _) => tree.abandon(),
+            (Course::Repeatable, _) if !is_for_this_call => tree.add(progress, ending),
+            (Course::Repeatable | Course::Provisional, _) => tree.waste(),
+        }
+        if tree.is_abandoned() {
+            self.counters.note("runs lazily on each call, since what it reads does not repeat".into());
         }
     }
 
@@ -273,19 +300,6 @@ impl Function {
         let reason = lock(&self.history).add(self.name(), Description::of(arguments));
         explain(reason);
     }
-
-    fn explain_new_value(&self, progress: Progress) -> Progress {
-        if let Some((fork, _)) = progress.trail.last() {
-            explain(format!("retraced `{}`: the value read at {} is new", self.name(), fork.at));
-        }
-        progress
-    }
-
-    fn note_if_abandoned(&self, was_abandoned: bool) {
-        if was_abandoned {
-            self.counters.note("runs lazily on each call, since what it reads does not repeat".into());
-        }
-    }
 }
 
 fn explain(reason: String) {
@@ -293,18 +307,16 @@ fn explain(reason: String) {
     guard::note_trace(reason);
 }
 
-/// Runs the body itself, on a copy of the arguments, which is written back if `finish` accepts the results.
+/// Runs the body itself, on a copy of the arguments, and gives its output and what it wrote.
 fn run_body<A: Argument, O: TensorGroup, E>(
-    arguments: &mut A,
+    arguments: &A,
     body: impl FnOnce(A::Lent<'_>) -> Result<O, E>,
-    finish: impl FnOnce(&(O, A::Written)) -> Result<()>,
-) -> Result<Result<O, E>> {
+) -> Result<(O, A::Written), E> {
     let mut copy = arguments.copy();
-    let results = match body(A::lend(&mut copy)) {
-        Ok(output) => (output, A::written(copy)),
-        Err(failure) => return Ok(Err(failure)),
-    };
-    finish(&results)?;
-    arguments.write_back(results.1);
-    Ok(Ok(results.0))
+    body(A::lend(&mut copy)).map(|output| (output, A::written(copy)))
+}
+
+fn write_back<A: Argument, O>(arguments: &mut A, (output, written): (O, A::Written)) -> O {
+    arguments.write_back(written);
+    output
 }

@@ -72,25 +72,27 @@ impl Tree {
         Ok(Walk::Strays(progress))
     }
 
-    /// Adds the way that a call took, if there is room. Gives whether the tree has been abandoned instead.
-    pub fn add(&self, progress: &Progress, ending: &Arc<Ending>) -> bool {
+    /// Adds the way that a call took, if there is room.
+    pub fn add(&self, progress: &Progress, ending: &Arc<Ending>) {
         let mut nodes = lock(&self.nodes);
         let has_room = self.is_abandoned() || nodes.add(&progress.trail, ending);
         drop(nodes);
-        !has_room && self.waste()
+        if !has_room {
+            self.waste();
+        }
     }
 
-    /// Notes a trace that added nothing. Gives whether that has made it abandon the tree.
-    pub fn waste(&self) -> bool {
-        self.deficit.fetch_add(HITS_PER_WASTE, Relaxed) >= (MOST_WASTES - 1) * HITS_PER_WASTE && self.abandon()
+    /// Notes a trace that added nothing.
+    pub fn waste(&self) {
+        if self.deficit.fetch_add(HITS_PER_WASTE, Relaxed) >= (MOST_WASTES - 1) * HITS_PER_WASTE {
+            self.abandon();
+        }
     }
 
-    /// Gives whether it was in use until now.
-    pub fn abandon(&self) -> bool {
-        let was_in_use = !self.is_abandoned.swap(true, Relaxed);
+    pub fn abandon(&self) {
+        self.is_abandoned.store(true, Relaxed);
         let nodes = std::mem::take(&mut *lock(&self.nodes));
         drop(nodes);
-        was_in_use
     }
 
     #[inline]
@@ -106,7 +108,7 @@ impl Nodes {
         while let Some(node) = self.list.get(position) {
             let (fork, value) = &trail[0];
             match node.after(value) {
-                // Another thread has traced the same value meanwhile.
+                // In these three cases another thread has added this way meanwhile, with forks of its own.
                 _ if !Arc::ptr_eq(fork, &node.fork) => return true,
                 Some(Next::Ending(_)) => return true,
                 Some(Next::Node(_)) if trail.len() == 1 => return true,

@@ -11,6 +11,7 @@ use crate::compile::headroom::Headroom;
 use crate::compile::{Counters, Event};
 use crate::cpu::Plan;
 use crate::ir::{Graph, Nested};
+use crate::kernels::flushing_subnormals;
 use crate::ops::Id;
 use crate::runtime::{Data, Input};
 
@@ -80,7 +81,7 @@ impl DirectCode {
             operands.push(inputs[position].data().dense()?);
         }
         counters.count(Event::NativeExecution);
-        let outcome = plan.run(operands, &mut outputs);
+        let outcome = flushing_subnormals(|| plan.run(operands, &mut outputs));
         for (&position, _) in self.operands.iter().zip(&overwritten).filter(|(_, array)| array.is_some()) {
             if let Input::Offered(data) = &mut inputs[position] {
                 data.mark_donated();

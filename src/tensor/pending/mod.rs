@@ -1,6 +1,7 @@
 //! Lazy tensors. Each thread's ops wait in a `queue`, as a path through the `trie` of the series that it has recorded
 //! before. A read finds its `readout` at the end of that path, so a step that repeats builds and hashes no graph.
 
+mod checks;
 mod cuts;
 mod queue;
 mod readout;
@@ -19,6 +20,8 @@ use super::handle::State;
 use crate::base::{Array, Location, Result, TensorType, lock};
 use crate::ir::Values;
 use crate::ops::Id;
+pub(super) use checks::hold_check;
+pub(crate) use checks::holding_checks;
 use queue::{Operand, Queue};
 pub(super) use small::is_too_small;
 pub(super) use windows::{defer_slice, is_worth_deferring};
@@ -107,8 +110,10 @@ pub(super) fn defer(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<
             }
         }
         let mut queue = lock(shared);
+        let waiting = || args.iter().filter_map(|arg| arg.waiting()).map(Pending::id);
         if queue.should_cut() {
-            queue.compute_all()?;
+            // Another tensor's failure is not this op's.
+            queue.compute_together(&Vec::from_iter(waiting()))?;
         }
         let operand =
             |&arg| Tensor::waiting(arg).map_or(Operand::Computed(arg), |pending| Operand::Waiting(pending.id()));

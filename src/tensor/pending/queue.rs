@@ -121,8 +121,9 @@ impl Queue {
         self.run(&self.demands(Demand::Wanted))
     }
 
+    /// Computes everything, or if that fails, what is `wanted`.
     pub fn compute_together(&mut self, wanted: &[Id]) -> Result<()> {
-        self.compute_all().or_else(|_| self.compute_only(wanted))
+        self.compute_all().or_else(|_| if wanted.is_empty() { Ok(()) } else { self.compute_only(wanted) })
     }
 
     /// Computes what is `wanted`, and in a loop that would leave ever more behind, everything.

@@ -105,13 +105,13 @@ impl Trie {
         }
         let op = op.share();
         let results = op.infer(&crate::ir::refs(&arg_types(self)))?;
-        let weight = op.nested().map_or(1, |op| op.bodies.iter().map(|body| body.op_count()).sum());
+        let weight = op.nested().map_or(1, |op| op.bodies.iter().map(|body| body.op_count()).sum()).max(1);
         let new_inputs = new_inputs.iter().copied().cloned().collect();
         let link = LinkId(self.links.len() as u32);
         let args = args.clone();
         self.links.push(Link { op, args, at, new_inputs, results, weight, readouts: Vec::new(), likely_next: None });
         self.children.entry(key).or_default().push(link);
-        self.ops += weight.max(1);
+        self.ops += weight;
         Ok(link)
     }
 }

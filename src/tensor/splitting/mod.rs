@@ -9,4 +9,4 @@ pub(super) use piece::Cut;
 pub(crate) use piece::{Piece, PieceMaker};
 pub(crate) use progress::{Fork, Progress};
 pub(super) use splitter::Splitter;
-pub(crate) use splitter::{SplitTrace, record_in_pieces, record_whole, splits_so_far};
+pub(crate) use splitter::{Course, SplitTrace, record_in_pieces, record_whole, splits_so_far};

@@ -43,7 +43,7 @@ impl PieceMaker {
     }
 
     /// A piece that leaves the function's `arguments`, of which there are so many, as they are.
-    pub fn make_without_donations(&self, cut: Cut, arguments: usize) -> Piece {
+    pub(super) fn make_without_donations(&self, cut: Cut, arguments: usize) -> Piece {
         self.make(cut, vec![Donation::Never; arguments], Route::DirectIfPossible)
     }
 }

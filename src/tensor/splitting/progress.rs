@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Piece;
+use super::{Cut, Piece, PieceMaker};
 use crate::base::{Array, Location, Result, TensorType};
 use crate::tensor::execute::Tensors;
 use crate::tensor::{Argument, Tensor};
@@ -71,6 +71,15 @@ impl Progress {
         // What was read may be a view of what the piece could overwrite.
         self.trail.clear();
         last.run(args, &mut self.carried)
+    }
+
+    /// Runs the prints and checks of a body that has failed since its last read.
+    #[track_caller]
+    pub fn finish_failed(self, last: Cut, maker: &PieceMaker, args: &[&Tensor]) -> Result<()> {
+        if !last.recording.graph.has_effects() && !last.recording.graph.has_checks() {
+            return Ok(());
+        }
+        self.finish(&maker.make_without_donations(last, args.len()), &mut Argument::all_shared(args)).map(drop)
     }
 
     pub(super) fn get<'a>(&'a self, slot: Slot, args: &[&'a Tensor]) -> &'a Tensor {

@@ -1,6 +1,7 @@
 //! Answering the reads of a trace.
 
 use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -8,13 +9,13 @@ use rustc_hash::FxHashMap;
 
 use super::progress::Slot;
 use super::{Cut, Fork, PieceMaker, Progress};
-use crate::base::{Array, Error, ErrorKind, Location, Result, TensorType};
+use crate::base::{Array, Error, ErrorKind, Location, Result, TensorType, catch};
 use crate::ir::refs;
 use crate::ops::Id;
 use crate::tensor::frames::{Frame, Kind};
 use crate::tensor::handle::Inner;
 use crate::tensor::recording::{Reads, Recorder};
-use crate::tensor::{Mode, Tensor, mode, try_record};
+use crate::tensor::{Mode, Tensor, mode, pending, try_record};
 
 thread_local! {
     static SPLITS: Cell<u64> = const { Cell::new(0) };
@@ -29,21 +30,32 @@ pub(crate) fn splits_so_far() -> u64 {
 pub(crate) struct SplitTrace {
     pub progress: Progress,
     pub last: Cut,
-    /// Whether a call that reads the same values could run the same pieces.
-    pub is_repeatable: bool,
-    /// Whether it read anything. If it is not repeatable, the trail may not show that.
-    pub has_reads: bool,
+    pub course: Course,
     /// The time that went into compiling and running pieces.
     pub running: Duration,
+}
+
+/// What a trace says about later calls.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Course {
+    /// It read nothing.
+    Straight,
+    /// One that reads the same values can run the same pieces.
+    Repeatable,
+    /// It called a function that turned out to read. The next trace will take in that one's ops, and have other pieces.
+    Provisional,
+    /// It read too much, or recorded other ops than before.
+    Unrepeatable,
 }
 
 pub(in crate::tensor) struct Splitter {
     args: Vec<Tensor>,
     maker: PieceMaker,
+    on_first_read: Cell<Option<Box<dyn FnOnce()>>>,
     /// The mode around the trace, in which its pieces run.
     outer: Mode,
     progress: RefCell<Progress>,
-    /// How many forks of the trail the trace has passed. It is behind while it retraces a call that has come further.
+    /// How many forks of the trail the trace has passed.
     passed: Cell<usize>,
     weight: Cell<usize>,
     is_repeatable: Cell<bool>,
@@ -68,12 +80,14 @@ pub(crate) fn record_in_pieces(
     args: Vec<Tensor>,
     maker: PieceMaker,
     progress: Progress,
+    on_first_read: Box<dyn FnOnce()>,
     body: impl FnOnce(Vec<Tensor>) -> Vec<Tensor>,
 ) -> Result<SplitTrace> {
     let types = Vec::from_iter(args.iter().map(|arg| arg.ty().clone()));
     let splitter = Splitter {
         args,
         maker,
+        on_first_read: Some(on_first_read).into(),
         outer: Mode::current(),
         progress: progress.into(),
         passed: Cell::new(0),
@@ -85,22 +99,29 @@ pub(crate) fn record_in_pieces(
     let frame = Frame::new(Kind::Record(Recorder::new(&types, Reads::Split(Box::new(splitter)))));
     let Kind::Record(recorder) = &frame.kind else { unreachable!("made above") };
     let Reads::Split(splitter) = &recorder.reads else { unreachable!("made above") };
-    let outputs = recorder.run(&frame, body)?;
-    if splitter.passed.get() < splitter.progress.borrow().trail.len() {
+    let at = std::panic::Location::caller();
+    let splits_before = splits_so_far();
+    let run = || catch_unwind(AssertUnwindSafe(|| recorder.run(&frame, at, body)));
+    let (outputs, checks) = pending::holding_checks(run);
+    let outputs = outputs.unwrap_or_else(|panic| {
+        splitter.run_effects_before_failure(&frame, recorder);
+        resume_unwind(panic)
+    })?;
+    if splitter.is_behind() {
         splitter.start_over()?;
     }
-    let (recording, carried) = recorder.cut(outputs);
-    let values = splitter.values.take();
-    let carried = carried.iter().map(|id| values.carried[id].0).collect();
-    let mut released = Vec::from_iter(values.carried.values().map(|&(position, _)| position));
-    released.sort_unstable();
-    Ok(SplitTrace {
-        progress: splitter.progress.take(),
-        last: Cut { recording, carried, released },
-        is_repeatable: splitter.is_repeatable.get(),
-        has_reads: splitter.weight.get() > 0 || !splitter.is_repeatable.get(),
-        running: splitter.running.get(),
-    })
+    let course = match splitter.passed.get() as u64 {
+        _ if !splitter.is_repeatable.get() => Course::Unrepeatable,
+        0 => Course::Straight,
+        own if own == splits_so_far() - splits_before => Course::Repeatable,
+        _ => Course::Provisional,
+    };
+    let last = splitter.last_cut(recorder, outputs);
+    if splitter.has_given_up() {
+        // The results have been made lazily, and the last piece only passes them on.
+        pending::compute_results(&Vec::from_iter(last.recording.captures.iter().chain(&checks)))?;
+    }
+    Ok(SplitTrace { progress: splitter.progress.take(), last, course, running: splitter.running.get() })
 }
 
 /// As `record_in_pieces`, but a read fails, since the body is `within` something that needs one program.
@@ -112,13 +133,7 @@ pub(crate) fn record_whole(
 ) -> Result<SplitTrace> {
     let recording = try_record(within, &Vec::from_iter(args.iter().map(|arg| arg.ty().clone())), body)?;
     let last = Cut { recording, carried: Vec::new(), released: Vec::new() };
-    Ok(SplitTrace {
-        progress: Progress::default(),
-        last,
-        is_repeatable: true,
-        has_reads: false,
-        running: Duration::ZERO,
-    })
+    Ok(SplitTrace { progress: Progress::default(), last, course: Course::Straight, running: Duration::ZERO })
 }
 
 impl Splitter {
@@ -146,9 +161,11 @@ impl Splitter {
             return self.outside(|| self.value(id).read_at(at));
         }
         SPLITS.set(SPLITS.get() + 1);
-        // The read that makes a trace give up must leave no op behind.
+        self.on_first_read.take().into_iter().for_each(|notify| notify());
         let weight = self.weight.get() + Fork::weight(ty);
-        let cut = (self.slot(id).is_none() || Fork::is_too_much(weight)).then(|| self.cut(recorder));
+        // Rust code may rely on a check before the read, and a trace that gives up must leave no op behind.
+        let needs_cut = self.slot(id).is_none() || recorder.has_effects_or_checks() || Fork::is_too_much(weight);
+        let cut = needs_cut.then(|| self.cut(recorder));
         let read = self.slot(id).expect("a tensor that is read is held");
         let value = match self.known_value(cut.as_ref(), read)? {
             Some(value) => value,
@@ -188,6 +205,30 @@ impl Splitter {
             values.carried_count += 1;
         }
         Cut { recording, carried, released }
+    }
+
+    fn last_cut(&self, recorder: &Recorder, outputs: Vec<Id>) -> Cut {
+        let (recording, carried) = recorder.cut(outputs);
+        let values = self.values.take();
+        let carried = carried.iter().map(|id| values.carried[id].0).collect();
+        let mut released = Vec::from_iter(values.carried.values().map(|&(position, _)| position));
+        released.sort_unstable();
+        Cut { recording, carried, released }
+    }
+
+    /// A body that panics on what it has read has still made its prints, which are often there to show why.
+    fn run_effects_before_failure(&self, frame: &Frame, recorder: &Recorder) {
+        let is_under_way = self.passed.get() > 0 && !self.is_behind() && frame.failed_read().is_none();
+        if is_under_way && recorder.has_effects_or_checks() {
+            let last = self.last_cut(recorder, Vec::new());
+            // The panic is what the caller hears of.
+            drop(catch(|| self.progress.take().finish_failed(last, &self.maker, &refs(&self.args))));
+        }
+    }
+
+    /// Whether it retraces a call that has come further.
+    fn is_behind(&self) -> bool {
+        self.passed.get() < self.progress.borrow().trail.len()
     }
 
     /// What the call read here before it was retraced, if it came this far.

@@ -198,6 +198,11 @@ fn a_function_may_recurse_on_a_value_and_be_differentiated() {
         assert_eq!(value(&inside.call((x, exponent))), slope);
     }
     assert_eq!(inside.stats().traces, 4);
+    #[trace]
+    fn distinct(x: &Tensor) -> Tensor {
+        if x.size() == 0 { Tensor::from(0) } else { distinct(&x.i(x.gt(x.min(..)))) + 1 }
+    }
+    assert_eq!(distinct(&Tensor::arange(140, DType::I32)).item::<i32>().unwrap(), 140);
     assert_eq!(value(&power(&scalar(1.), &Tensor::from(300))), 1.);
 }
 
@@ -288,4 +293,111 @@ fn threads_share_one_tree() {
             });
         }
     });
+}
+
+#[test]
+fn functions_may_recurse_through_each_other_and_make_each_host_call_once() {
+    static CALLS: AtomicUsize = AtomicUsize::new(0);
+    fn is_zero(n: &Tensor) -> bool {
+        debug::host_call(|_: Tensor| _ = CALLS.fetch_add(1, Relaxed), n, &());
+        holds(n.eq(0))
+    }
+    #[trace]
+    fn even(n: &Tensor) -> bool {
+        is_zero(n) || odd(&(n - 1))
+    }
+    #[trace]
+    fn odd(n: &Tensor) -> bool {
+        !is_zero(n) && even(&(n - 1))
+    }
+    for (call, n) in [1, 3, 3, 5, 8, 0, 9, 3, 4, 8].into_iter().enumerate() {
+        CALLS.store(0, Relaxed);
+        let is_even = if call % 3 == 0 { even(&Tensor::from(n)) } else { !odd(&Tensor::from(n)) };
+        assert_eq!((is_even, CALLS.load(Relaxed)), (n % 2 == 0, n as usize + 1));
+    }
+}
+
+#[test]
+fn a_caller_of_a_function_that_reads_settles_too() {
+    let inner = jit(|x: Tensor| if holds(x.gt(0)) { x } else { -x });
+    let outer = jit(move |x: Tensor| inner.call(x - 1.0) * 2.0);
+    (0..100).for_each(|call| assert_eq!(value(&outer.call(scalar(call as f32 % 2. * 3.))), 2. + call as f32 % 2. * 2.));
+    assert_eq!(outer.stats().traces, 3);
+}
+
+#[test]
+fn a_call_that_runs_lazily_still_fails_on_every_check() {
+    #[trace]
+    fn validate(x: &Tensor) -> Tensor {
+        debug::assert(&x.ge(0.0), "negative");
+        x.sqrt()
+    }
+    #[trace]
+    fn add(total: &mut Tensor, x: &Tensor, index: &Tensor, reads: usize) -> Result<()> {
+        let amount = (0..reads).try_fold(0.0, |_, turn| (x.abs() * (turn + 1)).item::<f32>())?;
+        validate(x);
+        *total = &*total + amount * 0.0 + total.i((index * 1.0).cast(DType::I32)).sign();
+        Ok(())
+    }
+    // With many reads, the first call gives up half-way.
+    for (reads, (first_x, first_index)) in [(1, (-1., 0.)), (40, (-1., 0.)), (41, (1., 1e6))] {
+        let mut total = ones(2);
+        assert!(add(&mut total, &scalar(first_x), &scalar(first_index), reads).is_err());
+        (1..=20).for_each(|x| add(&mut total, &scalar(x as f32), &scalar(0.), reads).unwrap());
+        assert!(add(&mut total, &scalar(-1.), &scalar(0.), reads).is_err());
+        assert!(add(&mut total, &scalar(1.), &scalar(1e6), reads).is_err());
+        assert_eq!(floats(&total), [21.; 2]);
+    }
+}
+
+#[test]
+fn a_function_that_is_only_differentiated_gives_up_for_good() {
+    let f = jit(|x: Tensor| (0..40).fold(x, |x, _| &x * (value(&x.sum(..)) * 0. + 1.)).sum(..));
+    let slopes = || assert_eq!(floats(&grad(|x| f.call(x.clone()), &ones(2))), [1.; 2]);
+    slopes();
+    let compiled = programs(f.stats());
+    (0..3).for_each(|_| slopes());
+    assert_eq!((f.stats().hits, programs(f.stats())), (3, compiled));
+}
+
+#[test]
+fn a_host_call_of_a_first_call_may_wait_for_another_caller() {
+    let meeting = Arc::new(std::sync::Barrier::new(2));
+    let f = jit(move |x: Tensor| {
+        let meeting = meeting.clone();
+        debug::host_call(move |_: Tensor| _ = meeting.wait(), &x, &());
+        holds(x.gt(0))
+    });
+    std::thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(|| assert!(f.call(scalar(1.)))))));
+}
+
+#[test]
+fn what_comes_before_a_read_or_a_misuse_happens_first() {
+    #[trace]
+    fn look_up(n: &Tensor) -> Result<i32> {
+        debug::assert(&n.lt(3), "too large");
+        Ok([5, 6, 7][n.item::<i32>()? as usize])
+    }
+    assert!(look_up(&Tensor::from(5)).unwrap_err().to_string().contains("too large"));
+    assert_eq!(look_up(&Tensor::from(1)).unwrap(), 6);
+
+    let count = Arc::new(AtomicUsize::new(0));
+    let ticks = count.clone();
+    let f = jit(move |x: Tensor| {
+        let positive = x.i(x.gt(0));
+        tick(&ticks, &positive);
+        positive + ones(2)
+    });
+    assert_eq!((f.try_call(ones(3)).unwrap_err().kind(), count.load(Relaxed)), (ErrorKind::Misuse, 1));
+}
+
+#[test]
+fn refused_inputs_do_not_cost_a_function_its_programs() {
+    #[trace]
+    fn root(x: &Tensor) -> Result<Tensor> {
+        if x.lt(0).item()? { Err(Error::new(ErrorKind::Data, "negative")) } else { Ok(x.sqrt()) }
+    }
+    (0..10).for_each(|_| assert!(root(&scalar(-1.)).is_err()));
+    (0..10).for_each(|_| assert_eq!(value(&root(&scalar(4.)).unwrap()), 2.));
+    assert_eq!(stats_of(root).traces, 11);
 }

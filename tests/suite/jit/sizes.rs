@@ -23,6 +23,14 @@ fn a_size_gives_the_same_bits_whether_it_comes_first_or_late() {
 }
 
 #[test]
+fn every_size_flushes_subnormals_alike_and_leaves_eager_code_its_own() {
+    let f = jit(|x: Tensor| (x.square() * 1e30).max(..));
+    let tiny = |len: usize| Tensor::full([len], 1e-20, DType::F32);
+    assert_eq!([2_000, 2_001, 2_002, 100_000].map(|len| value(&f.call(tiny(len)))), [0.; 4]);
+    assert!(value(&tiny(100_000).square().min(..)) > 0.);
+}
+
+#[test]
 fn sizes_that_keep_coming_need_no_executables() {
     let folder = tempfile::tempdir().unwrap();
     let ran = in_own_process(&[("TRACEWRIGHT_CACHE_DIR", folder.path().to_str().unwrap())], || {
