@@ -1,5 +1,7 @@
 //! Programs as they are written with no compiler in mind: Rust loops and branches on values that they read.
 
+#![allow(clippy::reversed_empty_ranges, reason = "a negative end counts from the end of the axis")]
+
 use tracewright::prelude::*;
 
 use crate::workloads::inputs::{dense, fill, labels};

@@ -180,7 +180,7 @@ fn a_tensor_that_is_still_held_is_never_overwritten() {
         if step % 7 == 6 {
             history.extend([(step, x.clone()), (step, x.i(..10))]);
         }
-        x = lazy(|| x.at(&Tensor::from([3])).add(1.0));
+        x = lazy(|| x.at(Tensor::from([3])).add(1.0));
         barrier().unwrap();
     }
     history.iter().for_each(|(step, x)| assert_eq!(value(&x.i(3)), *step as f32));
@@ -194,7 +194,7 @@ fn a_failed_read_in_a_loop_spoils_nothing_else() {
         let bad = table.i((scalar(1e6) * 2.0).cast(DType::I32));
         let mut x = &table + 0.0;
         for _ in 0..8 {
-            x = x + 1.0;
+            x += 1.0;
             assert!(value(&x.i(0)) > 0.0);
         }
         assert_eq!(value(&(0..5_000).fold(scalar(0.0), |sum, _| sum + 1.0)), 5_000.0);
@@ -245,7 +245,7 @@ fn threads_may_read_what_another_is_still_recording() {
             lazy(|| {
                 let mut x = Tensor::zeros([2_000], DType::F32);
                 for step in 1..300 {
-                    x = x + 1.0;
+                    x += 1.0;
                     sender.send((step, &x * 2.0)).unwrap();
                 }
             })

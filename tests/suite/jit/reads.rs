@@ -107,7 +107,7 @@ fn a_first_call_with_very_many_reads_goes_on_lazily() {
     let f = jit(move |x: Tensor| {
         let (held, mut y) = (&x * 3.0, x.clone());
         while value(&y.sum(..)) < 1_000.0 {
-            y = y + &x;
+            y += &x;
         }
         tick(&ticks, &y);
         grad(|x| (x * &y).sum(..), &x) + held
