@@ -1,6 +1,7 @@
 //! Checkpoints: any [`TensorGroup`](crate::TensorGroup) to and from a safetensors file.
 //!
-//! Tensors are named by their paths in the group, such as `layers.0.weight`. Static parts are not stored.
+//! Tensors are named by their paths in the group, such as `layers.0.weight`. Static parts are not stored. Whatever reads a
+//! file also takes the `*.safetensors.index.json` of a model that is split into shards.
 //!
 //! ```
 //! use tracewright::{io, nn::Linear, prelude::*};
@@ -15,11 +16,14 @@
 //! # Ok::<(), tracewright::Error>(())
 //! ```
 
+mod checkpoint;
 mod export;
+mod float8;
 mod format;
 mod read;
+mod tensor_file;
 mod write;
 
 pub use export::export;
-pub use read::{load_like, read_metadata, read_safetensors};
+pub use read::{load_like, read_metadata, read_safetensors, read_safetensors_where};
 pub use write::{save, save_with_metadata};

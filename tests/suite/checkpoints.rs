@@ -186,7 +186,7 @@ fn headers_are_checked_before_memory_is_taken() {
     assert!(read("U8", &[1 << 40], 1 << 40).unwrap_err().contains("but 1 follow it"));
     assert!(read("U8", &[0, 1 << 60], 0).unwrap_err().contains("limit"));
     assert!(read("U8", &[1; 40], 1).unwrap_err().contains("limit"));
-    assert!(read("F8_E4M3", &[1], 1).unwrap_err().contains("`x` has the unsupported dtype F8_E4M3"));
+    assert!(read("F4", &[2], 1).unwrap_err().contains("`x` has the unsupported dtype F4"));
     assert_eq!(read("BOOL", &[], 1).unwrap()["x"].cast(DType::U8).item::<u8>().unwrap(), 1);
 }
 
@@ -236,4 +236,73 @@ fn a_kill_during_a_save_leaves_a_whole_checkpoint() {
     });
     assert!(interrupted);
     io::save(&path, &filled(SAVES)).unwrap();
+}
+
+#[test]
+fn floats_of_8_bits_are_read_exactly() {
+    const INF: f64 = f64::INFINITY;
+    const NAN: f64 = f64::NAN;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    let codes = [0x01, 0x38, 0x7b, 0x7c, 0x7e, 0x7f, 0x80, 0xc1, 0xff];
+    let formats = [
+        ("F8_E4M3", [2f64.powi(-9), 1., 352., 384., 448., NAN, -0., -2.25, NAN]),
+        ("F8_E5M2", [2f64.powi(-16), 0.5, 57_344., INF, NAN, NAN, -0., -2.5, NAN]),
+        ("F8_E4M3FNUZ", [2f64.powi(-10), 0.5, 176., 192., 224., 240., NAN, -1.125, -240.]),
+        ("F8_E5M2FNUZ", [2f64.powi(-17), 0.25, 28_672., 32_768., 49_152., 57_344., NAN, -1.25, -57_344.]),
+        ("F8_E8M0", [2f64.powi(-126), 2f64.powi(-71), 0.0625, 0.125, 0.5, 1., 2., 2f64.powi(66), NAN]),
+    ];
+    for (dtype, expected) in formats {
+        write_raw(
+            &path,
+            &format!(r#"{{"x": {{"dtype": "{dtype}", "shape": [3, 3], "data_offsets": [0, 9]}}}}"#),
+            &codes,
+        );
+        let x = &io::read_safetensors(&path).unwrap()["x"];
+        assert_eq!((x.dtype(), format!("{:?}", numbers(x))), (DType::BF16, format!("{expected:?}")), "{dtype}");
+    }
+}
+
+#[test]
+fn chosen_tensors_are_read_whatever_the_others_are() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors");
+    let header = r#"{"odd": {"dtype": "F4", "shape": [4], "data_offsets": [0, 2]},
+        "x": {"dtype": "U8", "shape": [2], "data_offsets": [2, 4]}}"#;
+    write_raw(&path, header, &[0, 0, 5, 6]);
+    assert!(io::read_safetensors(&path).unwrap_err().to_string().contains("read_safetensors_where"));
+    let chosen = io::read_safetensors_where(&path, |name| name != "odd").unwrap();
+    assert_eq!(contents(&chosen), contents(&named([("x", Tensor::from([5u8, 6]))])));
+}
+
+#[test]
+fn a_sharded_checkpoint_is_read_by_its_index() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.safetensors.index.json");
+    let [a, b, c] = [1, 2, 3].map(|value| Tensor::from([value]));
+    io::save(folder.path().join("1.safetensors"), &named([("a", a.clone()), ("b", a.clone())])).unwrap();
+    io::save(folder.path().join("2.safetensors"), &named([("b", b.clone()), ("c", c.clone())])).unwrap();
+    let read = |weight_map: &str| {
+        fs::write(&path, format!("\u{feff}{{\"metadata\": {{\"total_size\": 12}},\r\n\"weight_map\": {weight_map}}}"))
+            .unwrap();
+        io::read_safetensors(&path).map_err(|error| error.to_string())
+    };
+    let whole = named([("a", a), ("b", b), ("c", c)]);
+    assert_eq!(contents(&read(r#"{"a": "1.safetensors", "b": "2.safetensors"}"#).unwrap()), contents(&whole));
+    assert_eq!(contents(&io::load_like(&path, &whole.map_tensors(Tensor::zeros_like)).unwrap()), contents(&whole));
+    assert_eq!(io::read_metadata(&path).unwrap()["total_size"], "12");
+    let faults = [
+        (r#"{"a": "1.safetensors", "d": "3.safetensors"}"#, "its shard `3.safetensors`"),
+        (r#"{"c": "1.safetensors"}"#, "lists `c` in `1.safetensors`, which lacks it"),
+        (r#"{"a": "1.safetensors", "c": "2.safetensors"}"#, "two shards have `b`"),
+        (r#"{"a": "../1.safetensors"}"#, "outside its folder"),
+        (r#"{"a": 1}"#, "not a valid index"),
+        ("{", "not a valid index"),
+    ];
+    for (weight_map, fault) in faults {
+        let error = read(weight_map).unwrap_err();
+        assert!(error.contains(fault) && error.contains("model.safetensors.index.json"), "{error}");
+    }
+    fs::write(&path, "[]").unwrap();
+    assert!(io::read_metadata(&path).unwrap_err().to_string().contains("no `weight_map`"));
 }
