@@ -23,9 +23,17 @@ pub fn samples<R>(mut call: impl FnMut() -> R) -> Vec<f64> {
 /// The median seconds for each of `calls`, which are told how often they have been made. They take turns, so that a busy
 /// spell of the machine slows them all.
 pub fn medians<R, const N: usize>(calls: [&dyn Fn(usize) -> R; N]) -> [f64; N] {
-    const WARM_UP: usize = 48;
-    let repeats = calls.map(|call| ((0.02 / (0..WARM_UP).fold(0.0, |_, made| timed(|| call(made)).0)) as u32).max(1));
-    let mut made = [WARM_UP; N];
+    let mut made = [0; N];
+    let repeats: [u32; N] = std::array::from_fn(|mode| {
+        let start = Instant::now();
+        let mut seconds = 0.0;
+        // Long enough for a function that reads to settle, but not for ever if it is slow.
+        while made[mode] < 3 || (made[mode] < 48 && start.elapsed().as_secs_f64() < 0.5) {
+            seconds = timed(|| calls[mode](made[mode])).0;
+            made[mode] += 1;
+        }
+        ((0.02 / seconds) as u32).max(1)
+    });
     let mut sample = |mode: usize| {
         let numbers = made[mode]..made[mode] + repeats[mode] as usize;
         made[mode] = numbers.end;

@@ -47,7 +47,7 @@ pub(crate) use movement::{
 pub(crate) use order::arg_reduce;
 pub(crate) use pooling::{max_pool, window_gather, window_scatter};
 pub(crate) use prefetch::Upcoming;
-pub(crate) use product::{Blocking, Blocks, Consumer, matmul, matmul_permuted};
+pub(crate) use product::{Blocking, Blocks, Consumer, matmul, matmul_permuted, widens_exactly};
 pub(crate) use reduce::reduce;
 pub(crate) use rows::{Centre, RowFunction, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
 pub(crate) use scratch::Scratch;

@@ -35,7 +35,7 @@ pub(crate) fn level() -> Level {
         return level;
     }
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("f16c") {
         return if is_x86_feature_detected!("avx512f") { Level::Avx512 } else { Level::Avx2 };
     }
     #[cfg(target_arch = "aarch64")]
@@ -80,13 +80,13 @@ pub(crate) fn baseline<R>(body: impl FnOnce() -> R) -> R {
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma")]
+#[target_feature(enable = "avx2,fma,f16c")]
 pub(super) fn with_avx2<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2,fma,avx512f")]
+#[target_feature(enable = "avx2,fma,f16c,avx512f")]
 pub(super) fn with_avx512<R>(body: impl FnOnce() -> R) -> R {
     body()
 }

@@ -212,3 +212,25 @@ fn totals_of_narrow_integers_widen() {
         }
     });
 }
+
+#[test]
+fn a_product_reads_a_widened_weight_as_it_is_stored() {
+    let whole_numbers = |seed: u64, shape: &[usize]| Key::new(seed).randint(0, 4, shape, DType::I32);
+    let products: [fn(&Tensor, &Tensor) -> Tensor; 4] = [
+        |x, w| x.matmul(&w.cast(x.dtype())),
+        |x, w| x.matmul(&w.cast(x.dtype()).transpose()) + 1.0,
+        |x, w| x.i((.., 8..)).matmul(&w.transpose().cast(x.dtype()).i((8.., ..100))),
+        |x, w| w.cast(x.dtype()).matmul(&x.i(0)),
+    ];
+    let pairs =
+        [(DType::F32, DType::BF16), (DType::F32, DType::F16), (DType::F32, DType::U8), (DType::BF16, DType::I8)];
+    for ((wide, narrow), rows) in pairs.into_iter().zip([1, 300, 5, 1]) {
+        let args = (whole_numbers(0, &[rows, 320]).cast(wide), whole_numbers(1, &[320, 320]).cast(narrow));
+        for product in products {
+            let traced = jit(move |(x, w): (Tensor, Tensor)| product(&x, &w));
+            assert!(traced.call(args.clone()).eq(product(&args.0, &args.1)).all(..).item::<bool>().unwrap());
+            let temporary = traced.lower(&args).unwrap().temporary_bytes().unwrap();
+            assert!(temporary < 320 * 100, "{wide} by {narrow}: {temporary} bytes");
+        }
+    }
+}

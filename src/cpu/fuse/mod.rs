@@ -105,7 +105,7 @@ fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
     };
     let (kernel, args) = match structure(graph, node) {
         Structure::View(View::Permuted(order)) if let Some(product) = stored.permuted_product(node) => {
-            (Kernel::PermutedProduct(order.into()), strided(stored, product))
+            (Kernel::PermutedProduct(order.into()), factors(stored, product))
         }
         Structure::View(_) if let Some(source) = copied_by_library(stored, node.result()) => {
             (Kernel::Copy, vec![source])
@@ -114,12 +114,21 @@ fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
             (Kernel::Primitive(op.clone()), strided(stored, node))
         }
         Structure::Rows(_) => (Kernel::Primitive(op.clone()), node.args.iter().map(|&arg| stored.whole(arg)).collect()),
-        Structure::Library | Structure::Contraction | Structure::Update => {
-            (Kernel::Primitive(op.clone()), strided(stored, node))
-        }
+        Structure::Contraction => (Kernel::Primitive(op.clone()), factors(stored, node)),
+        Structure::Library | Structure::Update => (Kernel::Primitive(op.clone()), strided(stored, node)),
         _ => return Ok(Unit::Nest(nest::storing(stored, node.result()))),
     };
     Ok(Unit::Call(call(stored, kernel, args)))
+}
+
+/// A matrix that was widened for a product is read as it is stored: the right one, or the left one of a column.
+fn factors(stored: &mut Stored, product: &Node) -> Vec<Operand> {
+    let is_by_column = stored.graph.ty(product.args[1]).shape.last() == Some(&1);
+    let factor = |(position, &arg): (usize, &Id)| {
+        let narrow = (position == usize::from(!is_by_column)).then(|| stored.before_widening(arg));
+        narrow.flatten().unwrap_or_else(|| stored.strided(arg))
+    };
+    product.args.iter().enumerate().map(factor).collect()
 }
 
 fn working_memory(op: &Nested, bodies: &[Plan], results: &[TensorType]) -> TensorType {

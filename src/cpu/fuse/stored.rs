@@ -6,7 +6,7 @@ use crate::cpu::updates::{SMALL_UPDATE, continues};
 use crate::cpu::{cost, emit, views};
 use crate::ir::{Graph, Interpreter, Node, Stage};
 use crate::kernels;
-use crate::ops::{Id, Structure, View};
+use crate::ops::{Convert, Id, Structure, View};
 
 /// The most bytes of a value that is computed while planning, because it depends on no input.
 const KNOWN_BYTES: usize = 1 << 18;
@@ -318,6 +318,18 @@ impl<'g> Stored<'g> {
             Some(Operand { buffer, layout: views::view(self.graph, view, &layout)? })
         });
         viewed.unwrap_or_else(|| self.own_buffer(value))
+    }
+
+    /// `value` as a view of what it was widened from, if a product can read that instead.
+    pub fn before_widening(&mut self, value: Id) -> Option<Operand> {
+        let graph = self.graph;
+        let node = graph.producer(value)?;
+        if let Some(&Convert(to)) = node.op.downcast() {
+            return kernels::widens_exactly(graph.ty(node.args[0]).dtype, to).then(|| self.strided(node.args[0]));
+        }
+        let view = Some(node).filter(|node| matches!(structure(graph, node), Structure::View(_)))?;
+        let Operand { buffer, layout } = self.before_widening(view.args[0])?;
+        Some(Operand { buffer, layout: views::view(graph, view, &layout)? })
     }
 
     /// `value` in row-major order, perhaps as a part of a buffer.

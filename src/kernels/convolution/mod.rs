@@ -248,7 +248,10 @@ impl Spec {
         }
         let ([a_rows, c_rows], [a_depth, b_depth]) = (self.rows.layouts(), self.depth.layouts());
         let batch = Layout { axes: [groups].into_iter().collect() };
+        let (b, kernels) = (bytemuck::cast_slice(b), T::kernels());
         // SAFETY: `a` was padded to hold every window, and the other layouts are parts of dense arrays.
-        unsafe { Contraction { a, b, start, batch, a_rows, c_rows, a_depth, b_depth, columns, columnwise }.run(c) };
+        unsafe {
+            Contraction { a, b, kernels, start, batch, a_rows, c_rows, a_depth, b_depth, columns, columnwise }.run(c)
+        };
     }
 }

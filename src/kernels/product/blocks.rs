@@ -42,7 +42,7 @@ impl Blocking {
         if a.dtype() != DType::F32 || a.len() == 0 || n <= 4 || (batches == 1 && is_small::<f32>([m, k, n])) {
             return None;
         }
-        let Blocks { contraction, strategy } = Blocks::over(a, b, [&[], &[]]);
+        let Blocks { contraction, strategy } = Blocks::over(a, b, (&[], &[]));
         // Few rows are better shared out by columns, so that each thread packs only its part of `b`.
         let keeps_rows =
             [&strategy, &Strategy::new(&contraction, false, 2)].iter().all(|strategy| strategy.columns.count == 1);
@@ -59,10 +59,10 @@ pub(crate) struct Blocks<'a> {
 impl<'a> Blocks<'a> {
     /// For factors that have a `Blocking`.
     pub fn new(a: &'a Array, b: &'a Array) -> Self {
-        Self::over(a, b, [a.data(), b.data()])
+        Self::over(a, b, (a.data(), b.bytes()))
     }
 
-    fn over(a: &Array, b: &Array, data: [&'a [f32]; 2]) -> Self {
+    fn over(a: &Array, b: &Array, data: (&'a [f32], &'a [u8])) -> Self {
         let last = a.rank() - 1;
         let contraction = contraction(a, b, data, &shape::row_major(&shape::resized(a.shape(), last, b.shape()[last])));
         Self { strategy: Strategy::new(&contraction, true, PLANNED_THREADS), contraction }

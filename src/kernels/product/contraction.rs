@@ -1,7 +1,7 @@
 //! A batch of matrix products whose rows and depth may each span several strided axes. Matrix products and all three
 //! convolutions are this one computation.
 
-use super::micro::Factor;
+use super::micro::{Factor, Kernels};
 use super::strategy::Strategy;
 use super::worker::{Target, Worker};
 use crate::kernels::layout::{Axis, Layout};
@@ -9,9 +9,11 @@ use crate::kernels::parallel::{self, Disjoint};
 use crate::kernels::scratch::Scratch;
 
 /// `c[batch, row, column] = sum over depth of a[batch, row, depth] * b[batch, depth, column]`.
-pub(in crate::kernels) struct Contraction<'a, T> {
+pub(in crate::kernels) struct Contraction<'a, T: 'static> {
     pub a: &'a [T],
-    pub b: &'a [T],
+    /// Its elements are as the `kernels` read them.
+    pub b: &'a [u8],
+    pub kernels: &'static Kernels<T>,
     /// The offsets of the first elements of `a`, `b` and `c`.
     pub start: [usize; 3],
     /// With the strides of `a`, `b` and `c`.

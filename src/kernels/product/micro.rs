@@ -1,5 +1,7 @@
 //! What the innermost loops of products are given, and the table of them for each type and instruction set.
 
+use half::{bf16, f16};
+
 use super::columnwise::columnwise;
 use super::dots::dots;
 use super::offsets::Offsets;
@@ -7,6 +9,8 @@ use super::one_row::one_row;
 use super::outer::outer;
 use super::pack::{Pack, copy, pack, panel_width};
 use super::rank_one::rank_one;
+use super::source::{Full, Source};
+use crate::base::DType;
 use crate::kernels::number::Number;
 use crate::kernels::prefetch::Upcoming;
 use crate::kernels::vector::{Portable, Vector, with_vector};
@@ -20,6 +24,7 @@ pub(super) struct Panel<'a, T> {
     pub a: *const T,
     pub a_rows: Offsets<'a>,
     pub a_depth: Offsets<'a>,
+    /// For `Kernels::dots` and `one_row`, it is to elements as they are stored.
     pub b: *const T,
     /// From one row of `b` to the next; for `Kernels::dots`, from one column to the next.
     pub b_stride: usize,
@@ -34,9 +39,11 @@ pub(super) struct Panel<'a, T> {
 /// Needs a panel whose memory is valid, with no other user of `c`.
 pub(super) type PanelKernel<T> = unsafe fn(&Panel<T>);
 
-/// The kernels of one element type on one instruction set.
+/// The kernels of one element type on one instruction set, for one way of storing `b`.
 pub(in crate::kernels) struct Kernels<T: 'static> {
     pub(super) lanes: usize,
+    /// The bytes of an element of `b`. If it is narrow, only `dots`, `one_row` and `pack` can read it.
+    pub(super) stored_size: usize,
     /// Entry `v` takes panels of `v + 1` vectors' width, and reads `b` in whole vectors.
     pub(super) outer: &'static [PanelKernel<T>],
     /// The width at which `outer` is fastest.
@@ -54,7 +61,7 @@ pub(in crate::kernels) struct Kernels<T: 'static> {
 }
 
 impl<T: Number> Kernels<T> {
-    const fn of<V: Vector<Element = T>>() -> Self {
+    const fn of<V: Vector<Element = T>, S: Source<V>>() -> Self {
         let outer: &[PanelKernel<T>] = if V::REGISTERS == 32 {
             &[outer::<V, 8, 1>, outer::<V, 8, 2>, outer::<V, 8, 3>, outer::<V, 6, 4>]
         } else {
@@ -63,15 +70,26 @@ impl<T: Number> Kernels<T> {
         let (lanes, width) = (V::LANES, panel_width::<V>());
         Self {
             lanes,
+            stored_size: size_of::<S::Stored>(),
             outer,
             width,
-            dots: dots::<V>,
+            dots: dots::<V, S>,
             columnwise: columnwise::<V>,
-            one_row: one_row::<V>,
+            one_row: one_row::<V, S>,
             rank_one: rank_one::<V>,
-            pack: pack::<V>,
+            pack: pack::<V, S>,
             copy: copy::<V>,
         }
+    }
+
+    pub(super) fn is_narrow(&self) -> bool {
+        self.stored_size < size_of::<T>()
+    }
+
+    /// The address so many elements further into `b`.
+    #[inline]
+    pub(super) fn within_b(&self, b: *const T, elements: usize) -> *const T {
+        b.wrapping_byte_add(elements.wrapping_mul(self.stored_size))
     }
 
     /// How many vectors hold `width` elements.
@@ -96,24 +114,40 @@ impl<T: Number> Kernels<T> {
 pub(in crate::kernels) trait Factor: Number {
     /// The best kernels for this CPU.
     fn kernels() -> &'static Kernels<Self>;
+
+    /// Those for a `b` of this dtype, which is of this type's size or else `is_narrow`.
+    fn kernels_for(_: DType) -> &'static Kernels<Self> {
+        Self::kernels()
+    }
 }
 
 impl Factor for f32 {
     #[inline]
     fn kernels() -> &'static Kernels<f32> {
-        with_vector!(f32, V => const { &Kernels::of::<V>() })
+        with_vector!(f32, V => const { &Kernels::of::<V, Full>() })
+    }
+
+    #[inline]
+    fn kernels_for(stored: DType) -> &'static Kernels<f32> {
+        match stored {
+            DType::BF16 => with_vector!(f32, V => const { &Kernels::of::<V, bf16>() }),
+            DType::F16 => with_vector!(f32, V => const { &Kernels::of::<V, f16>() }),
+            DType::I8 => with_vector!(f32, V => const { &Kernels::of::<V, i8>() }),
+            DType::U8 => with_vector!(f32, V => const { &Kernels::of::<V, u8>() }),
+            _ => Self::kernels(),
+        }
     }
 }
 
 impl Factor for f64 {
     fn kernels() -> &'static Kernels<f64> {
-        with_vector!(f64, V => const { &Kernels::of::<V>() })
+        with_vector!(f64, V => const { &Kernels::of::<V, Full>() })
     }
 }
 
 impl Factor for i64 {
     fn kernels() -> &'static Kernels<i64> {
-        const { &Kernels::of::<Portable<i64, 1>>() }
+        const { &Kernels::of::<Portable<i64, 1>, Full>() }
     }
 }
 

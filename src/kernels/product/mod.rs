@@ -10,6 +10,7 @@ mod one_row;
 mod outer;
 mod pack;
 mod rank_one;
+mod source;
 mod strategy;
 #[cfg(test)]
 mod tests;
@@ -28,7 +29,7 @@ use pack::Pack;
 use strategy::{PARALLEL_WORK, STEP, suits_dots};
 use worker::pieces;
 
-use super::elementwise::{convert, convert_kernel, map};
+use super::elementwise::{convert, convert_kernel, in_f32, map};
 use super::layout::{Axis, Layout};
 use super::movement::contiguous;
 use super::scratch::temporary;
@@ -47,9 +48,39 @@ macro_rules! with_factor {
 }
 pub(super) use with_factor;
 
-/// `a [B.., M, K]` times `b [B.., K, N]`. `out` may have any shape with as many elements as `[B.., M, N]`.
+/// `a [B.., M, K]` times `b [B.., K, N]`. `out` may have any shape with as many elements as `[B.., M, N]`. A factor has
+/// its dtype, or one that `widens_exactly` to that.
 pub(crate) fn matmul(a: &Array, b: &Array, out: &mut Output) {
-    in_factors(a, b, out, &|a, b, out| with_factor!(a.dtype(), T => multiply::<T>(a, b, None, out.data_mut())));
+    if is_narrow(a.dtype()) && b.shape()[b.rank() - 1] == 1 && a.shape()[a.rank() - 2] > 1 {
+        // Only `b` is widened as it is read, and a column is laid out as its transpose is.
+        return matmul(&transposed(b), &transposed(a), out);
+    }
+    multiply_any(a, b, None, out);
+}
+
+/// Whether a product of dtype `to` can take a factor of dtype `from`, as if that had been converted first.
+pub(crate) fn widens_exactly(from: DType, to: DType) -> bool {
+    is_narrow(from) && (to == DType::F32 || (to.is_half() && from.is_integer()))
+}
+
+fn is_narrow(dtype: DType) -> bool {
+    matches!(dtype, DType::BF16 | DType::F16 | DType::I8 | DType::U8)
+}
+
+fn multiply_any(a: &Array, b: &Array, c_strides: Option<&[usize]>, out: &mut Output) {
+    let is_in_f32 =
+        out.dtype().widened() == DType::F32 && ![a.shape(), b.shape()].iter().any(|shape| shape.contains(&0));
+    if is_in_f32 {
+        let b = if is_worth_reading_narrow(b) { Cow::Borrowed(b) } else { convert(b, DType::F32) };
+        return in_f32(out, |out| multiply::<f32>(&convert(a, DType::F32), &b, c_strides, out.data_mut()));
+    }
+    in_factors(a, b, out, &|a, b, out| with_factor!(a.dtype(), T => multiply::<T>(a, b, c_strides, out.data_mut())));
+}
+
+/// Otherwise it is widened first, for the kernels of small and thin products.
+fn is_worth_reading_narrow(b: &Array) -> bool {
+    let &[.., depth, columns] = b.shape() else { unreachable!("a factor is a matrix") };
+    is_narrow(b.dtype()) && depth > 1 && columns >= 8 && depth * columns > ROOM
 }
 
 /// Like `matmul`, but axis `k` of `out` is axis `permutation[k]` of the product. The last axis must stay last.
@@ -60,12 +91,7 @@ pub(crate) fn matmul_permuted(a: &Array, b: &Array, permutation: &[usize], out: 
     );
     let permuted = shape::pick(&shape::resized(a.shape(), last, b.shape()[last]), permutation);
     let strides = shape::pick(&shape::row_major(&permuted), &shape::invert(permutation));
-    in_factors(
-        a,
-        b,
-        out,
-        &|a, b, out| with_factor!(a.dtype(), T => multiply::<T>(a, b, Some(&strides), out.data_mut())),
-    );
+    multiply_any(a, b, Some(&strides), out);
 }
 
 /// Lets `fill` compute a sum of products in a `Factor` type, with no empty array. Halves are rounded once, at the end;
@@ -73,10 +99,11 @@ pub(crate) fn matmul_permuted(a: &Array, b: &Array, permutation: &[usize], out: 
 #[inline]
 pub(super) fn in_factors(a: &Array, b: &Array, out: &mut Output, fill: &dyn Fn(&Array, &Array, &mut Output)) {
     let dtype = out.dtype();
-    assert!(a.dtype() == dtype && b.dtype() == dtype);
     if [a.shape(), b.shape(), out.shape()].iter().any(|shape| shape.contains(&0)) {
-        out.bytes_mut().fill(0);
-    } else if matches!(dtype, DType::F32 | DType::F64 | DType::I64 | DType::U64) {
+        return out.bytes_mut().fill(0);
+    }
+    assert!(a.dtype() == dtype && b.dtype() == dtype);
+    if matches!(dtype, DType::F32 | DType::F64 | DType::I64 | DType::U64) {
         fill(a, b, out);
     } else {
         let wide = if dtype.is_half() { DType::F32 } else { DType::I64 };
@@ -85,14 +112,15 @@ pub(super) fn in_factors(a: &Array, b: &Array, out: &mut Output, fill: &dyn Fn(&
     }
 }
 
-/// The product of a `Factor` type, written row-major or with the strides of a permutation of that.
+/// The product of a `Factor` type, written row-major or with the strides of a permutation of that. `b` may be
+/// narrow, if it `is_worth_reading_narrow`.
 pub(super) fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usize]>, c: &mut [T]) {
     let (batches, [m, k, n]) = sizes(a, b);
     assert_eq!(c.len(), batches * m * n);
     if k == 0 {
         return c.fill(T::ZERO);
     }
-    if batches == 1 && is_small::<T>([m, k, n]) && multiply_small([m, k, n], a, b, c) {
+    if batches == 1 && !is_narrow(b.dtype()) && is_small::<T>([m, k, n]) && multiply_small([m, k, n], a, b, c) {
         return;
     }
     let last = a.rank() - 1;
@@ -107,7 +135,7 @@ pub(super) fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usiz
     let dense = shape::row_major(&shape::resized(a.shape(), last, n));
     let b = for_dots::<T>(a, b);
     // SAFETY: the layouts are those of the two arrays, and of a permutation of a dense array of `c`'s size.
-    unsafe { contraction(a, &b, [a.data(), b.data()], c_strides.unwrap_or(&dense)).run(c) };
+    unsafe { contraction(a, &b, (a.data(), b.bytes()), c_strides.unwrap_or(&dense)).run(c) };
 }
 
 /// The number of products, and their `[M, K, N]`.
@@ -136,14 +164,20 @@ fn for_dots<'a, T: Factor>(a: &Array, b: &'a Array) -> Cow<'a, Array> {
 }
 
 /// Batch axes along which `b` repeats become more rows, from the innermost outwards.
-fn contraction<'a, T: Factor>(a: &Array, b: &Array, data: [&'a [T]; 2], c_strides: &[usize]) -> Contraction<'a, T> {
+fn contraction<'a, T: Factor>(
+    a: &Array,
+    b: &Array,
+    data: (&'a [T], &'a [u8]),
+    c_strides: &[usize],
+) -> Contraction<'a, T> {
     let last = a.rank() - 1;
     let varies = |axis: usize| b.strides()[axis] != 0 && b.shape()[axis] > 1;
     let first_row = (0..last - 1).rposition(varies).map_or(0, |axis| axis + 1);
     let axes = |x: &Array, axes: Range<usize>| Layout::new(&x.shape()[axes.clone()], [&x.strides()[axes]]);
     Contraction {
-        a: data[0],
-        b: data[1],
+        a: data.0,
+        b: data.1,
+        kernels: T::kernels_for(b.dtype()),
         start: [0; 3],
         batch: Layout::new(&a.shape()[..first_row], [a.strides(), b.strides(), c_strides]),
         a_rows: axes(a, first_row..last),

@@ -1,13 +1,17 @@
 //! Copying a piece of an operand into the layout that the innermost loops read fastest.
 
+use std::mem::MaybeUninit;
+
 use super::offsets::Offsets;
-use crate::kernels::vector::{Vector, unrolled};
+use super::source::Source;
+use crate::kernels::vector::{MAX_LANES, Vector, unrolled};
 
 /// A copy of `source[depth, width]` as one dense panel after another. The rows of the last panel are rounded up to
 /// whole vectors, whose extra lanes hold any values.
 pub(super) struct Pack<'a, T> {
     pub depth: usize,
     pub width: usize,
+    /// For `pack`, it is to elements as they are stored.
     pub source: *const T,
     pub rows: Offsets<'a>,
     pub column_stride: usize,
@@ -21,8 +25,9 @@ pub(super) const fn panel_width<V: Vector>() -> usize {
 
 /// # Safety
 /// The CPU must have `V`'s instructions, and both matrices must be valid.
-pub(super) unsafe fn pack<V: Vector>(job: &Pack<V::Element>) {
+pub(super) unsafe fn pack<V: Vector, S: Source<V>>(job: &Pack<V::Element>) {
     let &Pack { depth, width, source, rows, column_stride, target } = job;
+    let source = source.cast::<S::Stored>();
     let full = panel_width::<V>();
     let in_full_panels = width / full * full;
     let last_stride = (width - in_full_panels).next_multiple_of(V::LANES);
@@ -36,13 +41,13 @@ pub(super) unsafe fn pack<V: Vector>(job: &Pack<V::Element>) {
                         let (from, mut column) = (source.wrapping_add(rows.at(row)), 0);
                         while column < in_full_panels {
                             let (from, to) = (from.add(column), target.add(column * depth + row * full));
-                            unrolled!(at < V::REGISTERS / 8 => V::load(from.add(at * V::LANES)).store(to.add(at * V::LANES)));
+                            unrolled!(at < V::REGISTERS / 8 => S::load(from.add(at * V::LANES)).store(to.add(at * V::LANES)));
                             column += full;
                         }
                         let to = target.add(column * depth + row * last_stride);
                         unrolled!(vector < V::REGISTERS / 8 => if vector * V::LANES < last_stride {
                             let at = column + vector * V::LANES;
-                            V::load_first(from.add(at), V::LANES.min(width - at)).store(to.add(vector * V::LANES));
+                            S::read(from.add(at), V::LANES.min(width - at)).store(to.add(vector * V::LANES));
                         });
                     }
                     return;
@@ -50,7 +55,11 @@ pub(super) unsafe fn pack<V: Vector>(job: &Pack<V::Element>) {
                 for column in (0..width).step_by(V::LANES) {
                     let to = target.add(column / full * full * depth + column % full);
                     let stride = if column < in_full_panels { full } else { last_stride };
-                    gather::<V>(job, column, to, stride);
+                    if S::IS_NARROW {
+                        gather_widened::<V, S>(job, column, to, stride);
+                    } else {
+                        gather::<V>(job, column, to, stride);
+                    }
                 }
             },
         );
@@ -65,6 +74,45 @@ pub(super) unsafe fn copy<V: Vector>(job: &Pack<V::Element>, stride: usize) {
     for column in (0..job.width).step_by(V::LANES) {
         // SAFETY: the caller's promise.
         unsafe { gather::<V>(job, column, job.target.add(column), stride) };
+    }
+}
+
+/// As `gather`, by way of a copy of those columns as `V`'s elements, which stays in the first-level cache.
+#[inline(always)]
+unsafe fn gather_widened<V: Vector, S: Source<V>>(
+    job: &Pack<V::Element>,
+    first: usize,
+    target: *mut V::Element,
+    stride: usize,
+) {
+    /// An odd number of cache lines spreads the columns over the cache.
+    const RUN: usize = 272;
+    #[repr(align(64))]
+    struct Columns<T>([MaybeUninit<T>; MAX_LANES * RUN]);
+
+    let mut columns = Columns::<V::Element>([const { MaybeUninit::uninit() }; MAX_LANES * RUN]);
+    let wide = columns.0.as_mut_ptr().cast::<V::Element>();
+    let width = V::LANES.min(job.width - first);
+    for top in (0..job.depth).step_by(RUN) {
+        let depth = RUN.min(job.depth - top);
+        let in_vectors = if job.rows.stride() == Some(1) { depth / V::LANES * V::LANES } else { 0 };
+        // SAFETY: the caller's promise for the source and the target, and the copy has room for `depth` rows of each column.
+        unsafe {
+            for column in 0..width {
+                let from = job.source.cast::<S::Stored>().wrapping_add((first + column) * job.column_stride);
+                let to = wide.add(column * RUN);
+                let mut row = 0;
+                while row < in_vectors {
+                    S::load(from.add(top + row)).store(to.add(row));
+                    row += V::LANES;
+                }
+                (in_vectors..depth)
+                    .for_each(|row| to.add(row).write(S::widen(*from.wrapping_add(job.rows.at(top + row)))));
+            }
+            let target = target.add(top * stride);
+            let copy = Pack { depth, width, source: wide, rows: Offsets::Even(1), column_stride: RUN, target };
+            gather::<V>(&copy, 0, target, stride);
+        }
     }
 }
 

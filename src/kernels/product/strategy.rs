@@ -168,7 +168,7 @@ impl Strategy {
     /// With `whole_rows`, columns are cut only where the caches demand it. Blocks stay large enough that a strategy for many
     /// `threads` is about as fast on a few.
     pub fn new<T: Factor>(of: &Contraction<T>, whole_rows: bool, threads: usize) -> Self {
-        let kernels = T::kernels();
+        let kernels = of.kernels;
         let (batches, m, k, n) = (of.batch.len(), of.a_rows.len(), of.a_depth.len(), of.columns.size);
         let (a_rows, a_depth, b_depth) = (even_stride(&of.a_rows), even_stride(&of.a_depth), even_stride(&of.b_depth));
         let evenly_along_depth = a_rows.and(even_stride(&of.c_rows)).is_some() && [a_depth, b_depth] == [Some(1); 2];
@@ -181,7 +181,11 @@ impl Strategy {
         let (thin, outer) = (m <= THIN_ROWS, method == Method::Outer);
         let spread = |stride: usize| stride > kernels.width && stride.saturating_mul(k * size_of::<T>()) > NEAR_BYTES;
         let b_is_row_major = (of.columns.strides == [1] || n == 1) && b_depth.is_some();
-        let pack_b = method != Method::Dots && (!b_is_row_major || (outer && !thin && b_depth.is_some_and(spread)));
+        let b_is_spread = outer && b_is_row_major && b_depth.is_some_and(spread);
+        let follows_rows = thin && b_is_spread;
+        let streams_b = follows_rows && m == 1;
+        let must_widen = kernels.is_narrow() && !streams_b;
+        let pack_b = method != Method::Dots && (!b_is_row_major || must_widen || (b_is_spread && !thin));
         // A transposed `a` is read in place, unless it is used many times or its columns compete for one set of the cache.
         let least_uses = |stride: usize| if stride.is_multiple_of(PAGE / size_of::<T>()) { 2 } else { 8 };
         let pays_to_pack = |stride: usize| spread(stride) && n >= least_uses(stride) * kernels.width;
@@ -205,10 +209,9 @@ impl Strategy {
         let depth = Cut::new(k, 1 << parts.max(1).ilog2(), 16);
         let a_takes_a_line_a_step =
             of.a_depth.axes.last().is_some_and(|axis| axis.strides[0] >= CACHE_LINE / size_of::<T>());
-        let follows_rows = outer && thin && !pack_b && b_depth.is_some_and(spread);
         let longest_step = match method {
             Method::Dots => 8 * STEP,
-            _ if follows_rows && m == 1 && n.is_multiple_of(kernels.lanes) => STEP,
+            _ if streams_b && n.is_multiple_of(kernels.lanes) => STEP,
             // A few rows of `b` at a time are streams that the CPU can follow.
             _ if follows_rows => 16,
             Method::Outer if a_takes_a_line_a_step && !pack_a && n >= kernels.width => STEP * 3 / 8,
@@ -260,7 +263,7 @@ impl Strategy {
             step,
             pack_a,
             pack_b,
-            streams_b: follows_rows && m == 1,
+            streams_b,
             keep_b,
             parallel,
         }

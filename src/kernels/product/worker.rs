@@ -36,7 +36,7 @@ pub(super) struct Worker<'a, T: 'static> {
 impl<'a, T: Factor> Worker<'a, T> {
     pub fn new(of: &'a Contraction<T>, strategy: &'a Strategy) -> Self {
         let [a_rows, c_rows, a_depth, b_depth] = Default::default();
-        let steps = Steps { of, strategy, kernels: T::kernels(), packed_a: None, packed_b: None };
+        let steps = Steps { of, strategy, kernels: of.kernels, packed_a: None, packed_b: None };
         Self {
             steps,
             a_rows,
@@ -78,7 +78,8 @@ impl<'a, T: Factor> Worker<'a, T> {
         };
         let first_column = if of.columnwise { block.columns.start } else { 0 };
         let a = of.a.as_ptr().wrapping_add(of.start[0] + offsets[0] + first_column).wrapping_add(first_row);
-        let b = of.b.as_ptr().wrapping_add(of.start[1] + offsets[1] + block.columns.start * of.columns.strides[0]);
+        let b = of.b.as_ptr().cast();
+        let b = of.kernels.within_b(b, of.start[1] + offsets[1] + block.columns.start * of.columns.strides[0]);
         let key = |offset: usize, block: &Block| Some([offset, block.columns.start, block.depth.start]);
         let is_packed = self.last_b == key(offsets[1], block) && strategy.keep_b;
         self.last_b = key(offsets[1], block);
@@ -95,7 +96,7 @@ impl<'a, T: Factor> Worker<'a, T> {
             let listed = if block.depth.len() <= 8 * strategy.step { &block.depth } else { &depth };
             let (a_depth, in_a) = self.a_depth.offsets(&of.a_depth, listed, &depth);
             let (b_depth, in_b) = self.b_depth.offsets(&of.b_depth, listed, &depth);
-            let (a, b, done) = (a.wrapping_add(in_a), b.wrapping_add(in_b), depth.start - block.depth.start);
+            let (a, b, done) = (a.wrapping_add(in_a), of.kernels.within_b(b, in_b), depth.start - block.depth.start);
             let (rows, depth, width) = (block.rows.len(), depth.len(), block.columns.len());
             let (b_stride, accumulate) = (b_depth.stride().unwrap_or(0), accumulate || done > 0);
             let step = Panel { rows, depth, width, a, a_rows, a_depth, b, b_stride, c, c_rows, accumulate, upcoming };
@@ -136,7 +137,7 @@ impl<T: Factor> Steps<'_, T> {
             };
             let target = if first_packed < width { self.room_for_b(done, depth) } else { std::ptr::null_mut() };
             if first_packed < width && !is_packed {
-                let source = b.wrapping_add(first_packed * column_stride);
+                let source = kernels.within_b(b, first_packed * column_stride);
                 (kernels.pack)(&Pack {
                     depth,
                     width: width - first_packed,
@@ -169,18 +170,24 @@ impl<T: Factor> Steps<'_, T> {
     fn expect(&self, upcoming: &Upcoming, offsets: [usize; 2], block: &Block, depth: usize, has_b: bool) {
         let Self { of, strategy, .. } = *self;
         let depth = depth..block.depth.end.min(depth + strategy.step);
-        let add = |first: *const T, axes: [(Option<usize>, &Range<usize>); 2]| {
+        let add = |first: *const u8, size: usize, axes: [(Option<usize>, &Range<usize>); 2]| {
             if let [(Some(1), along), (Some(stride), down)] | [(Some(stride), down), (Some(1), along)] = axes
                 && !depth.is_empty()
             {
-                let start = first.wrapping_add(along.start).wrapping_add(down.start.wrapping_mul(stride));
-                upcoming.add(start, down.len(), along.len() * size_of::<T>(), stride.wrapping_mul(size_of::<T>()));
+                let start =
+                    first.wrapping_add(along.start.wrapping_add(down.start.wrapping_mul(stride)).wrapping_mul(size));
+                upcoming.add(start, down.len(), along.len() * size, stride.wrapping_mul(size));
             }
         };
-        let [a, b] = [(of.a, 0), (of.b, 1)].map(|(x, side)| x.as_ptr().wrapping_add(of.start[side] + offsets[side]));
-        add(a, [(even_stride(&of.a_rows), &block.rows), (even_stride(&of.a_depth), &depth)]);
+        let a = of.a.as_ptr().wrapping_add(of.start[0] + offsets[0]);
+        let b = of.kernels.within_b(of.b.as_ptr().cast(), of.start[1] + offsets[1]);
+        add(a.cast(), size_of::<T>(), [(even_stride(&of.a_rows), &block.rows), (even_stride(&of.a_depth), &depth)]);
         if !has_b {
-            add(b, [(even_stride(&of.b_depth), &depth), (Some(of.columns.strides[0]), &block.columns)]);
+            add(
+                b.cast(),
+                of.kernels.stored_size,
+                [(even_stride(&of.b_depth), &depth), (Some(of.columns.strides[0]), &block.columns)],
+            );
         }
     }
 

@@ -1,6 +1,7 @@
 //! Matrix products of every layout, on every instruction set.
 
 use super::*;
+use crate::kernels::elementwise::convert;
 use crate::kernels::{matmul, matmul_permuted};
 
 fn reference(a: &Array, b: &Array) -> Vec<f64> {
@@ -57,6 +58,30 @@ fn products_that_are_cut_into_blocks_match_plain_loops() {
         for_seeds(1, |rng| {
             for (flip_a, flip_b) in [(false, false), (false, true), (true, false)] {
                 check(&matrix(rng, [m, k], flip_a), &matrix(rng, [k, n], flip_b));
+            }
+        });
+    }
+}
+
+#[test]
+fn narrow_factors_of_any_layout_give_what_their_widened_copies_do() {
+    let thin = [[1, 300, 530], [1, 70, 256], [3, 41, 333], [7, 520, 70], [16, 523, 71], [1, 5000, 9], [530, 300, 1]];
+    for [m, k, n] in thin.into_iter().chain([[45, 600, 150], [210, 40, 135], [300, 700, 9], [2, 3, 4], [2, 0, 4]]) {
+        for_seeds(1, |rng| {
+            for (dtype, choice) in [DType::BF16, DType::F16, DType::I8, DType::U8].into_iter().zip([m, k, n, m + 1]) {
+                let a = matrix(rng, [m, k], false);
+                let whole = matrix(rng, [k, 2 * n], false);
+                let narrow = |x: &Array| convert(x, dtype).into_owned();
+                let flipped = narrow(&matrix(rng, [n, k], false)).permute(&[1, 0]);
+                let other = match choice % 2 {
+                    0 => narrow(&whole).stepped(&[0, 0], &[1, 2], &[k, n]),
+                    _ => narrow(&whole).narrow(1, 1, n),
+                };
+                for b in [narrow(&matrix(rng, [k, n], false)), flipped, other] {
+                    let a = if n == 1 { narrow(&a) } else { a.clone() };
+                    let result = same_at_every_level(|| run(DType::F32, &[m, n], |out| matmul(&a, &b, out)));
+                    assert_close(&result, &reference(&a, &b), 0.0);
+                }
             }
         });
     }

@@ -7,6 +7,7 @@ mod x86;
 
 use std::array;
 
+use half::{bf16, f16};
 #[cfg(target_arch = "aarch64")]
 pub(super) use neon::{F32x4, F64x2};
 #[cfg(target_arch = "x86_64")]
@@ -137,6 +138,21 @@ pub(super) trait Vector: Copy {
         array::from_fn(|step| unsafe { Self::from_fn(|lane| *address(lane).add(step)) })
     }
 }
+
+/// A vector of `f32` that can be loaded from as many narrower elements.
+///
+/// # Safety
+/// As for `Vector`.
+pub(super) trait Widening: Vector<Element = f32> {
+    intrinsics! {
+        load_bf16(from: *const bf16) -> Self = Self::from_fn(|lane| f32::from_bits(u32::from((*from.add(lane)).to_bits()) << 16));
+        load_f16(from: *const f16) -> Self = Self::from_fn(|lane| (*from.add(lane)).into());
+        load_i8(from: *const i8) -> Self = Self::from_fn(|lane| (*from.add(lane)).into());
+        load_u8(from: *const u8) -> Self = Self::from_fn(|lane| (*from.add(lane)).into());
+    }
+}
+
+impl<const LANES: usize> Widening for Portable<f32, LANES> {}
 
 #[repr(C, packed)]
 struct Unaligned<V>(V);

@@ -2,7 +2,7 @@
 
 use std::arch::aarch64::*;
 
-use super::{Vector, intrinsics};
+use super::{Vector, Widening, intrinsics};
 
 pub(in crate::kernels) type F32x4 = float32x4_t;
 pub(in crate::kernels) type F64x2 = float64x2_t;
@@ -18,6 +18,8 @@ impl Vector for F32x4 {
         sum(self) -> f32 = vaddvq_f32(self);
     }
 }
+
+impl Widening for F32x4 {}
 
 impl Vector for F64x2 {
     type Element = f64;

@@ -2,7 +2,9 @@
 
 use std::arch::x86_64::*;
 
-use super::{Vector, intrinsics};
+use half::{bf16, f16};
+
+use super::{Vector, Widening, intrinsics};
 use crate::kernels::simd::{with_avx2, with_avx512};
 
 pub(in crate::kernels) type F32x8 = __m256;
@@ -76,6 +78,22 @@ impl Vector for F32x8 {
     }
 }
 
+impl Widening for F32x8 {
+    intrinsics! {
+        // Repeating is part of the load, which leaves one shuffle where widening and shifting are two.
+        load_bf16(from: *const bf16) -> Self = {
+            let both_halves = _mm256_broadcastsi128_si256(_mm_loadu_si128(from.cast()));
+            let to_high_bytes = _mm256_setr_epi32(
+                0x0100_ffff, 0x0302_ffff, 0x0504_ffff, 0x0706_ffff, 0x0908_ffff, 0x0b0a_ffff, 0x0d0c_ffff, 0x0f0e_ffff,
+            );
+            _mm256_castsi256_ps(_mm256_shuffle_epi8(both_halves, to_high_bytes))
+        };
+        load_f16(from: *const f16) -> Self = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
+        load_i8(from: *const i8) -> Self = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from.cast())));
+        load_u8(from: *const u8) -> Self = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(from.cast())));
+    }
+}
+
 impl Vector for F32x16 {
     instruction_set!(with_avx512, 32 registers of 16 f32);
     intrinsics! {
@@ -98,6 +116,16 @@ impl Vector for F32x16 {
             }
             transpose_quads!(row, _mm512_unpacklo_ps, _mm512_unpackhi_ps)
         };
+    }
+}
+
+impl Widening for F32x16 {
+    intrinsics! {
+        load_bf16(from: *const bf16) -> Self =
+            _mm512_castsi512_ps(_mm512_slli_epi32::<16>(_mm512_cvtepu16_epi32(_mm256_loadu_si256(from.cast()))));
+        load_f16(from: *const f16) -> Self = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
+        load_i8(from: *const i8) -> Self = _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast())));
+        load_u8(from: *const u8) -> Self = _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())));
     }
 }
 
