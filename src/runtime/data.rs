@@ -141,6 +141,11 @@ impl Data {
         }
     }
 
+    #[cfg(test)]
+    pub fn has_copies(&self) -> bool {
+        self.copies.get().is_some() || self.dense.get().is_some()
+    }
+
     /// The array, if it is in row-major order in memory of our own that nothing else views.
     #[inline]
     pub fn overwritable(&self) -> Option<&Array> {

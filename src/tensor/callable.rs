@@ -7,6 +7,7 @@ use std::thread;
 use once_cell::sync::OnceCell;
 
 use super::execute::{self, Tensors};
+use super::turned::TurnedOperands;
 use super::{Argument, Level, Lowered, Mode, Promotions, Recording, Tensor, pending};
 use crate::base::{Result, catch};
 use crate::compile::{Counters, Donation, Event, Program, Route, guard};
@@ -30,16 +31,23 @@ struct Shared {
     closed: Recording,
     options: CallOptions,
     program: OnceCell<Arc<Program>>,
+    /// The program for callers whose operands are transposed as the first caller's were, if any of those was.
+    turned: Option<(TurnedOperands, OnceCell<Arc<Program>>)>,
     started: AtomicBool,
     /// The background compile has ended, well or not.
     ended: AtomicBool,
 }
 
 impl Callable {
-    pub fn new(recording: Recording, promotions: &mut Promotions, options: CallOptions) -> Self {
+    /// `args` are the first arguments of the first call.
+    pub fn new(recording: Recording, args: &[&Tensor], promotions: &mut Promotions, options: CallOptions) -> Self {
         let closed = promotions.close(&recording);
+        let first_capture = closed.graph.inputs().len() - closed.captures.len();
+        let operands = args.iter().copied().enumerate().chain((first_capture..).zip(&closed.captures));
+        let turned =
+            TurnedOperands::among(&closed.graph, operands, &options.donations).map(|turned| (turned, OnceCell::new()));
         let (program, started, ended) = Default::default();
-        Self(Arc::new(Shared { open: recording, closed, options, program, started, ended }))
+        Self(Arc::new(Shared { open: recording, closed, options, program, turned, started, ended }))
     }
 
     #[inline]
@@ -64,6 +72,17 @@ impl Callable {
         if execute::interprets(mode)? || (this.options.background && self.is_compiling()) {
             this.options.counters.count(Event::Execution);
             return execute::interpret(graph, &operands(args, captures));
+        }
+        if let Some((turned, program)) = &this.turned
+            && let Some(mut operands) = turned.unturn(args, captures)
+        {
+            return execute::program(
+                this.turned_program(turned, program)?,
+                &mut operands,
+                &[],
+                true,
+                &this.options.counters,
+            );
         }
         execute::program(this.program()?, args, captures, true, &this.options.counters)
     }
@@ -115,8 +134,21 @@ impl Shared {
             .map(Arc::as_ref)
     }
 
+    fn turned_program<'a>(&self, turned: &TurnedOperands, program: &'a OnceCell<Arc<Program>>) -> Result<&'a Program> {
+        let CallOptions { donations, route, counters, .. } = &self.options;
+        let build = || {
+            let (graph, donations) = turned.rewrite(&self.closed.graph, donations)?;
+            Program::cached(&graph, &donations, *route, counters)
+        };
+        program.get_or_try_init(build).map(Arc::as_ref)
+    }
+
     fn compile(&self) -> Result<()> {
-        catch(|| self.program()?.compile(&self.options.counters))??;
+        let program = || match &self.turned {
+            Some((turned, program)) => self.turned_program(turned, program),
+            None => self.program(),
+        };
+        catch(|| program()?.compile(&self.options.counters))??;
         self.ended.store(true, Ordering::Release);
         Ok(())
     }

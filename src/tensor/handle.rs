@@ -3,9 +3,12 @@
 use std::panic::Location;
 use std::sync::{Arc, LazyLock};
 
+use once_cell::race::OnceBox;
+
 use super::Mode;
 use super::frames::Tracer;
 use super::pending::{self, Pending};
+use super::turned::Unturned;
 use crate::base::{Array, DType, Element, Error, ErrorKind, OrRaise, Result, Scalar, TensorType, misuse};
 use crate::kernels;
 use crate::ops::Broadcast;
@@ -20,6 +23,7 @@ pub struct Tensor(pub(super) Arc<Inner>);
 pub(super) struct Inner {
     pub ty: TensorType,
     pub state: State,
+    pub unturned: OnceBox<Unturned>,
 }
 
 pub(super) enum State {
@@ -31,7 +35,7 @@ pub(super) enum State {
 impl Tensor {
     #[inline]
     pub(super) fn new(ty: TensorType, state: State) -> Self {
-        Self(Arc::new(Inner { ty, state }))
+        Self(Arc::new(Inner { ty, state, unturned: OnceBox::new() }))
     }
 
     #[inline]

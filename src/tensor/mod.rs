@@ -13,6 +13,7 @@ pub(crate) mod pending;
 mod promotion;
 mod recording;
 pub(crate) mod splitting;
+mod turned;
 mod value_checks;
 mod watching;
 

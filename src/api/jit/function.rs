@@ -18,7 +18,7 @@ use crate::base::{Error, ErrorKind, OrRaise, Result, config, lock};
 use crate::compile::{Counters, Event, Route, Stats, guard, log};
 use crate::ir::refs;
 use crate::tensor::group::TensorGroup;
-use crate::tensor::splitting::{Course, PieceMaker, Progress, SplitTrace};
+use crate::tensor::splitting::{Course, Cut, Piece, PieceMaker, Progress, SplitTrace};
 use crate::tensor::{Mode, Promotions, pending};
 
 /// This many signatures, as of a full batch and of the last one, get XLA executables, which the disk cache keeps. A
@@ -183,7 +183,7 @@ impl Function {
             Ok(traced) => traced,
             Err(failure) => return Ok(Err(failure)),
         };
-        let piece = self.maker().make(trace.or_raise().last, donations(arguments), Route::Xla);
+        let piece = self.last_piece(trace.or_raise().last, arguments, Route::Xla);
         let ending = Arc::new(traced.ending(piece));
         if let Some(claim) = claim {
             self.explain_trace(arguments);
@@ -264,7 +264,7 @@ impl Function {
             Course::Straight => Route::DirectIfNative,
             _ => Route::DirectIfPossible,
         };
-        let ending = Arc::new(traced.ending(self.maker().make(last, donations(arguments), route)));
+        let ending = Arc::new(traced.ending(self.last_piece(last, arguments, route)));
         if is_new_signature {
             self.explain_trace(arguments);
         }
@@ -289,6 +289,11 @@ impl Function {
         if tree.is_abandoned() {
             self.counters.note("runs lazily on each call, since what it reads does not repeat".into());
         }
+    }
+
+    fn last_piece<A: Argument>(&self, last: Cut, arguments: &mut A, route: Route) -> Piece {
+        let donations = donations(arguments);
+        self.maker().make(last, &tensors(arguments), donations, route)
     }
 
     fn maker(&self) -> PieceMaker {

@@ -78,7 +78,7 @@ fn the_last_piece_of_a_split_function_updates_in_place() {
 #[test]
 fn a_lazy_loop_updates_dead_tensors_in_place() {
     let step = |counts: Tensor, _| {
-        let next = lazy(|| counts.at(&Tensor::from([5, 9])).add(1.0));
+        let next = lazy(|| counts.at(Tensor::from([5, 9])).add(1.0));
         drop(counts);
         barrier().unwrap();
         next
@@ -96,4 +96,35 @@ fn lazy_ops_that_are_never_read_keep_nothing_alive() {
     let results = lazy(|| [x.sin(), x.cos().exp()]);
     drop((x, results));
     assert_eq!(held.strong_count(), 0);
+}
+
+#[test]
+fn a_transposed_weight_is_not_copied() {
+    let [stored, other] = [0, 1].map(|seed| Key::new(seed).randint(-3, 4, [96, 128], DType::I32).cast(DType::F32));
+    let (weight, x) = (stored.transpose(), Tensor::ones([2, 128], DType::F32));
+    let captured = weight.clone();
+    let product = jit(|(x, weight): (Tensor, Tensor)| x.matmul(&weight));
+    let results = [
+        product.call((x.clone(), weight.clone())),
+        jit(move |x: Tensor| x.matmul(&captured)).call(x.clone()),
+        lazy(|| x.matmul(&weight)),
+    ];
+    let agrees = |y: &Tensor, weight: &Tensor| y.eq(x.matmul(weight)).all(..).item::<bool>().unwrap();
+    assert!(results.iter().all(|y| agrees(y, &weight)));
+    assert!(!weight.data().unwrap().has_copies());
+    // Callers with another such view share the program, and those with none have their own.
+    assert!(agrees(&assert_no_compiles(|| product.call((x.clone(), other.transpose()))), &other.transpose()));
+    let plain = other.reshape([128, 96]);
+    assert!(agrees(&product.call((x.clone(), plain.clone())), &plain));
+}
+
+#[test]
+fn a_view_of_any_order_of_axes_gives_the_eager_result() {
+    let x = Tensor::arange(20 * 30 * 40, DType::I32).reshape([20, 30, 40]);
+    for order in [[1, 2, 0], [2, 0, 1], [0, 2, 1]] {
+        let view = x.permute_dims(order);
+        let (doubled, same) = jit(|(x, y): (Tensor, Tensor)| (x * 2, y)).call((view.clone(), view.clone()));
+        assert!(doubled.eq(lazy(|| &view + &same)).all(..).item::<bool>().unwrap());
+        assert_eq!(doubled.to_vec::<i32>().unwrap(), (view * 2).to_vec::<i32>().unwrap());
+    }
 }

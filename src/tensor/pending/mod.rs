@@ -17,8 +17,9 @@ use smallvec::SmallVec;
 use super::Tensor;
 use super::bind::AnyOp;
 use super::handle::State;
+use super::turned::Unturned;
 use crate::base::{Array, Location, Result, TensorType, lock};
-use crate::ir::Values;
+use crate::ir::{Values, refs};
 use crate::ops::Id;
 pub(super) use checks::hold_check;
 pub(crate) use checks::holding_checks;
@@ -101,6 +102,15 @@ impl Tensor {
 
 /// Records `op` to be run later.
 pub(super) fn defer(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
+    if args.iter().any(|arg| arg.unturned().is_some()) {
+        let transposed = |&arg: &&Tensor| match arg.unturned() {
+            Some(Unturned { tensor, transpose }) => {
+                Ok(defer(AnyOp::Primitive(transpose), &[tensor], at)?.swap_remove(0))
+            }
+            None => Ok(arg.clone()),
+        };
+        return defer(op, &refs(&args.iter().map(transposed).collect::<Result<Values<Tensor>>>()?), at);
+    }
     QUEUE.with(|shared| {
         for arg in args {
             arg.check_open()?;

@@ -5,8 +5,7 @@ mod piece;
 mod progress;
 mod splitter;
 
-pub(super) use piece::Cut;
-pub(crate) use piece::{Piece, PieceMaker};
+pub(crate) use piece::{Cut, Piece, PieceMaker};
 pub(crate) use progress::{Fork, Progress};
 pub(super) use splitter::Splitter;
 pub(crate) use splitter::{Course, SplitTrace, record_in_pieces, record_whole, splits_so_far};

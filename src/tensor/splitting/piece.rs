@@ -33,18 +33,18 @@ pub(crate) struct PieceMaker {
 }
 
 impl PieceMaker {
-    /// `donations` are those of the function's arguments.
-    pub fn make(&self, cut: Cut, mut donations: Vec<Donation>, route: Route) -> Piece {
+    /// `donations` are those of the function's `args`.
+    pub fn make(&self, cut: Cut, args: &[&Tensor], mut donations: Vec<Donation>, route: Route) -> Piece {
         let Cut { recording, carried, released } = cut;
         let donation = |value| if released.binary_search(value).is_ok() { Donation::Likely } else { Donation::Never };
         donations.extend(carried.iter().map(donation));
         let options = CallOptions { donations, background: self.background, route, counters: self.counters.clone() };
-        Piece { callable: Callable::new(recording, &mut lock(&self.promotions), options), carried, released }
+        Piece { callable: Callable::new(recording, args, &mut lock(&self.promotions), options), carried, released }
     }
 
-    /// A piece that leaves the function's `arguments`, of which there are so many, as they are.
-    pub(super) fn make_without_donations(&self, cut: Cut, arguments: usize) -> Piece {
-        self.make(cut, vec![Donation::Never; arguments], Route::DirectIfPossible)
+    /// A piece that leaves the function's `args` as they are.
+    pub(super) fn make_without_donations(&self, cut: Cut, args: &[&Tensor]) -> Piece {
+        self.make(cut, args, vec![Donation::Never; args.len()], Route::DirectIfPossible)
     }
 }
 

@@ -79,7 +79,7 @@ impl Progress {
         if !last.recording.graph.has_effects() && !last.recording.graph.has_checks() {
             return Ok(());
         }
-        self.finish(&maker.make_without_donations(last, args.len()), &mut Argument::all_shared(args)).map(drop)
+        self.finish(&maker.make_without_donations(last, args), &mut Argument::all_shared(args)).map(drop)
     }
 
     pub(super) fn get<'a>(&'a self, slot: Slot, args: &[&'a Tensor]) -> &'a Tensor {

@@ -170,7 +170,7 @@ impl Splitter {
         let value = match self.known_value(cut.as_ref(), read)? {
             Some(value) => value,
             None => {
-                let piece = cut.map(|cut| self.maker.make_without_donations(cut, self.args.len()));
+                let piece = cut.map(|cut| self.maker.make_without_donations(cut, &refs(&self.args)));
                 self.maker.counters.note(format!("is split at {at}, where it reads a value"));
                 self.pass(Arc::new(Fork { piece, read, at }))?
             }
