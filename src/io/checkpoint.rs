@@ -89,11 +89,14 @@ impl Index {
         // Some editors save a byte-order mark.
         let mut index: Value = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(bad_index)?;
         let weight_map = index.get_mut("weight_map").ok_or_else(|| bad_index("it has no `weight_map`"))?;
-        let shard_of: BTreeMap<String, String> = serde_json::from_value(weight_map.take()).map_err(bad_index)?;
+        let mut shard_of: BTreeMap<String, String> = serde_json::from_value(weight_map.take()).map_err(bad_index)?;
+        if shard_of.is_empty() {
+            return Err(bad_index("its `weight_map` is empty"));
+        }
+        shard_of.values_mut().for_each(|shard| *shard = shard.trim_start_matches("./").to_owned());
         // An index comes with a downloaded model, so it may not name files outside that.
-        let is_inside = |shard: &&String| {
-            Path::new(shard).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-        };
+        let is_inside =
+            |shard: &&String| Path::new(shard).components().all(|part| matches!(part, Component::Normal(_)));
         if let Some(shard) = shard_of.values().find(|shard| !is_inside(shard)) {
             return Err(bad_index(format_args!("its shard `{shard}` is outside its folder")));
         }

@@ -2,6 +2,7 @@
 
 mod bind;
 mod callable;
+mod compilation;
 mod execute;
 mod frames;
 pub(crate) mod group;

@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::{Argument, Tensor};
-use crate::base::{Array, Dims, Result, config, shape};
+use crate::base::{Array, Dims, Placement, Result, config, shape};
 use crate::compile::Donation;
 use crate::ir::{Graph, Stage, replay};
 use crate::ops::Transpose;
@@ -51,7 +51,8 @@ impl TurnedOperands {
         donations: &[Donation],
     ) -> Option<Self> {
         // XLA's own products are slower on a transposed operand.
-        config().ok().filter(|config| config.native)?;
+        let is_on_host = graph.inputs().iter().all(|&input| graph.ty(input).placement == Placement::Host);
+        config().ok().filter(|config| config.native && is_on_host)?;
         let turned = |(position, operand): (usize, &Tensor)| {
             let is_kept = matches!(donations.get(position), None | Some(Donation::Never | Donation::Possible));
             let transpose = operand.unturned().filter(|_| is_kept)?.transpose.clone();
@@ -79,17 +80,26 @@ impl TurnedOperands {
         Ok((graph?, donations))
     }
 
-    /// The operands of the rewritten graph, if this caller has the same views.
-    pub fn unturn<'a>(&self, args: &'a mut [Argument], captures: &'a [Tensor]) -> Option<SmallVec<[Argument<'a>; 16]>> {
-        let mut turned = self.0.iter().peekable();
+    /// Whether a caller has the same views. The captures never change.
+    pub fn are_among(&self, args: &[Argument]) -> bool {
+        self.0.iter().all(|(position, transpose)| {
+            args.get(*position).is_none_or(|arg| arg.tensor().unturned().is_some_and(|own| own.transpose == *transpose))
+        })
+    }
+
+    /// The operands of the rewritten graph, if these views `are_among` the arguments.
+    pub fn unturn<'a>(&self, args: &'a mut [Argument], captures: &'a [Tensor]) -> SmallVec<[Argument<'a>; 16]> {
+        let mut positions = self.0.iter().map(|&(position, _)| position).peekable();
         let operands = args.iter_mut().map(Argument::reborrow).chain(captures.iter().map(Argument::Shared));
         let unturn = |(position, operand): (usize, Argument<'a>)| {
-            let Some((_, transpose)) = turned.next_if(|(next, _)| *next == position) else { return Some(operand) };
+            if positions.next_if_eq(&position).is_none() {
+                return operand;
+            }
             let view: &Tensor = match operand {
                 Argument::Shared(tensor) => tensor,
                 Argument::Donatable(tensor) => tensor,
             };
-            view.unturned().filter(|own| own.transpose == *transpose).map(|own| Argument::Shared(&own.tensor))
+            Argument::Shared(&view.unturned().expect("it is such a view").tensor)
         };
         operands.enumerate().map(unturn).collect()
     }

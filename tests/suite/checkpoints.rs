@@ -288,7 +288,7 @@ fn a_sharded_checkpoint_is_read_by_its_index() {
         io::read_safetensors(&path).map_err(|error| error.to_string())
     };
     let whole = named([("a", a), ("b", b), ("c", c)]);
-    assert_eq!(contents(&read(r#"{"a": "1.safetensors", "b": "2.safetensors"}"#).unwrap()), contents(&whole));
+    assert_eq!(contents(&read(r#"{"a": "./1.safetensors", "b": "2.safetensors"}"#).unwrap()), contents(&whole));
     assert_eq!(contents(&io::load_like(&path, &whole.map_tensors(Tensor::zeros_like)).unwrap()), contents(&whole));
     assert_eq!(io::read_metadata(&path).unwrap()["total_size"], "12");
     let faults = [
@@ -297,6 +297,7 @@ fn a_sharded_checkpoint_is_read_by_its_index() {
         (r#"{"a": "1.safetensors", "c": "2.safetensors"}"#, "two shards have `b`"),
         (r#"{"a": "../1.safetensors"}"#, "outside its folder"),
         (r#"{"a": 1}"#, "not a valid index"),
+        ("{}", "is empty"),
         ("{", "not a valid index"),
     ];
     for (weight_map, fault) in faults {

@@ -1,7 +1,5 @@
 //! One traced function: finds or traces the programs for a call, and runs them.
 
-use std::cell::RefCell;
-use std::rc::Rc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -11,6 +9,7 @@ use super::cache::{Cache, Claim, Lookup};
 use super::ending::{Ending, TracedBody, donations, tensors};
 use super::flight::Cycle;
 use super::history::{Description, History};
+use super::readers::{OpenClaim, Readers};
 use super::signature::Signature;
 use super::tree::{Tree, Walk};
 use super::{recursion, rehearsal};
@@ -31,36 +30,22 @@ pub(super) struct Function {
     counters: Arc<Counters>,
     promotions: Arc<Mutex<Promotions>>,
     history: Mutex<History>,
+    readers: Readers,
     background: AtomicBool,
     /// If it must be one program, what an error about a read says that the read is in.
     whole: Mutex<Option<&'static str>>,
 }
 
 /// What is kept for one signature.
-enum Entry {
+pub(super) enum Entry {
     Whole(Arc<Ending>),
     Split(Arc<Tree>),
 }
 
-/// The duty to trace a new signature, if a trace has it, and the tree that the signature gets if it reads.
-#[derive(Default)]
-struct OpenClaim(RefCell<Option<(Claim<Entry>, Arc<Tree>)>>);
-
-impl OpenClaim {
-    fn is_open(&self) -> bool {
-        self.0.borrow().is_some()
-    }
-
-    /// Lets other callers go on before any piece runs: its host calls may wait for them.
-    fn on_first_read(self: Rc<Self>) -> Box<dyn FnOnce()> {
-        Box::new(move || self.0.take().into_iter().for_each(|(claim, tree)| claim.fulfil(Arc::new(Entry::Split(tree)))))
-    }
-}
-
 impl Function {
     pub fn new(name: &str) -> Self {
-        let (promotions, history, background, whole) = Default::default();
-        Self { cache: Cache::new(), counters: Counters::named(name), promotions, history, background, whole }
+        let (promotions, history, readers, background, whole) = Default::default();
+        Self { cache: Cache::new(), counters: Counters::named(name), promotions, history, readers, background, whole }
     }
 
     pub fn name(&self) -> &str {
@@ -96,7 +81,9 @@ impl Function {
         if is_recorded && let Some(within) = rehearsal::purpose() {
             return self.rehearse(within, arguments, body);
         }
-        if config()?.eager || (is_recorded && recursion::follows_a_read(&self.counters)) {
+        // Its reads split the enclosing trace, whose pieces must not depend on what this function has cached.
+        let joins_trace = || recursion::follows_a_read(&self.counters) || self.readers.contains(arguments);
+        if config()?.eager || (is_recorded && joins_trace()) {
             return Ok(run_body(arguments, body).map(|results| write_back(arguments, results)));
         }
         let entry = match self.lookup(arguments)? {
@@ -105,7 +92,7 @@ impl Function {
         };
         match &*entry {
             Entry::Whole(ending) => ending.run(arguments, Progress::default()).map(Ok),
-            // Its reads split the enclosing trace, whose pieces must not depend on what this one's tree holds.
+            // Another thread is still tracing it for the first time.
             Entry::Split(_) if is_recorded => {
                 Ok(run_body(arguments, body).map(|results| write_back(arguments, results)))
             }
@@ -155,7 +142,7 @@ impl Function {
                     Some((fork, _)) => format!("retraced `{}`: the value read at {} is new", self.name(), fork.at),
                     None => format!("retraced `{}`: its first trace could not be kept", self.name()),
                 });
-                self.trace_and_run(tree, progress, Rc::default(), arguments, body)
+                self.trace_and_run(tree, progress, OpenClaim::default(), arguments, body)
             }
         }
     }
@@ -219,7 +206,7 @@ impl Function {
         let spent = || [self.stats().trace_time, self.stats().compile_time].iter().sum::<Duration>();
         let before = spent();
         let tree = Arc::<Tree>::default();
-        let claim = Rc::new(OpenClaim(RefCell::new(Some((claim, tree.clone())))));
+        let claim = OpenClaim::new(claim, tree.clone());
         let outcome = self.trace_and_run(&tree, Progress::default(), claim, arguments, body)?;
         if !recursion::is_tracing() && outcome.is_ok() {
             let warnings = lock(&self.history).charge(self.name(), spent().saturating_sub(before), Instant::now());
@@ -234,7 +221,7 @@ impl Function {
         &self,
         tree: &Tree,
         so_far: Progress,
-        claim: Rc<OpenClaim>,
+        claim: OpenClaim,
         arguments: &mut A,
         body: impl FnOnce(A::Lent<'_>) -> Result<O, E>,
     ) -> Result<Result<O, E>> {
@@ -244,8 +231,11 @@ impl Function {
         let whole = *lock(&self.whole);
         let (trace, outcome) = recursion::while_tracing(&self.counters, || match whole {
             Some(within) => TracedBody::whole(within, arguments, body),
-            None => TracedBody::in_pieces(self.maker(), so_far, claim.clone().on_first_read(), arguments, body),
+            None => TracedBody::in_pieces(self.maker(), so_far, claim.on_first_read(), arguments, body),
         });
+        if is_new_signature && !claim.is_open() {
+            self.readers.add(arguments);
+        }
         if trace.is_err() {
             tree.waste();
         }
@@ -273,18 +263,18 @@ impl Function {
         ending.run(arguments, progress).map(Ok)
     }
 
-    fn keep(&self, course: Course, progress: &Progress, ending: &Arc<Ending>, tree: &Tree, claim: Rc<OpenClaim>) {
+    fn keep(&self, course: Course, progress: &Progress, ending: &Arc<Ending>, tree: &Tree, claim: OpenClaim) {
         let mut forks = progress.trail.iter().map(|(fork, _)| fork);
         let is_for_this_call = ending.callable().captures_traced() || forks.any(|fork| fork.captures_traced());
-        match (course, claim.0.take()) {
-            (Course::Straight, Some((claim, _))) if !is_for_this_call => {
+        match (course, claim.take()) {
+            (Course::Straight, Some(claim)) if !is_for_this_call => {
                 claim.fulfil(Arc::new(Entry::Whole(ending.clone())));
             }
             (Course::Straight, Some(_)) => {}
             // A body that no longer reads has changed.
             (Course::Straight | Course::Unrepeatable, _) => tree.abandon(),
             (Course::Repeatable, _) if !is_for_this_call => tree.add(progress, ending),
-            (Course::Repeatable | Course::Provisional, _) => tree.waste(),
+            (Course::Repeatable | Course::Provisional, _) => tree.postpone(),
         }
         if tree.is_abandoned() {
             self.counters.note("runs lazily on each call, since what it reads does not repeat".into());

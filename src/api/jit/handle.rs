@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::argument::Owned;
-use super::ending::Ending;
 use super::function::Function;
 use crate::base::{OrRaise, Result, catch};
 use crate::compile::Stats;
+use crate::ir::refs;
 use crate::tensor::group::{Part, Path, TensorGroup, Visit, VisitMut};
 use crate::tensor::{Lowered, record};
 
@@ -98,7 +98,10 @@ impl<I: TensorGroup, O: TensorGroup> Jit<I, O> {
 
     /// Traces the function for these arguments without running it, to show its IR and StableHLO.
     pub fn lower(&self, args: &I) -> Result<Lowered> {
-        catch(|| self.whole_program("`lower`", args.clone())?.callable().lower())?
+        catch(|| {
+            let Ok(ending) = self.0.function.whole_program("`lower`", &mut Owned(args.clone()), self.body())?;
+            ending.callable().lower()
+        })?
     }
 
     /// Compiles ahead of time for arguments like those that `args` makes. The closure is itself only traced, so the
@@ -120,7 +123,9 @@ impl<I: TensorGroup, O: TensorGroup> Jit<I, O> {
                 shapes = Some(args());
                 Vec::new()
             });
-            self.whole_program(WITHIN, shapes.expect("`record` runs the body"))?.callable().compile()
+            let mut args = Owned(shapes.expect("`record` runs the body"));
+            let Ok(ending) = self.0.function.whole_program(WITHIN, &mut args, self.body())?;
+            ending.callable().compile(&refs(&args.0.tensors()))
         })?
     }
 
@@ -128,11 +133,6 @@ impl<I: TensorGroup, O: TensorGroup> Jit<I, O> {
     fn run(&self, args: I) -> Result<O> {
         let Ok(output) = self.0.function.call(&mut Owned(args), self.body())?;
         Ok(output)
-    }
-
-    fn whole_program(&self, within: &'static str, args: I) -> Result<Arc<Ending>> {
-        let Ok(ending) = self.0.function.whole_program(within, &mut Owned(args), self.body())?;
-        Ok(ending)
     }
 
     fn body(&self) -> impl FnOnce(I) -> Result<O, Infallible> {

@@ -8,6 +8,7 @@ mod function;
 mod handle;
 mod history;
 mod list;
+mod readers;
 mod recursion;
 mod referent;
 mod rehearsal;

@@ -6,14 +6,18 @@ use std::sync::Arc;
 use super::argument::Argument;
 use super::ending::{Ending, tensors};
 use crate::base::{Result, catch, misuse};
-use crate::tensor::{self, Lowered, Mode, TensorGroup, record};
+use crate::ir::refs;
+use crate::tensor::{self, Lowered, Mode, Tensor, TensorGroup, record};
 
 struct Rehearsal {
     within: &'static str,
     /// How many frames are open where its closure runs. A call further in is a part of another's trace.
     depth: u16,
-    called: Vec<Arc<Ending>>,
+    called: Vec<Rehearsed>,
 }
+
+/// A call's program, and its arguments.
+struct Rehearsed(Arc<Ending>, Vec<Tensor>);
 
 thread_local! {
     static REHEARSAL: RefCell<Option<Rehearsal>> = const { RefCell::new(None) };
@@ -37,7 +41,9 @@ thread_local! {
 /// # Ok::<(), tracewright::Error>(())
 /// ```
 pub fn compile_for<R>(calls: impl FnOnce() -> R) -> Result<()> {
-    rehearse("`compile_for`", calls)?.iter().try_for_each(|ending| ending.callable().compile())
+    rehearse("`compile_for`", calls)?
+        .iter()
+        .try_for_each(|Rehearsed(ending, args)| ending.callable().compile(&refs(args)))
 }
 
 /// The program of the last traced function that `call` calls, to show its IR and StableHLO. The closure is only traced, as
@@ -56,10 +62,10 @@ pub fn compile_for<R>(calls: impl FnOnce() -> R) -> Result<()> {
 /// # Ok::<(), tracewright::Error>(())
 /// ```
 pub fn lower<R>(call: impl FnOnce() -> R) -> Result<Lowered> {
-    rehearse("`lower`", call)?.pop().expect("a rehearsal has a call").callable().lower()
+    rehearse("`lower`", call)?.pop().expect("a rehearsal has a call").0.callable().lower()
 }
 
-fn rehearse<R>(within: &'static str, calls: impl FnOnce() -> R) -> Result<Vec<Arc<Ending>>> {
+fn rehearse<R>(within: &'static str, calls: impl FnOnce() -> R) -> Result<Vec<Rehearsed>> {
     struct Restore(Option<Rehearsal>);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -91,9 +97,10 @@ pub(super) fn purpose() -> Option<&'static str> {
 /// Notes a call, and gives stand-ins for its output.
 #[track_caller]
 pub(super) fn note<A: Argument, O: TensorGroup>(ending: Arc<Ending>, arguments: &A) -> Result<O> {
-    let results = ending.callable().call(&mut tensor::Argument::all_shared(&tensors(arguments)))?;
+    let args = tensors(arguments);
+    let results = ending.callable().call(&mut tensor::Argument::all_shared(&args))?;
     let output = ending.output::<A, O>(&mut results.into_iter());
-    REHEARSAL
-        .with_borrow_mut(|rehearsal| rehearsal.iter_mut().for_each(|rehearsal| rehearsal.called.push(ending.clone())));
+    let call = Rehearsed(ending, args.into_iter().cloned().collect());
+    REHEARSAL.with_borrow_mut(|rehearsal| rehearsal.as_mut().expect("it has a purpose").called.push(call));
     Ok(output)
 }

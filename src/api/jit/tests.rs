@@ -115,7 +115,8 @@ fn a_transposed_weight_is_not_copied() {
     // Callers with another such view share the program, and those with none have their own.
     assert!(agrees(&assert_no_compiles(|| product.call((x.clone(), other.transpose()))), &other.transpose()));
     let plain = other.reshape([128, 96]);
-    assert!(agrees(&product.call((x.clone(), plain.clone())), &plain));
+    product.compile_for(|| (x.clone(), plain.clone())).unwrap();
+    assert!(agrees(&assert_no_compiles(|| product.call((x.clone(), plain.clone()))), &plain));
 }
 
 #[test]

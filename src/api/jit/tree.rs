@@ -84,7 +84,16 @@ impl Tree {
 
     /// Notes a trace that added nothing.
     pub fn waste(&self) {
-        if self.deficit.fetch_add(HITS_PER_WASTE, Relaxed) >= (MOST_WASTES - 1) * HITS_PER_WASTE {
+        self.owe(HITS_PER_WASTE);
+    }
+
+    /// Notes a trace that added nothing, though the next one of its way probably will.
+    pub fn postpone(&self) {
+        self.owe(1);
+    }
+
+    fn owe(&self, hits: usize) {
+        if self.deficit.fetch_add(hits, Relaxed) + hits >= MOST_WASTES * HITS_PER_WASTE {
             self.abandon();
         }
     }

@@ -124,9 +124,10 @@ fn unit(stored: &mut Stored, node: &Node) -> Result<Unit> {
 /// A matrix that was widened for a product is read as it is stored: the right one, or the left one of a column.
 fn factors(stored: &mut Stored, product: &Node) -> Vec<Operand> {
     let is_by_column = stored.graph.ty(product.args[1]).shape.last() == Some(&1);
+    let matrix = if is_by_column { 0 } else { 1 };
     let factor = |(position, &arg): (usize, &Id)| {
-        let narrow = (position == usize::from(!is_by_column)).then(|| stored.before_widening(arg));
-        narrow.flatten().unwrap_or_else(|| stored.strided(arg))
+        let narrow = if position == matrix { stored.before_widening(arg) } else { None };
+        narrow.unwrap_or_else(|| stored.strided(arg))
     };
     product.args.iter().enumerate().map(factor).collect()
 }

@@ -34,7 +34,7 @@ pub(super) unsafe fn dots<V: Vector, S: Source<V>>(panel: &Panel<V::Element>) {
                 }
                 // Widening costs as much as a multiply-add or two, so more rows share it.
                 let quads = if S::IS_NARROW { few.count / 4 } else { 0 };
-                for first in 0..many.count.div_ceil(3) * quads.min(1) {
+                for first in 0..many.count.div_ceil(3) {
                     for quad in 0..quads {
                         dots_tile::<V, S, 3, 4>(panel, &many, first, &few, 4 * quad);
                     }

@@ -152,6 +152,10 @@ impl<T: Factor> Steps<'_, T> {
                 (kernels.one_row)(&Panel { width: streamed, ..step });
             }
             for columns in pieces(streamed..width, kernels.width) {
+                debug_assert!(
+                    columns.start >= first_packed || !kernels.is_narrow(),
+                    "a narrow `b` is packed or streamed"
+                );
                 (step.width, step.c) = (columns.len(), c.wrapping_add(columns.start));
                 (step.b, step.b_stride) = match columns.start.checked_sub(first_packed) {
                     Some(skipped) => (target.add(skipped * depth).cast_const(), kernels.padded(step.width)),

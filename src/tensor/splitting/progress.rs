@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::{Cut, Piece, PieceMaker};
 use crate::base::{Array, Location, Result, TensorType};
+use crate::ir::refs;
 use crate::tensor::execute::Tensors;
-use crate::tensor::{Argument, Tensor};
+use crate::tensor::{Argument, Tensor, pending};
 
 /// How much the reads of one function may weigh, for one signature. This bounds what is cached, and the time that a first
 /// call spends on pieces that are never run again.
@@ -57,6 +58,10 @@ impl Progress {
     pub fn pass(&mut self, fork: Arc<Fork>, args: &[&Tensor]) -> Result<&Array> {
         if let Some(piece) = &fork.piece {
             let results = piece.run(&mut Argument::all_shared(args), &mut self.carried)?;
+            // In lazy mode the piece may be waiting, and the read may not need it.
+            if piece.callable.graph().has_checks() {
+                pending::compute_results(&refs(&results))?;
+            }
             self.carried.extend(results.into_iter().map(Some));
         }
         let value = self.get(fork.read, args).read_at(fork.at)?;

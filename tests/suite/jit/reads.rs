@@ -401,3 +401,36 @@ fn refused_inputs_do_not_cost_a_function_its_programs() {
     (0..10).for_each(|_| assert_eq!(value(&root(&scalar(4.)).unwrap()), 2.));
     assert_eq!(stats_of(root).traces, 11);
 }
+
+#[test]
+fn a_caller_settles_whatever_the_cache_of_a_function_that_reads_holds() {
+    let inner = jit(|(x, k): (Tensor, i32)| if holds(x.gt(0)) { x * k } else { -x }).cache_limit(1);
+    let count = Arc::new(AtomicUsize::new(0));
+    let ticks = count.clone();
+    let outer = jit(move |(x, k, flag): (Tensor, Tensor, Tensor)| {
+        tick(&ticks, &x);
+        let y = inner.call((x + 1.0, k.item().unwrap()));
+        if holds(flag) { y } else { -y }
+    });
+    for call in 0..60 {
+        let y = outer.call((scalar(1.), Tensor::from(call % 5), Tensor::from(call < 30)));
+        assert_eq!(value(&y), (2 * (call % 5) * if call < 30 { 1 } else { -1 }) as f32);
+    }
+    assert_eq!((count.load(Relaxed), outer.stats().traces), (60, 15));
+}
+
+#[test]
+fn a_check_before_a_read_is_made_in_lazy_mode_too() {
+    #[trace]
+    fn advance(total: &mut Tensor, index: &Tensor, flag: &Tensor) -> Result<()> {
+        let _unused = total.i(index);
+        if flag.item()? {
+            *total += 1.0;
+        }
+        Ok(())
+    }
+    let mut total = ones(2);
+    let outcomes =
+        [9, 0, 9].map(|index| lazy(|| advance(&mut total, &Tensor::from(index), &Tensor::from(true))).is_ok());
+    assert_eq!((outcomes, floats(&total)), ([false, true, false], vec![2.; 2]));
+}
