@@ -8,5 +8,5 @@ cd "$(dirname "$0")/.."
 host=$(rustc --print host-tuple | tr 'a-z-' 'A-Z_')
 export "CARGO_TARGET_${host}_RUNNER=valgrind --quiet --error-exitcode=1 --fair-sched=yes --suppressions=$PWD/scripts/valgrind.supp"
 cargo test --package xla-shim --test plugin -- host_calls running::aligned running::donation running::arrays "$@"
-cargo test --release --lib -- kernels:: native_regions_overwrite "$@"
+cargo test --release --lib -- kernels:: api::jit::tests:: "$@"
 cargo test --test suite -- in_place:: "$@"
