@@ -61,19 +61,17 @@ fn background() {
     function.compile_for(|| (params, data)).expect("it compiles");
 }
 
-/// Our own time, to trace, run the passes and lower, beside XLA's.
+/// Our own time, to trace, run the passes and lower, beside XLA's, during which the loops are planned.
 fn phases() -> tracewright::Result<()> {
     jit(|x: Tensor| x + 1).call(Tensor::from(1));
     for name in ["mlp", "cnn", "transformer"] {
         let (function, inputs) = (compiled(workload(name)), (workload(name).inputs)());
-        let (whole, outcome) = timed(|| function.compile_for(|| inputs));
-        let xla = outcome.map(|()| function.stats().compile_time.as_secs_f64())?;
-        println!(
-            "{name}: ours {:.1} ms, XLA {:.1} ms: {:.0}%",
-            (whole - xla) * 1e3,
-            xla * 1e3,
-            (whole / xla - 1.0) * 100.0
-        );
+        // This makes the program that `compile_for` then gives to XLA.
+        function.lower(&inputs)?.optimized_ir()?;
+        let ours = (function.stats().trace_time + function.stats().compile_time).as_secs_f64();
+        let (xla, outcome) = timed(|| function.compile_for(|| inputs));
+        outcome?;
+        println!("{name}: ours {:.1} ms, XLA {:.1} ms: {:.0}%", ours * 1e3, xla * 1e3, ours / xla * 100.0);
     }
     for ops in [1_000, 10_000, 100_000] {
         let layer = |x: Tensor, w: &Tensor| (x.matmul(w) + &x).tanh() * &x;
