@@ -2,12 +2,13 @@
 
 mod encoder;
 mod ordinary;
+mod sizes;
 #[path = "../workloads/mod.rs"]
 mod workloads;
 
 use tracewright::prelude::*;
 use workloads::inputs::fill;
-use workloads::timing::{medians, timed};
+use workloads::timing::medians;
 use workloads::{RACE, Workload, lazily, squared};
 
 /// How many inputs each workload goes through.
@@ -26,7 +27,10 @@ fn main() -> tracewright::Result<()> {
     println!("|---|--:|--:|--:|--:|--:|--:|");
     ordinary::LOOPS.iter().chain(&RACE).filter(|workload| is_chosen(workload.name)).for_each(compare_modes);
     if is_chosen("sizes") {
-        compare_cold_and_warm();
+        sizes::compare_cold_and_warm();
+    }
+    if is_chosen("buckets") {
+        sizes::compare_buckets()?;
     }
     Ok(())
 }
@@ -50,26 +54,4 @@ fn compare_modes(workload: &Workload) {
     assert!(others.iter().all(agrees), "{}: {others:?} should be {expected}", workload.name);
     let ratios = [lazy / eager, traced / eager, lazy / traced].map(|ratio| format!("{ratio:.2}")).join(" | ");
     println!("| {} | {eager:.1} | {lazy:.1} | {traced:.1} | {ratios} |", workload.name);
-}
-
-/// Requests of differing sizes, when each size is new and when it has come before. A request is repeated at once, so
-/// that a busy spell of the machine slows both. Each round has a new function and its own sizes.
-fn compare_cold_and_warm() {
-    const REQUESTS: usize = 60;
-    let model = encoder::Encoder::new(&Key::new(0));
-    let requests = encoder::requests(5 * REQUESTS);
-    println!("\n| {REQUESTS} sizes | Eager, ms | Cold, ms | Warm, ms | Cold / warm | Tracing and compiling, ms |");
-    println!("|---|--:|--:|--:|--:|--:|");
-    for (round, requests) in requests.chunks(REQUESTS).enumerate() {
-        let traced = jit(|(model, ids): (encoder::Encoder, Tensor)| model.embed(&ids));
-        let mut totals = [0.0; 3];
-        for ids in requests {
-            let call = || timed(|| traced.call((model.clone(), ids.clone()))).0;
-            let seconds = [timed(|| model.embed(ids)).0, call(), call()];
-            totals.iter_mut().zip(seconds).for_each(|(total, seconds)| *total += seconds * 1e3);
-        }
-        let [eager, cold, warm] = totals;
-        let own = (traced.stats().trace_time + traced.stats().compile_time).as_millis();
-        println!("| round {round} | {eager:.0} | {cold:.0} | {warm:.0} | {:.2} | {own} |", cold / warm);
-    }
 }
