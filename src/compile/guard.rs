@@ -2,6 +2,8 @@
 
 use std::cell::RefCell;
 
+use crate::base::OnDrop;
+
 /// What happened on this thread under the innermost guard.
 #[derive(Default)]
 struct Watch {
@@ -19,20 +21,13 @@ thread_local! {
 /// starting a compile in the background. What other threads do is ignored, so tests can run in parallel.
 #[track_caller]
 pub fn assert_no_compiles<R>(f: impl FnOnce() -> R) -> R {
-    let _outer = Restore(WATCH.replace(Some(Watch::default())));
+    let mut outer = WATCH.replace(Some(Watch::default()));
+    let _restore = OnDrop(|| WATCH.set(outer.take()));
     let result = f();
     let Watch { compiled, traced } = WATCH.take().unwrap_or_default();
     let reasons: String = traced.iter().map(|reason| format!("\n  {reason}")).collect();
     assert!(compiled.is_empty(), "assert_no_compiles: compiled `{}`{reasons}", compiled.join("`, `"));
     result
-}
-
-struct Restore(Option<Watch>);
-
-impl Drop for Restore {
-    fn drop(&mut self) {
-        WATCH.set(self.0.take());
-    }
 }
 
 /// Tells this thread's guard, if it has one, that `function` compiles.

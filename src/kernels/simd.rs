@@ -1,6 +1,6 @@
 //! Choosing an instruction set at run time, and compiling plain loops for it.
 
-use crate::base::Element;
+use crate::base::{Element, OnDrop};
 
 /// The instruction sets that kernels are compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,14 +99,9 @@ pub(super) struct FloatMode(u64);
 /// Runs `body` in the floating-point mode that XLA runs a program in.
 #[inline]
 pub(crate) fn flushing_subnormals<R>(body: impl FnOnce() -> R) -> R {
-    struct Restore(FloatMode);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            self.0.adopt();
-        }
-    }
-    let outer = Restore(FloatMode::current());
-    outer.0.flushing().adopt();
+    let outer = FloatMode::current();
+    let _restore = OnDrop(|| outer.adopt());
+    outer.flushing().adopt();
     body()
 }
 

@@ -231,7 +231,7 @@ fn run_check(check: &Check, x: &Tensor, mode: Mode, at: Location) -> Result<Tens
     let array = match pending::preview(x) {
         Some(array) => array,
         None if can_wait => {
-            let checked = pending::defer(AnyOp::Primitive(check), &[x], at)?.swap_remove(0);
+            let checked = pending::defer_one(check, &[x], at)?;
             pending::hold_check(&checked);
             return Ok(checked);
         }

@@ -89,7 +89,7 @@ impl Tensor {
 
     /// Whether this tensor was made in [`lazy`](crate::lazy) and has not been computed yet.
     pub fn is_pending(&self) -> bool {
-        matches!(&self.0.state, State::Pending(pending) if pending.value.get().is_none())
+        self.waiting().is_some()
     }
 
     /// Whether this tensor belongs to a trace or a derivative.

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use super::frames::Frame;
-use crate::base::config;
+use crate::base::{OnDrop, config};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Mode {
@@ -62,12 +62,4 @@ pub(crate) fn isolated<R>(body: impl FnOnce() -> R) -> R {
     let mut frames = FRAMES.take();
     let _restore = OnDrop(|| FRAMES.set(std::mem::take(&mut frames)));
     Mode { check_nans: MODE.get().check_nans, ..Mode::default() }.scope(body)
-}
-
-struct OnDrop<F: FnMut()>(F);
-
-impl<F: FnMut()> Drop for OnDrop<F> {
-    fn drop(&mut self) {
-        (self.0)();
-    }
 }

@@ -8,6 +8,7 @@ mod function;
 mod handle;
 mod history;
 mod list;
+mod open_claim;
 mod readers;
 mod recursion;
 mod referent;

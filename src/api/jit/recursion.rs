@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use crate::base::OnDrop;
 use crate::compile::Counters;
 use crate::tensor::splitting::splits_so_far;
 
@@ -17,16 +18,10 @@ thread_local! {
 
 /// Runs `trace`, which traces the function that has these counters.
 pub(super) fn while_tracing<R>(function: &Counters, trace: impl FnOnce() -> R) -> R {
-    struct Close;
-    impl Drop for Close {
-        fn drop(&mut self) {
-            OPEN.with_borrow_mut(Vec::pop);
-        }
-    }
     OPEN.with_borrow_mut(|traces| {
         traces.push(OpenTrace { function: address(function), splits_before: splits_so_far() })
     });
-    let _close = Close;
+    let _close = OnDrop(|| _ = OPEN.with_borrow_mut(Vec::pop));
     trace()
 }
 

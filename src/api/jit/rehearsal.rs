@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::argument::Argument;
 use super::ending::{Ending, tensors};
-use crate::base::{Result, catch, misuse};
+use crate::base::{OnDrop, Result, catch, misuse};
 use crate::ir::refs;
 use crate::tensor::{self, Lowered, Mode, Tensor, TensorGroup, record};
 
@@ -66,14 +66,9 @@ pub fn lower<R>(call: impl FnOnce() -> R) -> Result<Lowered> {
 }
 
 fn rehearse<R>(within: &'static str, calls: impl FnOnce() -> R) -> Result<Vec<Rehearsed>> {
-    struct Restore(Option<Rehearsal>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            REHEARSAL.set(self.0.take());
-        }
-    }
     let rehearsal = Rehearsal { within, depth: Mode::current().depth + 1, called: Vec::new() };
-    let _outer = Restore(REHEARSAL.replace(Some(rehearsal)));
+    let mut outer = REHEARSAL.replace(Some(rehearsal));
+    let _restore = OnDrop(|| REHEARSAL.set(outer.take()));
     catch(|| {
         record(within, &[], |_| {
             drop(calls());

@@ -25,14 +25,13 @@ pub(super) struct DirectCode {
 }
 
 impl DirectCode {
-    /// `graph` is one `Native` node, which takes all of its inputs and gives its outputs.
+    /// `graph` is one `Native` node, which takes all of its inputs and gives its outputs. So the inputs are its first values.
     pub fn new(graph: &Graph) -> Self {
         let node = graph.node(0);
-        let first_input = graph.inputs().first().map_or(0, |input| input.index());
         let positions = |values: &[Id], first: usize| values.iter().map(|value| value.index() - first).collect();
         Self {
             native: node.op.nested().expect("the node is native").clone(),
-            operands: positions(&node.args, first_input),
+            operands: positions(&node.args, 0),
             results: positions(graph.outputs(), node.result().index()),
             plan: OnceCell::new(),
         }

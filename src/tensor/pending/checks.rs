@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 
+use crate::base::OnDrop;
 use crate::tensor::Tensor;
 
 thread_local! {
@@ -11,13 +12,8 @@ thread_local! {
 
 /// Runs `call`, and gives tensors whose computing makes the checks that it put off.
 pub(crate) fn holding_checks<R>(call: impl FnOnce() -> R) -> (R, Vec<Tensor>) {
-    struct Restore(Option<Vec<Tensor>>);
-    impl Drop for Restore {
-        fn drop(&mut self) {
-            HELD.set(self.0.take());
-        }
-    }
-    let _outer = Restore(HELD.replace(Some(Vec::new())));
+    let mut outer = HELD.replace(Some(Vec::new()));
+    let _restore = OnDrop(|| HELD.set(outer.take()));
     let result = call();
     (result, HELD.take().unwrap_or_default())
 }

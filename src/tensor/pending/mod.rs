@@ -20,7 +20,7 @@ use super::handle::State;
 use super::turned::Unturned;
 use crate::base::{Array, Location, Result, TensorType, lock};
 use crate::ir::{Values, refs};
-use crate::ops::Id;
+use crate::ops::{Id, Primitive};
 pub(super) use checks::hold_check;
 pub(crate) use checks::holding_checks;
 use queue::{Operand, Queue};
@@ -92,7 +92,7 @@ impl Drop for Pending {
 
 impl Tensor {
     #[inline]
-    fn waiting(&self) -> Option<&Pending> {
+    pub(super) fn waiting(&self) -> Option<&Pending> {
         match &self.0.state {
             State::Pending(pending) if pending.value.get().is_none() => Some(pending),
             _ => None,
@@ -104,9 +104,7 @@ impl Tensor {
 pub(super) fn defer(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<Tensor>> {
     if args.iter().any(|arg| arg.unturned().is_some()) {
         let transposed = |&arg: &&Tensor| match arg.unturned() {
-            Some(Unturned { tensor, transpose }) => {
-                Ok(defer(AnyOp::Primitive(transpose), &[tensor], at)?.swap_remove(0))
-            }
+            Some(Unturned { tensor, transpose }) => defer_one(transpose, &[tensor], at),
             None => Ok(arg.clone()),
         };
         return defer(op, &refs(&args.iter().map(transposed).collect::<Result<Values<Tensor>>>()?), at);
@@ -136,6 +134,11 @@ pub(super) fn defer(op: AnyOp, args: &[&Tensor], at: Location) -> Result<Values<
         })?;
         Ok(results)
     })
+}
+
+/// As `defer`, for a primitive with one result.
+pub(super) fn defer_one(op: &dyn Primitive, args: &[&Tensor], at: Location) -> Result<Tensor> {
+    Ok(defer(AnyOp::Primitive(op), args, at)?.swap_remove(0))
 }
 
 /// The elements of `tensor`, if they are on the host, or a few steps that give no floats away from it. It stays pending.

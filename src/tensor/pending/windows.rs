@@ -4,11 +4,10 @@
 //! have to copy a view with gaps, as a stencil's are. So these wait too, with their starts as scalars, which are constants
 //! until they change.
 
-use super::defer;
+use super::defer_one;
 use crate::base::{Array, DType, Dims, Location, Result, Scalar};
-use crate::ops::{DynamicSlice, Primitive, Slice};
+use crate::ops::{DynamicSlice, Slice};
 use crate::tensor::Tensor;
-use crate::tensor::bind::AnyOp;
 
 /// Fewer elements are copied faster than their starts are recorded.
 const WORTH_DEFERRING: usize = 1 << 10;
@@ -22,15 +21,15 @@ pub(in crate::tensor) fn is_worth_deferring(whole: &Array, view: &Array) -> bool
 
 /// `slice` must be in range.
 pub(in crate::tensor) fn defer_slice(slice: &Slice, whole: &Tensor, at: Location) -> Result<Tensor> {
-    let apply = |op: &dyn Primitive, args: &[&Tensor]| Ok(defer(AnyOp::Primitive(op), args, at)?.swap_remove(0));
     let lens: Dims = slice.limits.iter().zip(&slice.starts).map(|(limit, start)| limit - start).collect();
     let mut window = whole.clone();
     for (axis, &len) in lens.iter().enumerate().filter(|&(axis, &len)| len < whole.shape()[axis]) {
         let start = Tensor::literal(Scalar::Int(slice.starts[axis] as i128), DType::I64);
-        window = apply(&DynamicSlice { axis, len }, &[&window, &start])?;
+        window = defer_one(&DynamicSlice { axis, len }, &[&window, &start], at)?;
     }
     if slice.steps.iter().all(|&step| step == 1) {
         return Ok(window);
     }
-    apply(&Slice { starts: Dims::from_elem(0, lens.len()), limits: lens, steps: slice.steps.clone() }, &[&window])
+    let stride = Slice { starts: Dims::from_elem(0, lens.len()), limits: lens, steps: slice.steps.clone() };
+    defer_one(&stride, &[&window], at)
 }

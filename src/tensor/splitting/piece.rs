@@ -25,7 +25,6 @@ pub(crate) struct Piece {
 }
 
 /// What the pieces of one function share.
-#[derive(Clone)]
 pub(crate) struct PieceMaker {
     pub promotions: Arc<Mutex<Promotions>>,
     pub counters: Arc<Counters>,
