@@ -1,6 +1,6 @@
 """Record what PyTorch's layers, losses and optimizers compute, for the tests to compare with.
 
-Run it from the project's root, with `torch` and `safetensors` installed.
+Run it from the project's root, with `torch`, `transformers` and `safetensors` installed.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,6 +11,9 @@ from safetensors.torch import save_file
 from torch import Tensor, nn, optim
 from torch.nn import functional
 from torch.optim import lr_scheduler
+from transformers import LlamaConfig, TopKLogitsWarper, TopPLogitsWarper
+from transformers.models.gptj import modeling_gptj
+from transformers.models.llama import modeling_llama
 
 Values = dict[str, Tensor]
 Cases = Iterator[tuple[str, Values]]
@@ -135,12 +138,49 @@ def losses() -> Cases:
     yield "loss", computed
 
 
+def rotary() -> Cases:
+    """Yield Llama's rotation, Llama 3's, and GPT-J's of the first half of each head."""
+    x = torch.randn(2, 3, 4, 8)
+    positions = torch.tensor([[0, 1, 2, 3], [9, 5, 17, 30]])
+    yield "rotary", {"x": x, "positions": positions}
+    scaled = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
+    for kind, settings in {"default": {}, "llama3": scaled}.items():
+        config = LlamaConfig(head_dim=8, rope_parameters={"rope_type": kind, "rope_theta": 100.0, **settings})
+        embedding = modeling_llama.LlamaRotaryEmbedding(config)
+        y, _ = modeling_llama.apply_rotary_pos_emb(x, x, *embedding(x, positions))
+        yield f"rotary.{kind}", {"y": y, "frequencies": embedding.inv_freq}
+    sin, cos = modeling_gptj.create_sinusoidal_positions(32, 4)[positions].chunk(2, -1)
+    turned = modeling_gptj.apply_rotary_pos_emb(x[..., :4].transpose(1, 2), sin, cos).transpose(1, 2)
+    yield "rotary.gptj", {"y": torch.cat([turned, x[..., 4:]], -1)}
+
+
+def sampling() -> Cases:
+    """Yield filtered logits, of which one row has ties and one is masked in part."""
+    logits, ids = torch.randn(4, 12) * 2, torch.zeros(4, 0)
+    logits[2] = logits[2].round()
+    logits[3, ::2] = -torch.inf
+    yield "sampling", {"logits": logits}
+    yield "sampling", {f"k{k}": TopKLogitsWarper(k)(ids, logits) for k in (1, 4, 8, 50)}
+    yield "sampling", {f"p{p}": TopPLogitsWarper(p / 100)(ids, logits) for p in (0, 50, 90, 99)}
+
+
+def resizing() -> Cases:
+    """Yield an image that each mode shrinks along one axis and enlarges along the other, and a gradient."""
+    x, cotangent = torch.randn(1, 2, 26, 5).requires_grad_(), torch.randn(1, 2, 6, 12)
+    yield "resize", {"x": x, "cotangent": cotangent}
+    plain = [(mode, False) for mode in ("nearest", "nearest-exact", "bilinear", "bicubic")]
+    for mode, antialias in [*plain, ("bilinear", True), ("bicubic", True)]:
+        y = functional.interpolate(x, (6, 12), mode=mode, antialias=antialias)
+        (gradient,) = torch.autograd.grad(y, x, cotangent)
+        yield f"resize.{mode}{'-antialias' * antialias}", {"y": y, "gradient": gradient}
+
+
 def main() -> None:
     """Write every case to one file, as `case.name`."""
     torch.manual_seed(0)
     recorded = {
         f"{case}.{name}": value.detach().clone().contiguous()
-        for cases in (optimizers, schedules, layers, sequences, losses)
+        for cases in (optimizers, schedules, layers, sequences, losses, rotary, sampling, resizing)
         for case, values in cases()
         for name, value in values.items()
     }
