@@ -27,6 +27,7 @@ mod linear;
 mod loss;
 mod norm;
 mod recurrent;
+mod rotary;
 
 pub use attention::{MultiHeadAttention, attention, causal_mask};
 pub use conv::Conv;
@@ -36,6 +37,7 @@ pub use linear::{Embedding, Linear};
 pub use loss::{absolute_error, binary_cross_entropy, cross_entropy, huber_loss, squared_error};
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use recurrent::{GruCell, LstmCell};
+pub use rotary::Rotary;
 
 use crate::Tensor;
 use crate::tensor::methods::check::require;

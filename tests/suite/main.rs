@@ -30,6 +30,8 @@ mod primitives;
 #[cfg(feature = "safetensors")]
 mod pytorch;
 mod random;
+#[cfg(feature = "safetensors")]
+mod rotary;
 mod sharding;
 mod strands;
 mod stress;
