@@ -28,6 +28,7 @@ mod loss;
 mod norm;
 mod recurrent;
 mod rotary;
+mod sampling;
 
 pub use attention::{MultiHeadAttention, attention, causal_mask};
 pub use conv::Conv;
@@ -38,6 +39,7 @@ pub use loss::{absolute_error, binary_cross_entropy, cross_entropy, huber_loss, 
 pub use norm::{BatchNorm, GroupNorm, LayerNorm, RmsNorm};
 pub use recurrent::{GruCell, LstmCell};
 pub use rotary::Rotary;
+pub use sampling::{top_k_logits, top_p_logits};
 
 use crate::Tensor;
 use crate::tensor::methods::check::require;

@@ -32,6 +32,8 @@ mod pytorch;
 mod random;
 #[cfg(feature = "safetensors")]
 mod rotary;
+#[cfg(feature = "safetensors")]
+mod sampling;
 mod sharding;
 mod strands;
 mod stress;

@@ -22,7 +22,7 @@ pub fn assert_in_every_mode(f: impl Fn() -> Vec<Tensor> + Clone + Send + Sync + 
         for (index, (result, expected)) in results.iter().zip(expected).enumerate() {
             let found = result.cast(DType::F64).to_vec::<f64>().unwrap();
             let close = found.len() == expected.len()
-                && found.iter().zip(*expected).all(|(a, b)| (a - b).abs() <= 1e-6 * (1.0 + b.abs()));
+                && found.iter().zip(*expected).all(|(a, b)| a == b || (a - b).abs() / (1.0 + b.abs()) <= 1e-6);
             assert!(close, "{mode}, result {index}: {found:?} is not {expected:?}");
         }
     }
