@@ -42,7 +42,7 @@ pub fn settings(path: &Path) -> Result<Settings> {
     read().with_context(|| format!("cannot use {} as the settings of a GPT-2 model", path.display()))
 }
 
-/// Reads `model.safetensors`.
+/// Reads `model.safetensors`, or the index of its shards.
 pub fn model(path: &Path, settings: &Settings) -> Result<Gpt> {
     let tensors = io::read_safetensors(path)?;
     let width = settings.n_embd;

@@ -1,6 +1,7 @@
 //! Continues a text with a pretrained GPT-2, printing each token as it comes.
 
 mod decode;
+#[path = "../shared/hub.rs"]
 mod hub;
 mod load;
 mod model;
@@ -14,7 +15,7 @@ use tokenizers::Tokenizer;
 
 /// Continues a text with the likeliest tokens of a GPT-2 model. The text goes to stdout and the speed to stderr.
 #[derive(Parser)]
-#[command(after_help = "HF_HOME chooses where downloads are kept, and HF_ENDPOINT a mirror of the hub.")]
+#[command(after_help = "Downloads follow HF_HOME, HF_HUB_CACHE, HF_HUB_OFFLINE, HF_TOKEN and HF_ENDPOINT.")]
 struct Args {
     /// A model on the Hugging Face hub, or a folder with config.json, tokenizer.json and model.safetensors
     #[arg(long, value_name = "NAME_OR_FOLDER", default_value = "distilbert/distilgpt2")]
@@ -28,8 +29,9 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let settings = load::settings(&hub::file(&args.model, "config.json")?)?;
-    let path = hub::file(&args.model, "tokenizer.json")?;
+    let repository = hub::Repository::open(&args.model)?;
+    let settings = load::settings(&repository.file("config.json")?)?;
+    let path = repository.file("tokenizer.json")?;
     let tokenizer = Tokenizer::from_file(&path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
     let mut input = tokenizer.encode(&*args.prompt, false).map_err(anyhow::Error::from_boxed)?.get_ids().to_vec();
     if input.is_empty() {
@@ -41,7 +43,7 @@ fn main() -> Result<()> {
     );
     let (length, limit) = (input.len().saturating_add(args.tokens), settings.n_positions);
     ensure!(length <= limit, "{} tokens of prompt and {} more are over the model's {limit}", input.len(), args.tokens);
-    let model = load::model(&hub::file(&args.model, "model.safetensors")?, &settings)?;
+    let model = load::model(&repository.weights()?, &settings)?;
 
     let (mut decoder, mut text) = (decode::Decoder::new(&model, length), tokenizer.decode_stream(false));
     let (mut stdout, mut arrivals) = (std::io::stdout(), Vec::new());

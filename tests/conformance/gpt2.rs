@@ -2,8 +2,6 @@
 
 #[path = "../../examples/gpt2/decode.rs"]
 mod decode;
-#[path = "../../examples/gpt2/hub.rs"]
-mod hub;
 #[path = "../../examples/gpt2/load.rs"]
 mod load;
 #[path = "../../examples/gpt2/model.rs"]
@@ -11,6 +9,8 @@ mod model;
 
 use serde::Deserialize;
 use tokenizers::Tokenizer;
+
+use crate::hub::Repository;
 
 #[derive(Deserialize)]
 struct Case {
@@ -28,10 +28,11 @@ struct Case {
 fn distilgpt2_gives_the_logits_and_tokens_of_transformers() {
     let lines = std::fs::read_to_string(crate::test_data("gpt2/expected.jsonl")).unwrap();
     let cases: Vec<Case> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let file = |name| hub::file(&cases[0].model, name).unwrap();
+    let repository = Repository::open(&cases[0].model).unwrap();
+    let file = |name| repository.file(name).unwrap();
     let settings = load::settings(&file("config.json")).unwrap();
     assert_eq!((settings.n_positions, settings.eos_token_id), (1024, Some(50256)));
-    let model = load::model(&file("model.safetensors"), &settings).unwrap();
+    let model = load::model(&repository.weights().unwrap(), &settings).unwrap();
     let tokenizer = Tokenizer::from_file(file("tokenizer.json")).unwrap();
     for case in &cases {
         assert_eq!(tokenizer.encode(&*case.prompt, false).unwrap().get_ids(), case.prompt_ids);

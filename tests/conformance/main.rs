@@ -1,8 +1,11 @@
 //! Tests against outside files, in the folder that `TRACEWRIGHT_TEST_DATA` names.
 
+mod downloads;
 mod export;
 #[cfg(feature = "safetensors")]
 mod gpt2;
+#[path = "../../examples/shared/hub.rs"]
+mod hub;
 mod onnx;
 mod readers;
 #[cfg(feature = "safetensors")]

@@ -17,6 +17,7 @@ mod finite;
 mod found;
 mod groups;
 mod house;
+mod hub;
 mod in_place;
 mod jit;
 #[cfg(feature = "safetensors")]
