@@ -40,6 +40,11 @@ impl Checkpoint {
         self.places.get(name).map(|&place| self.files[place].ty(name))
     }
 
+    /// Reads the tensor of this name, if there is one.
+    pub fn tensor(&self, name: &str) -> Option<Result<Tensor>> {
+        self.places.get(name).map(|&place| self.files[place].read(name))
+    }
+
     /// Reads each file from its start to its end.
     pub fn tensors(&self, mut is_wanted: impl FnMut(&str) -> bool) -> Result<BTreeMap<String, Tensor>> {
         let mut tensors = BTreeMap::new();

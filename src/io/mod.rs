@@ -19,11 +19,13 @@
 mod checkpoint;
 mod export;
 mod float8;
+mod foreign;
 mod format;
 mod read;
 mod tensor_file;
 mod write;
 
 pub use export::export;
+pub use foreign::{Reader, load_with};
 pub use read::{load_like, read_metadata, read_safetensors, read_safetensors_where};
 pub use write::{save, save_with_metadata};

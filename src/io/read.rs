@@ -30,7 +30,7 @@ pub fn read_metadata(path: impl AsRef<Path>) -> Result<BTreeMap<String, String>>
 /// Reads a group that has the structure, static parts and devices of `like`, and the values in the file.
 ///
 /// The file must hold exactly the tensors of `like`, with their dtypes and shapes. If not, the error lists every one
-/// that is missing, extra or different. To load a part, or to rename or convert tensors, use [`read_safetensors`].
+/// that is missing, extra or different. To load a part, or to rename or convert tensors, use [`load_with`](super::load_with).
 ///
 /// The one exception is an optimizer's `residuals` of 16-bit weights: if the file has none, they are zeros.
 pub fn load_like<G: TensorGroup>(path: impl AsRef<Path>, like: &G) -> Result<G> {
@@ -47,7 +47,7 @@ pub fn load_like<G: TensorGroup>(path: impl AsRef<Path>, like: &G) -> Result<G> 
     })
 }
 
-fn reading<T>(path: &Path, read: impl FnOnce(Checkpoint) -> Result<T>) -> Result<T> {
+pub(super) fn reading<T>(path: &Path, read: impl FnOnce(Checkpoint) -> Result<T>) -> Result<T> {
     Checkpoint::open(path).and_then(read).map_err(|error| error.context(format_args!("cannot load {}", path.display())))
 }
 
@@ -75,5 +75,5 @@ fn check_holds(checkpoint: &Checkpoint, wanted: &BTreeMap<String, Tensor>) -> Re
         return Ok(());
     }
     Err(Error::new(ErrorKind::Data, format_args!("its tensors do not match the group:\n  {}", faults.join("\n  ")))
-        .help("`io::read_safetensors` reads any tensors by name"))
+        .help("`io::load_with` renames and converts tensors, and `io::read_safetensors` reads any by name"))
 }

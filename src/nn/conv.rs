@@ -44,6 +44,18 @@ impl Conv {
         Self { weight, bias: Some(Tensor::zeros([outputs], DType::F32)), options, transposed: true }
     }
 
+    /// A layer with this kernel, laid out as [`Tensor::conv`] takes it. With channels first, that is PyTorch's layout.
+    #[track_caller]
+    pub fn from_tensors(weight: Tensor, bias: Option<Tensor>, options: ConvOptions) -> Self {
+        Self { weight, bias, options, transposed: false }.checked()
+    }
+
+    /// As [`from_tensors`](Self::from_tensors), with a kernel for [`Tensor::conv_transpose`].
+    #[track_caller]
+    pub fn transposed_from_tensors(weight: Tensor, bias: Option<Tensor>, options: ConvOptions) -> Self {
+        Self { weight, bias, options, transposed: true }.checked()
+    }
+
     /// Drops the bias.
     pub fn without_bias(self) -> Self {
         Self { bias: None, ..self }
@@ -62,6 +74,35 @@ impl Conv {
             Some(bias) => y + per_channel(bias, 1, x.rank()),
             None => y,
         }
+    }
+
+    #[track_caller]
+    fn checked(self) -> Self {
+        let Self { weight, bias, options, transposed } = &self;
+        require!(
+            weight.dtype().is_float() && (3..=5).contains(&weight.rank()),
+            "Conv: the weight must be a float with two axes of channels and one to three of space, not {}",
+            weight.ty()
+        );
+        let groups = options.groups;
+        let whole = weight.dim(if options.channels_last { -1 } else { 0 });
+        let per_group = weight.dim(if options.channels_last { -2 } else { 1 });
+        require!(
+            groups > 0 && whole.is_multiple_of(groups),
+            "Conv: {groups} groups must divide the {whole} channels of the weight {}",
+            weight.ty()
+        );
+        let outputs = if *transposed { per_group * groups } else { whole };
+        if let Some(bias) = bias {
+            require!(
+                bias.shape() == [outputs] && bias.dtype() == weight.dtype(),
+                "Conv: the weight {} takes a bias of {}[{outputs}], not {}",
+                weight.ty(),
+                weight.dtype(),
+                bias.ty()
+            );
+        }
+        self
     }
 }
 

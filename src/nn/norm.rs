@@ -23,6 +23,13 @@ impl LayerNorm {
         Self { weight: Tensor::ones([width], DType::F32), bias: Tensor::zeros([width], DType::F32), eps: EPS }
     }
 
+    /// A layer with this weight and bias, both `[width]`.
+    #[track_caller]
+    pub fn from_tensors(weight: Tensor, bias: Tensor, eps: f64) -> Self {
+        check_parts("LayerNorm", &weight, Some(&bias), eps);
+        Self { weight, bias, eps }
+    }
+
     /// Normalises `[.., width]`.
     #[track_caller]
     pub fn forward(&self, x: &Tensor) -> Tensor {
@@ -45,6 +52,13 @@ impl RmsNorm {
     #[track_caller]
     pub fn new(width: usize) -> Self {
         Self { weight: Tensor::ones([width], DType::F32), eps: EPS }
+    }
+
+    /// A layer with this weight, `[width]`.
+    #[track_caller]
+    pub fn from_tensors(weight: Tensor, eps: f64) -> Self {
+        check_parts("RmsNorm", &weight, None, eps);
+        Self { weight, eps }
     }
 
     /// Normalises `[.., width]`.
@@ -72,11 +86,19 @@ impl GroupNorm {
     /// Weights of 1, a bias of 0 and an `eps` of `1e-5`, for `[batch, channels, space..]`.
     #[track_caller]
     pub fn new(groups: usize, channels: usize) -> Self {
+        let LayerNorm { weight, bias, eps } = LayerNorm::new(channels);
+        Self::from_tensors(groups, weight, bias, eps)
+    }
+
+    /// A layer with this weight and bias, both `[channels]`.
+    #[track_caller]
+    pub fn from_tensors(groups: usize, weight: Tensor, bias: Tensor, eps: f64) -> Self {
+        check_parts("GroupNorm", &weight, Some(&bias), eps);
+        let channels = weight.dim(0);
         require!(
             groups > 0 && channels.is_multiple_of(groups),
             "GroupNorm: {groups} groups must divide the {channels} channels"
         );
-        let LayerNorm { weight, bias, eps } = LayerNorm::new(channels);
         Self { weight, bias, eps, groups, channels_last: false }
     }
 
@@ -144,6 +166,23 @@ impl BatchNorm {
         let LayerNorm { weight, bias, eps } = LayerNorm::new(channels);
         let running_mean = bias.clone();
         let running_var = weight.clone();
+        Self::from_tensors(weight, bias, running_mean, running_var, eps)
+    }
+
+    /// A layer with these tensors, all `[channels]`, and a `momentum` of 0.1. Statistics of 16 bits become `F32`.
+    #[track_caller]
+    pub fn from_tensors(weight: Tensor, bias: Tensor, running_mean: Tensor, running_var: Tensor, eps: f64) -> Self {
+        check_parts("BatchNorm", &weight, Some(&bias), eps);
+        for (name, statistic) in [("mean", &running_mean), ("variance", &running_var)] {
+            require!(
+                statistic.dtype().is_float() && statistic.shape() == weight.shape(),
+                "BatchNorm: the running {name} must be a float of shape {:?}, as the weight is, not {}",
+                weight.shape(),
+                statistic.ty()
+            );
+        }
+        let running_mean = running_mean.widened();
+        let running_var = running_var.widened();
         Self { weight, bias, running_mean, running_var, momentum: 0.1, eps, channels_last: false }
     }
 
@@ -191,6 +230,25 @@ impl BatchNorm {
         let scaled = (x - per_channel(mean, axis, rank)) * per_channel(&scale, axis, rank);
         scaled + per_channel(&self.bias.widened(), axis, rank)
     }
+}
+
+/// Refuses what a norm cannot be made of.
+#[track_caller]
+fn check_parts(layer: &str, weight: &Tensor, bias: Option<&Tensor>, eps: f64) {
+    require!(
+        weight.dtype().is_float() && weight.rank() == 1,
+        "{layer}: the weight must be a float vector, not {}",
+        weight.ty()
+    );
+    if let Some(bias) = bias {
+        require!(
+            bias.shape() == weight.shape() && bias.dtype() == weight.dtype(),
+            "{layer}: the bias must be {}, as the weight is, not {}",
+            weight.ty(),
+            bias.ty()
+        );
+    }
+    require!((0.0..f64::INFINITY).contains(&eps), "{layer}: eps must be finite and at least 0, not {eps}");
 }
 
 /// The axis of `x` that holds channels, once `x` is known to suit a layer with this weight.

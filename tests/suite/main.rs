@@ -14,6 +14,8 @@ mod debug;
 mod devices;
 mod disk_cache;
 mod finite;
+#[cfg(feature = "safetensors")]
+mod foreign_weights;
 mod found;
 mod groups;
 mod house;
