@@ -51,7 +51,7 @@ pub use half::{bf16, f16};
 pub use random::Key;
 pub use tensor::methods::{
     At, Axes, Axis, ConvOptions, Ellipsis, Keep, NewAxis, NewShape, Operand, PadMode, Padding, PerAxis, PoolOptions,
-    Shape, Step, Subscript, Subscripts, TensorList, Unique, keep,
+    ResizeMode, Shape, Step, Subscript, Subscripts, TensorList, Unique, keep,
 };
 pub use tensor::{Lowered, Tensor, TensorGroup};
 pub use tracewright_macros::TensorGroup;
@@ -63,9 +63,9 @@ pub mod prelude {
     pub use crate::data::Record;
     pub use crate::{
         Axes, Axis, Config, ConvOptions, DType, Dataset, Device, Element, Ellipsis, ErrorKind, Jit, Mesh, NewAxis,
-        NewShape, Operand, PadMode, Padding, PoolOptions, Pullback, Shape, Sharding, Stats, Step, Tensor, TensorGroup,
-        Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp, devices, grad, hessian, jacobian,
-        jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
+        NewShape, Operand, PadMode, Padding, PoolOptions, Pullback, ResizeMode, Shape, Sharding, Stats, Step, Tensor,
+        TensorGroup, Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp, devices, grad,
+        hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
     };
 }
 

@@ -34,6 +34,8 @@ mod primitives;
 mod pytorch;
 mod random;
 #[cfg(feature = "safetensors")]
+mod resize;
+#[cfg(feature = "safetensors")]
 mod rotary;
 #[cfg(feature = "safetensors")]
 mod sampling;
