@@ -1,4 +1,4 @@
-//! Optimizers, gradient clipping and learning-rate schedules, with PyTorch's equations.
+//! Optimizers, gradient clipping, loss scaling and learning-rate schedules, with PyTorch's equations.
 //!
 //! An optimizer is a [`TensorGroup`](crate::TensorGroup): it passes through traced functions and into checkpoints as a
 //! model does. Its step count is a tensor and schedules are functions of that count, so a training loop traces once.
@@ -25,6 +25,7 @@
 
 mod adam;
 mod clip;
+mod loss_scale;
 mod residuals;
 mod schedule;
 mod sgd;
@@ -32,5 +33,6 @@ mod update;
 
 pub use adam::Adam;
 pub use clip::{clip_by_global_norm, global_norm};
+pub use loss_scale::LossScale;
 pub use schedule::{cosine_decay, exponential_decay, linear_decay, step_decay, warmup};
 pub use sgd::Sgd;

@@ -25,6 +25,8 @@ mod jit;
 #[cfg(feature = "safetensors")]
 mod layers;
 mod lazy;
+#[cfg(feature = "safetensors")]
+mod loss_scale;
 mod modes;
 mod narrow_types;
 #[cfg(feature = "safetensors")]
