@@ -103,12 +103,22 @@ impl Array {
     /// Where `bytes` are, for a kernel that may overwrite those it has read. No reference to them is made.
     #[inline]
     pub fn raw_bytes(&self) -> *const [u8] {
-        if self.shape.contains(&0) {
+        let start = self.offset * self.dtype.size();
+        let len = self.end_of_bytes().saturating_sub(start);
+        if len == 0 {
             return bytemuck::cast_slice::<u64, u8>(&[]);
         }
+        std::ptr::slice_from_raw_parts(self.storage.part(start, len), len)
+    }
+
+    /// How much of a storage this view reaches.
+    #[inline]
+    pub fn end_of_bytes(&self) -> usize {
+        if self.shape.contains(&0) {
+            return 0;
+        }
         let last: usize = self.shape.iter().zip(&self.strides).map(|(size, stride)| (size - 1) * stride).sum();
-        let len = (last + 1) * self.dtype.size();
-        std::ptr::slice_from_raw_parts(self.storage.part(self.offset * self.dtype.size(), len), len)
+        (self.offset + last + 1) * self.dtype.size()
     }
 
     /// `bytes` as elements. Booleans are `u8`s that hold 0 or 1.
@@ -142,6 +152,21 @@ impl Array {
     /// The same bits as another dtype of the same size.
     pub fn reinterpret(&self, dtype: DType) -> Self {
         Self { dtype, ..self.clone() }
+    }
+
+    /// Each two neighbours of the last axis as one element of twice the size, if they lie and are aligned as one.
+    pub fn paired(&self, dtype: DType) -> Option<Self> {
+        let last = self.rank() - 1;
+        let steps = (0..last).filter(|&axis| self.shape[axis] > 1).map(|axis| self.strides[axis]);
+        let is_even = steps.chain([self.shape[last], self.offset]).all(|count| count.is_multiple_of(2));
+        let is_aligned = self.raw_bytes().addr().is_multiple_of(dtype.size());
+        (dtype.size() == 2 * self.dtype.size() && self.strides[last] == 1 && is_even && is_aligned).then(|| Self {
+            dtype,
+            shape: shape::resized(&self.shape, last, self.shape[last] / 2),
+            strides: self.strides.iter().take(last).map(|stride| stride / 2).chain([1]).collect(),
+            offset: self.offset / 2,
+            storage: self.storage.clone(),
+        })
     }
 
     /// Axis `k` of the result is axis `permutation[k]` of this array.

@@ -1,7 +1,7 @@
 //! Who runs what in a program for the host: XLA's own code, or a `Native` node.
 //!
-//! The choice depends only on the graph, its donations and the machine. XLA keeps effects, updates of memory that it may
-//! overwrite, and work so small that crossing over would cost more than it gains.
+//! The choice depends only on the graph, its donations and the machine. XLA keeps effects, work so small that crossing
+//! over would cost more than it gains, and the updates that only it can make in place.
 
 use super::regroup::{Group, regroup};
 use super::updates::continues;
@@ -9,7 +9,7 @@ use super::views::Views;
 use super::{cost, emit};
 use crate::base::Result;
 use crate::ir::{Form, Graph, Node};
-use crate::ops::{Class, Structure};
+use crate::ops::{Class, Convert, Structure};
 
 /// Crossing to a native node and back costs about as much as XLA takes for this many elements.
 const CROSSING: usize = 1_000;
@@ -18,11 +18,20 @@ const WORTH_COPYING: usize = 1 << 14;
 /// The same holds for an update of more than one element in so many.
 const SMALL_PART: usize = 16;
 
-/// XLA may overwrite the inputs whose positions are `donated`.
-pub(crate) fn partition(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Result<Graph> {
+/// Who may overwrite an input.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Overwriter {
+    Nobody,
+    Xla,
+    /// A native node too, if it gives the output that takes the input's place.
+    Either,
+}
+
+/// `overwriter` is asked about each input, by its position.
+pub(crate) fn partition(graph: &Graph, overwriter: &dyn Fn(usize) -> Overwriter) -> Result<Graph> {
     let is_worth_crossing = work(graph) >= CROSSING;
     let native_nodes = |graph: &Graph| {
-        let overwrites = overwriting(graph, donated);
+        let overwrites = updates_for_xla(graph, overwriter);
         let is_native =
             |(node, overwrites): (&Node, bool)| is_worth_crossing && !overwrites && obstacle(node).is_none();
         Vec::from_iter(graph.nodes().zip(overwrites).map(is_native))
@@ -33,7 +42,9 @@ pub(crate) fn partition(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Resul
     };
     let graph = graph.rewrite(|builder, node, args| {
         let Some(op) = node.op.nested().filter(|_| !is_native_node(node)) else { return Ok(None) };
-        let op = op.form.with(op.bodies.iter().map(|body| partition(body, &|_| true)).collect::<Result<Vec<_>>>()?);
+        let op = op
+            .form
+            .with(op.bodies.iter().map(|body| partition(body, &|_| Overwriter::Xla)).collect::<Result<Vec<_>>>()?);
         Ok(Some(builder.push(op.share(), args.into(), node.at)?.into_vec()))
     })?;
     if !is_worth_crossing {
@@ -43,19 +54,32 @@ pub(crate) fn partition(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> Resul
     let is_native = native_nodes(&graph);
     let views = Views::of(&graph);
     let mut turn_of = vec![0; graph.nodes().len()];
-    let mut turns = Vec::new();
+    let computing = Vec::from_iter((0..graph.nodes().len()).filter(|&position| !views.is_free(position)));
+    let sources =
+        |position: usize| graph.node(position).args.iter().filter_map(|&arg| graph.source(views.get(arg).root?));
     let mut last_effect = 0;
-    for (position, node) in graph.nodes().enumerate().filter(|&(position, _)| !views.is_free(position)) {
-        let sources = node.args.iter().filter_map(|&arg| graph.source(views.get(arg).root?));
+    for &position in &computing {
+        let node = graph.node(position);
         let has_effect = node.op.class() == Class::Effect;
         let earliest =
-            sources.map(|source| turn_of[source]).chain(has_effect.then_some(last_effect)).max().unwrap_or(0);
+            sources(position).map(|source| turn_of[source]).chain(has_effect.then_some(last_effect)).max().unwrap_or(0);
         let turn = earliest + usize::from((earliest % 2 == 0) != is_native[position]);
         last_effect = if has_effect { turn } else { last_effect };
         turn_of[position] = turn;
-        turns.resize(turns.len().max(turn + 1), Vec::new());
-        turns[turn].push(position);
     }
+    // A conversion then waits for its first user, if that is on its side, so that the two can fuse. A weight that is widened for
+    // a product would otherwise be stored wide in the first turn.
+    let mut first_use = vec![usize::MAX; graph.nodes().len()];
+    for &position in computing.iter().rev() {
+        let node = graph.node(position);
+        let is_conversion = node.op.downcast::<Convert>().is_some();
+        if is_conversion && first_use[position] != usize::MAX && first_use[position] % 2 == turn_of[position] % 2 {
+            turn_of[position] = first_use[position];
+        }
+        sources(position).for_each(|source| first_use[source] = first_use[source].min(turn_of[position]));
+    }
+    let mut turns = vec![Vec::new(); turn_of.iter().max().map_or(0, |last| last + 1)];
+    computing.into_iter().for_each(|position| turns[turn_of[position]].push(position));
     let group = |(turn, nodes): (usize, Vec<usize>)| {
         let work = nodes.iter().map(|&node| work_of(&graph, graph.node(node))).fold(0, usize::saturating_add);
         Group { nodes, form: (turn % 2 == 0 && work >= CROSSING).then_some(Form::Native { in_place: 0 }) }
@@ -70,8 +94,8 @@ pub(crate) fn can_run_all(graph: &Graph) -> bool {
 }
 
 /// Whether `partition` would leave XLA nothing of `graph` to compute.
-pub(crate) fn takes_all(graph: &Graph, donated: &dyn Fn(usize) -> bool) -> bool {
-    can_run_all(graph) && work(graph) >= CROSSING && !overwriting(graph, donated).contains(&true)
+pub(crate) fn takes_all(graph: &Graph, overwriter: &dyn Fn(usize) -> Overwriter) -> bool {
+    can_run_all(graph) && work(graph) >= CROSSING && !updates_for_xla(graph, overwriter).contains(&true)
 }
 
 /// For a node that `partition` left outside the native ones.
@@ -99,6 +123,23 @@ fn obstacle(node: &Node) -> Option<&'static str> {
         }
         _ => None,
     }
+}
+
+/// For each node, whether it is an update that XLA makes in place. There are none if one native node can be the whole
+/// program and make them all, which saves a decoder two crossings for each layer.
+fn updates_for_xla(graph: &Graph, overwriter: &dyn Fn(usize) -> Overwriter) -> Vec<bool> {
+    let is_update = overwriting(graph, &|input| overwriter(input) != Overwriter::Nobody);
+    let nodes =
+        |updates: bool| graph.nodes().zip(&is_update).filter(move |&(_, &is)| is == updates).map(|(node, _)| node);
+    let goes_straight_through = |update: &Node| {
+        let input = graph.inputs().iter().position(|&input| input == update.args[0]);
+        update.op.nested().is_none()
+            && input.is_some_and(|input| overwriter(input) == Overwriter::Either)
+            && graph.outputs().contains(&update.result())
+    };
+    let other_work = || nodes(false).map(|node| work_of(graph, node)).fold(0, usize::saturating_add);
+    let is_all_native = nodes(true).all(goes_straight_through) && can_run_all(graph) && other_work() >= CROSSING;
+    if is_all_native { vec![false; is_update.len()] } else { is_update }
 }
 
 /// For each node, whether it changes a small part of a large input that is `donated`.

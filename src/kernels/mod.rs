@@ -3,6 +3,7 @@
 //! Callers have checked shapes and dtypes. Inputs may be any strided view, and every element of an output is written.
 //! How work is split never changes the order of arithmetic, so results are the same bits on any number of threads.
 
+mod attention;
 mod convolution;
 mod cumulative;
 pub(crate) mod elementwise;
@@ -20,6 +21,7 @@ pub(crate) mod parallel;
 mod pooling;
 mod prefetch;
 mod product;
+mod quantized;
 mod reduce;
 mod rows;
 mod scratch;
@@ -32,6 +34,7 @@ mod transfer;
 mod vector;
 mod window;
 
+pub(crate) use attention::{Attended, Attending, Hidden, attention, attention_gradients, attention_tangent};
 pub(crate) use convolution::{conv, conv_input_grad, conv_kernel_grad};
 pub(crate) use cumulative::cumulative;
 pub(crate) use elementwise::{
@@ -46,8 +49,9 @@ pub(crate) use movement::{
 };
 pub(crate) use order::arg_reduce;
 pub(crate) use pooling::{max_pool, window_gather, window_scatter};
-pub(crate) use prefetch::Upcoming;
+pub(crate) use prefetch::{Upcoming, request};
 pub(crate) use product::{Blocking, Blocks, Consumer, matmul, matmul_permuted, widens_exactly};
+pub(crate) use quantized::{RUN, quantized_matmul};
 pub(crate) use reduce::reduce;
 pub(crate) use rows::{Centre, RowFunction, log_softmax, normalize, normalize_tangent, softmax, softmax_tangent};
 pub(crate) use scratch::Scratch;

@@ -18,6 +18,12 @@ pub(crate) fn contiguous(x: &Array) -> Cow<'_, Array> {
     if x.is_contiguous() { Cow::Borrowed(x) } else { Cow::Owned(temporary(x.dtype(), x.shape(), |out| copy(x, out))) }
 }
 
+/// `x` with one entry of each axis along which it repeats.
+pub(super) fn distinct(x: &Array) -> Array {
+    let sizes = x.shape().iter().zip(x.strides()).map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size });
+    x.view(sizes.collect(), x.strides().into(), 0)
+}
+
 /// Gives each element its index along `axis`.
 pub(crate) fn iota(axis: usize, out: &mut Output) {
     if out.shape().contains(&0) {

@@ -11,7 +11,7 @@ const PAIR: usize = 2 * CACHE_LINE;
 
 /// Asks at once for so many bytes from `start`, which need not be valid.
 #[inline(always)]
-pub(super) fn request<T>(start: *const T, bytes: usize) {
+pub(crate) fn request<T>(start: *const T, bytes: usize) {
     for line in 0..bytes.div_ceil(CACHE_LINE) {
         let _address = start.cast::<i8>().wrapping_add(line * CACHE_LINE);
         #[cfg(target_arch = "x86_64")]

@@ -1,20 +1,81 @@
-//! Scaled dot-product attention, and the multi-head layer around it.
+//! Scaled dot-product attention.
 
-use super::{KvCache, Linear, require};
-use crate::base::shape;
+use super::require;
+use crate::base::{Dims, shape};
+use crate::kernels::Hidden;
+use crate::ops::Attention;
+use crate::tensor::bind;
 use crate::tensor::methods::check::refuse;
-use crate::{DType, Key, Tensor, TensorGroup, keep};
+use crate::{DType, Tensor};
 
 /// `softmax(q kᵀ / sqrt(width)) v`, for `q: [.., queries, width]`, `k: [.., keys, width]` and `v: [.., keys, any]`.
-/// Leading axes broadcast, so that heads can share keys and values.
+///
+/// Leading axes broadcast. In `[batch, heads, time, width]`, keys and values may also have fewer heads than the queries:
+/// each then serves a run of neighbouring query heads.
 ///
 /// The mask broadcasts to `[.., queries, keys]`. A `Bool` mask is true where a query may look, and a float mask is
-/// added to the scores. A query that may look nowhere, because its row of the mask is all false or all negative
-/// infinity, gives zeros and has no part in any gradient.
+/// added to the scores, where negative infinity hides a key. Hidden keys have no part in the result, whatever they and
+/// their values hold. A query that may look nowhere gives zeros and has no part in any gradient.
 ///
-/// 16-bit floats are computed in `F32`, and rounded once.
+/// On the CPU, it and its gradients take memory in proportion to the lengths, and skip the keys before a query's first
+/// visible one and after its last. 16-bit floats are computed in `F32`, and rounded once.
 #[track_caller]
 pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> Tensor {
+    attention_within(q, k, v, None, mask)
+}
+
+/// [`attention`] in which each query looks at its own position and earlier ones, with no mask to make or read. The last
+/// query is at the position of the last key. A mask restricts it further.
+///
+/// ```
+/// use tracewright::{nn, prelude::*};
+///
+/// let [q, k, v] = Key::new(0).split();
+/// let q = q.normal([1, 9, 100, 64], DType::F32);
+/// let [k, v] = [k, v].map(|key| key.normal([1, 3, 100, 64], DType::F32));
+/// assert_eq!(nn::causal_attention(&q, &k, &v, None).shape(), q.shape());
+/// ```
+#[track_caller]
+pub fn causal_attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> Tensor {
+    check_operands(q, k, v);
+    let ends = Tensor::arange(q.dim(-2), DType::I32) + (k.dim(-2) as i64 - q.dim(-2) as i64 + 1);
+    attention_within(q, k, v, Some(&ends), mask)
+}
+
+/// The `[len, len]` mask that lets each position look at itself and at earlier ones.
+#[track_caller]
+pub fn causal_mask(len: usize) -> Tensor {
+    Tensor::tri(len, DType::Bool)
+}
+
+/// `ends` is `I32`, and broadcasts to `[.., queries]`. Each query looks only at the keys before its own.
+#[track_caller]
+pub(super) fn attention_within(
+    q: &Tensor,
+    k: &Tensor,
+    v: &Tensor,
+    ends: Option<&Tensor>,
+    mask: Option<&Tensor>,
+) -> Tensor {
+    check_operands(q, k, v);
+    let heads = Heads::of(q, k, v);
+    let queries = q.widened();
+    let mut operands = vec![heads.of_queries(&queries, &q.shape()[q.rank() - 2..]), heads.of_keys(k), heads.of_keys(v)];
+    operands.extend(ends.map(|ends| heads.of_queries(ends, &[q.dim(-2)])));
+    if let Some(mask) = mask {
+        let matrix = [q.dim(-2), k.dim(-2)];
+        check_mask(mask, &shape::join(&[&heads.leading, &matrix]));
+        let mask = if mask.dtype() == DType::Bool { mask.clone() } else { mask.cast(queries.dtype()) };
+        operands.push(heads.of_queries(&mask, &matrix));
+    }
+    let scale = (q.dim(-1).max(1) as f64).sqrt().recip();
+    let op = Attention::new(scale, Hidden::Ignored, ends.is_some(), mask.is_some());
+    let result = bind(&op, &Vec::from_iter(&operands));
+    result.reshape(&shape::join(&[&heads.leading, &[q.dim(-2), v.dim(-1)]])[..]).cast(q.dtype())
+}
+
+#[track_caller]
+fn check_operands(q: &Tensor, k: &Tensor, v: &Tensor) {
     let fit = matches!((q.shape(), k.shape(), v.shape()), ([.., _, a], [.., keys, b], [.., values, _]) if a == b && keys == values);
     require!(
         fit,
@@ -27,132 +88,63 @@ pub fn attention(q: &Tensor, k: &Tensor, v: &Tensor, mask: Option<&Tensor>) -> T
         q.dtype().is_float() && k.dtype() == q.dtype() && v.dtype() == q.dtype(),
         "attention: q, k and v must have one float dtype, not {}, {} and {}", q.ty(), k.ty(), v.ty(); "`cast` them"
     );
-    let queries = q.widened() / (q.dim(-1) as f64).sqrt();
-    let keys = k.widened().swapaxes(-1, -2);
-    let values = v.widened();
-    let Some(mask) = mask else { return queries.matmul(&keys).softmax(-1).matmul(&values).cast(q.dtype()) };
-
-    check_mask(mask, q, k);
-    let mask = if mask.rank() == 0 { mask.expand_dims(0) } else { mask.clone() };
-    let added = if mask.dtype() == DType::Bool { None } else { Some(mask.cast(queries.dtype())) };
-    let sees = match &added {
-        Some(added) => added.ne(f64::NEG_INFINITY).any(keep(-1)),
-        None => mask.any(keep(-1)),
-    };
-    // A hidden row must stay finite throughout, whatever its query holds: its gradient of 0 times NaN would be NaN.
-    let scores = sees.select(queries, 0).matmul(&keys);
-    let scores = match added {
-        Some(added) => scores + sees.select(added, 0),
-        None => mask.select(&scores, if scores.dtype() == DType::F64 { f64::MIN } else { f32::MIN.into() }),
-    };
-    sees.select(scores.softmax(-1).matmul(&values), 0).cast(q.dtype())
 }
 
 #[track_caller]
-fn check_mask(mask: &Tensor, q: &Tensor, k: &Tensor) {
-    let Some(batch) = shape::broadcast(&q.shape()[..q.rank() - 2], &k.shape()[..k.rank() - 2]) else {
-        refuse!("attention: the leading axes of q and k, {} and {}, do not broadcast", q.ty(), k.ty());
-    };
-    let scores = shape::join(&[&batch, &[q.dim(-2), k.dim(-2)]]);
-    let fits = shape::broadcast(mask.shape(), &scores).is_some_and(|both| both == scores);
+fn check_mask(mask: &Tensor, scores: &[usize]) {
+    let fits = shape::broadcast(mask.shape(), scores).is_some_and(|both| *both == *scores);
     require!(fits, "attention: the mask {} must broadcast to the scores, {scores:?}", mask.ty());
     require!(!mask.dtype().is_integer(), "attention: the mask must be Bool or a float, not {}", mask.ty(); "`cast` it");
 }
 
-/// The `[len, len]` mask that lets each position look at itself and at earlier ones.
-#[track_caller]
-pub fn causal_mask(len: usize) -> Tensor {
-    Tensor::tri(len, DType::Bool)
+/// The leading axes of attention. Operands get them by repeating, which copies nothing.
+struct Heads {
+    /// Those of the result.
+    leading: Dims,
+    /// How many query heads share a head of keys, if they are grouped. The op then has an axis for them.
+    group: Option<usize>,
 }
 
-/// Attention in several heads, over `[batch, time, width]` or `[time, width]`. Masks are as for [`attention`], and
-/// broadcast to `[batch, heads, queries, keys]`.
-#[derive(Clone, Debug, TensorGroup)]
-pub struct MultiHeadAttention {
-    /// Makes queries, keys and values side by side: `[width, 3 * width]`.
-    pub qkv: Linear,
-    /// Mixes the heads' results: `[width, width]`.
-    pub output: Linear,
-    heads: usize,
-}
-
-const LAYER: &str = "MultiHeadAttention";
-
-impl MultiHeadAttention {
-    /// A layer whose `heads` each take an equal part of `width`.
+impl Heads {
     #[track_caller]
-    pub fn new(key: &Key, width: usize, heads: usize) -> Self {
-        let [qkv, output] = key.split();
-        Self::from_layers(Linear::new(&qkv, width, 3 * width), Linear::new(&output, width, width), heads)
-    }
-
-    /// A layer made of trained projections.
-    #[track_caller]
-    pub fn from_layers(qkv: Linear, output: Linear, heads: usize) -> Self {
-        let width = output.weight.dim(0);
-        require!(heads > 0 && width.is_multiple_of(heads), "{LAYER}: {heads} heads must divide the width, {width}");
-        require!(
-            qkv.weight.dim(-1) == 3 * width,
-            "{LAYER}: `qkv` must have {} outputs, but is {}",
-            3 * width,
-            qkv.weight.ty()
-        );
-        Self { qkv, output, heads }
-    }
-
-    /// Self-attention.
-    #[track_caller]
-    pub fn forward(&self, x: &Tensor, mask: Option<&Tensor>) -> Tensor {
-        let qkv = self.project(&self.qkv, x, 3);
-        self.mix(&attention(&qkv.i(0), &qkv.i(1), &qkv.i(2), mask))
-    }
-
-    /// Attention from `x` to another sequence.
-    #[track_caller]
-    pub fn cross(&self, x: &Tensor, memory: &Tensor, mask: Option<&Tensor>) -> Tensor {
-        let width = self.output.weight.dim(0);
-        let part = |columns: std::ops::Range<usize>| Linear {
-            weight: self.qkv.weight.i((.., columns.clone())),
-            bias: self.qkv.bias.as_ref().map(|bias| bias.i(columns)),
+    fn of(q: &Tensor, k: &Tensor, v: &Tensor) -> Self {
+        let [of_q, of_k, of_v] = [q, k, v].map(|x| &x.shape()[..x.rank() - 2]);
+        let heads = shape::broadcast(of_k, of_v).and_then(|of_keys| match (of_q, &of_keys[..]) {
+            (&[_, .., heads], &[.., shared]) if 1 < shared && shared < heads && heads.is_multiple_of(shared) => {
+                let leading = shape::broadcast(of_q, &shape::resized(&of_keys, of_keys.len() - 1, heads))?;
+                Some(Self { leading, group: Some(heads / shared) })
+            }
+            _ => Some(Self { leading: shape::broadcast(of_q, &of_keys)?, group: None }),
+        });
+        let Some(heads) = heads else {
+            refuse!(
+                "attention: the leading axes of q, k and v, {}, {} and {}, do not broadcast", q.ty(), k.ty(), v.ty();
+                "in [batch, heads, time, width], the heads of k and v must divide those of q"
+            );
         };
-        let q = self.project(&part(0..width), x, 1);
-        let kv = self.project(&part(width..3 * width), memory, 2);
-        self.mix(&attention(&q.i(0), &kv.i(0), &kv.i(1), mask))
+        heads
     }
 
-    /// An empty cache for `batch` sequences of up to `capacity` positions.
+    /// For a tensor that broadcasts to the leading axes and then the `last` ones.
     #[track_caller]
-    pub fn cache(&self, batch: usize, capacity: usize) -> KvCache {
-        KvCache::new([batch, self.heads, capacity, self.head_width()], self.qkv.weight.dtype())
+    fn of_queries(&self, x: &Tensor, last: &[usize]) -> Tensor {
+        let whole = shape::join(&[&self.leading, last]);
+        let Some(group) = self.group else { return x.broadcast_to(&whole[..]) };
+        let axis = self.leading.len() - 1;
+        let split = |shape: &[usize]| {
+            let heads = if shape[axis] == 1 { [1, 1] } else { [shape[axis] / group, group] };
+            shape::join(&[&shape[..axis], &heads, &shape[axis + 1..]])
+        };
+        let own = shape::join(&[&Dims::from_elem(1, whole.len() - x.rank()), x.shape()]);
+        x.reshape(&split(&own)[..]).broadcast_to(&split(&whole)[..])
     }
 
-    /// Causal self-attention of the next positions, `[batch, time, width]`, which join those in the cache. A mask, such
-    /// as one that hides padding, has the cache's capacity as its last axis.
     #[track_caller]
-    pub fn decode(&self, x: &Tensor, cache: &mut KvCache, mask: Option<&Tensor>) -> Tensor {
-        let qkv = self.project(&self.qkv, x, 3);
-        self.mix(&cache.attend(&qkv.i(0), &qkv.i(1), &qkv.i(2), mask))
-    }
-
-    fn head_width(&self) -> usize {
-        self.output.weight.dim(0) / self.heads
-    }
-
-    /// `[.., time, width]` to `[parts, .., heads, time, head width]`, with one transpose for all parts.
-    #[track_caller]
-    fn project(&self, layer: &Linear, x: &Tensor, parts: usize) -> Tensor {
-        require!(x.rank() >= 2, "{LAYER}: the input must be [.., time, width], not {}", x.ty());
-        let time = x.rank() - 2;
-        let split =
-            layer.apply(LAYER, x).reshape([&x.shape()[..=time], &[parts, self.heads, self.head_width()]].concat());
-        split.permute_dims([time + 1].into_iter().chain(0..time).chain([time + 2, time, time + 3]).collect::<Vec<_>>())
-    }
-
-    /// `[.., heads, time, head width]` to `[.., time, width]`.
-    #[track_caller]
-    fn mix(&self, heads: &Tensor) -> Tensor {
-        let by_time = heads.swapaxes(-3, -2);
-        let leading = &by_time.shape()[..by_time.rank() - 2];
-        self.output.apply(LAYER, &by_time.reshape([leading, &[self.output.weight.dim(0)]].concat()))
+    fn of_keys(&self, x: &Tensor) -> Tensor {
+        let matrix = &x.shape()[x.rank() - 2..];
+        let Some(group) = self.group else { return x.broadcast_to(&shape::join(&[&self.leading, matrix])[..]) };
+        let axis = self.leading.len() - 1;
+        let heads = [self.leading[axis] / group, group];
+        x.expand_dims(-3).broadcast_to(&shape::join(&[&self.leading[..axis], &heads, matrix])[..])
     }
 }

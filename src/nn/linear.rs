@@ -70,14 +70,7 @@ impl Embedding {
     /// Maps ids `[..]` to their vectors `[.., width]`. An id that is negative, or past the last, is an error.
     #[track_caller]
     pub fn forward(&self, ids: &Tensor) -> Tensor {
-        require!(ids.dtype().is_integer(), "Embedding: ids must be integers, not {}", ids.ty(); "`cast` them");
-        let count = self.weight.dim(0);
-        let ids = ids.checked(0..=count as i128 - 1, || Complaint::Value {
-            before: "Embedding: id ".into(),
-            after: format!(" is out of range for a table of {count} ids"),
-            help: format!("use ids in 0..{count}; a tokenizer must match its model"),
-        });
-        self.weight.at(ids).clamped().get()
+        self.weight.at(checked_ids("Embedding", ids, self.weight.dim(0))).clamped().get()
     }
 
     /// Scores `[.., width]` against every vector, giving `[.., ids]`: an output layer tied to this table.
@@ -87,4 +80,15 @@ impl Embedding {
         check_features("Embedding::logits", x, &columns);
         x.matmul(&columns)
     }
+}
+
+/// `ids`, on condition that a table of `count` has them.
+#[track_caller]
+pub(super) fn checked_ids(layer: &str, ids: &Tensor, count: usize) -> Tensor {
+    require!(ids.dtype().is_integer(), "{layer}: ids must be integers, not {}", ids.ty(); "`cast` them");
+    ids.checked(0..=count as i128 - 1, || Complaint::Value {
+        before: format!("{layer}: id "),
+        after: format!(" is out of range for a table of {count} ids"),
+        help: format!("use ids in 0..{count}; a tokenizer must match its model"),
+    })
 }

@@ -1,5 +1,7 @@
 //! The primitives, one file per family. Each is a struct of attributes with one impl of [`Primitive`].
 
+mod attention;
+mod attention_parts;
 mod barrier;
 mod binary;
 mod check;
@@ -11,6 +13,7 @@ mod dynamic_slice;
 mod emit;
 mod gather;
 mod host_call;
+mod in_parts;
 mod join;
 mod linalg;
 mod lowering;
@@ -20,6 +23,7 @@ mod place;
 mod placing;
 mod pooling;
 mod primitive;
+mod quantized;
 mod reduce;
 mod results;
 mod rows;
@@ -31,7 +35,9 @@ mod taps;
 mod unary;
 mod value;
 mod view;
+mod wide_matmul;
 
+pub(crate) use attention::Attention;
 pub(crate) use barrier::{Barrier, StopGradient, Underivable};
 pub use binary::Binary;
 pub(crate) use check::{Check, Complaint};
@@ -52,6 +58,7 @@ pub(crate) use place::Place;
 pub(crate) use placing::place_results;
 pub(crate) use pooling::{MaxPool, SumPool};
 pub(crate) use primitive::{Lanes, Linear, Primitive, Tangents, Types, one};
+pub(crate) use quantized::{QuantizedMatMul, dequantized};
 pub(crate) use reduce::Reduce;
 pub(crate) use results::Results;
 pub(crate) use rows::{Normalize, NormalizeTangent, Softmax, SoftmaxTangent};
@@ -61,3 +68,4 @@ pub(crate) use structure::{Class, Structure, View};
 pub use unary::Unary;
 pub(crate) use value::{Val, Vals};
 pub(crate) use view::{Broadcast, Reshape, Reverse, Slice, Transpose};
+pub(crate) use wide_matmul::WideMatMul;

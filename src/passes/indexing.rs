@@ -66,7 +66,7 @@ fn without_counter<'e>(graph: &'e Simplifier, x: Val<'e>, indices: Val<'e>, batc
 }
 
 /// The axis along which each element of `value` is its own position.
-fn counted_axis<'e>(graph: &'e Simplifier, value: Val<'e>, reach: usize) -> Option<usize> {
+pub(super) fn counted_axis<'e>(graph: &'e Simplifier, value: Val<'e>, reach: usize) -> Option<usize> {
     let reach = reach.checked_sub(1)?;
     let shape = value.shape();
     // A narrower integer may have wrapped.

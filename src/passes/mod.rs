@@ -3,6 +3,7 @@
 //! No pass changes what a program does with NaN, infinities or signed zeros, and none lowers precision.
 
 mod algebra;
+mod attention;
 pub(crate) mod checks;
 mod expand;
 mod fences;

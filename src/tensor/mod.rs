@@ -7,6 +7,7 @@ mod execute;
 mod frames;
 pub(crate) mod group;
 mod handle;
+mod in_place;
 mod lowered;
 pub(crate) mod methods;
 mod mode;

@@ -4,8 +4,9 @@
 use crate::base::{Dims, shape};
 use crate::kernels::Reduction;
 use crate::ops::{
-    Choose, Class, Concat, Conv, Cumulative, DynamicSlice, Gather, MatMul, NormalizeTangent, Pad, Place, Primitive,
-    Reduce, Reverse, Role, Scatter, Select, SoftmaxTangent, SumPool, TriangularSolve, UpdateSlice,
+    Attention, Choose, Class, Concat, Conv, Cumulative, DynamicSlice, Gather, MatMul, NormalizeTangent, Pad, Place,
+    Primitive, QuantizedMatMul, Reduce, Reverse, Role, Scatter, Select, SoftmaxTangent, SumPool, TriangularSolve,
+    UpdateSlice, WideMatMul,
 };
 
 /// Whether each element of the one result is a plain sum of elements of the operands, often of just one. Such an op
@@ -34,8 +35,11 @@ pub(super) fn ignores_known_floats(op: &dyn Primitive) -> bool {
 
 /// The axes along which each entry of the result, which has `rank` axes, comes from the same entry of `operand` alone.
 pub(super) fn axes_kept_apart(op: &dyn Primitive, operand: usize, rank: usize) -> Dims {
-    if op.downcast::<MatMul>().is_some() {
+    if op.downcast::<MatMul>().is_some() || op.downcast::<WideMatMul>().is_some() {
         return shape::others(rank, &[rank - 1 - operand]);
+    }
+    if op.downcast::<QuantizedMatMul>().is_some() {
+        return (0..rank - if operand == 0 { 1 } else { 2 }).collect();
     }
     if let Some(conv) = op.downcast::<Conv>() {
         return match (conv.gives, operand) {
@@ -43,6 +47,9 @@ pub(super) fn axes_kept_apart(op: &dyn Primitive, operand: usize, rank: usize) -
             (Role::Kernel | Role::Output, 1) => Dims::from_slice(&[rank - 1]),
             _ => Dims::new(),
         };
+    }
+    if let Some(attention) = op.downcast::<Attention>() {
+        return (0..rank - 2 + usize::from(attention.keeps_queries_apart(operand))).collect();
     }
     let mixed = match () {
         () if op.downcast::<SoftmaxTangent>().is_some() || op.downcast::<NormalizeTangent>().is_some() => 1,

@@ -7,7 +7,7 @@ use super::derivative::Derivative;
 use super::linear_ops::{axes_kept_apart, ignores_known_floats, only_moves};
 use crate::base::{DType, TensorType, shape};
 use crate::kernels::Reduction;
-use crate::ops::{Choose, Class, Conv, Linear, MatMul, Primitive, Tangents, Unary, Val};
+use crate::ops::{Attention, Choose, Class, Conv, Linear, MatMul, Primitive, Tangents, Unary, Val};
 
 type Operands<'e> = SmallVec<[Linear<'e>; 3]>;
 type Shares<'e> = SmallVec<[Option<Derivative<Val<'e>>>; 3]>;
@@ -68,6 +68,11 @@ fn scaled<'e>(op: &dyn Primitive, mut args: Operands<'e>, value: Val<'e>, live: 
         if is_zero_already || live.rank() > 0 {
             args[factor] = Linear::Known(live_of(factor).choose(args[factor].known(), 0.0));
         }
+    }
+    if op.downcast::<Attention>().is_some() && live.rank() > 0 {
+        // So do the gradients of keys and values, over the queries.
+        let queries = live.reduce(Reduction::Max, &[live.rank() - 1]);
+        args[Attention::STATISTICS] = Linear::Known(queries.choose(args[Attention::STATISTICS].known(), 0.0));
     }
     each(op.transpose(&args, value), |operand, value| {
         let live = live_of(operand);

@@ -21,6 +21,13 @@ fn definite(x: &Tensor) -> Tensor {
     (&bounded + bounded.matrix_transpose()) + Tensor::eye(x.dim(-1), x.dtype()) * (3 * x.dim(-1))
 }
 
+/// A layer whose weights are the same in every mode, since they are whole numbers that need no rounding.
+fn quantized(inputs: usize, outputs: usize) -> nn::QuantizedLinear {
+    let rows = Tensor::arange(inputs, DType::I32).expand_dims(1);
+    let weight = (&rows % 32).eq(0).select(-8, (rows + Tensor::arange(outputs, DType::I32)) % 3 - 1);
+    nn::Linear { weight: weight.cast(DType::F32) / 8, bias: None }.quantize(nn::Quantization::int4())
+}
+
 /// The sign of a NaN is unspecified, and so are the rest of its bits.
 fn without_nan(x: &Tensor) -> Tensor {
     x.isnan().select(x.zeros_like(), x)
@@ -227,11 +234,20 @@ pub static ROWS: &[Row] = rows! {
     products {
         Sums Common: |x, y = factor(x)| x.matmul(y);
         Sums Common: |x, y = transposed_factor(x)| x.matmul(&y.matrix_transpose());
+        Sums: |x, y = factor(x)| x.matmul_as(y, if x.dtype().is_float() { DType::F32 } else { DType::I32 });
         Sums: |x, y = transposed_factor(x)| y.matmul(&x.matrix_transpose());
         Sums: |x, y = like(x); axis = among(&[-1, -2])| x.vecdot(y, axis);
         Sums: |x, y = factor(x)| Tensor::einsum("...ij,...jk->k...i", [x, y]);
         Sums: |x, y = factor(x)| Tensor::einsum("bij,bjk->ibk", [x, y]);
         Sums: |x, y = same(x)| Tensor::einsum("...i,...i->i", [x, y]);
+    }
+    layers {
+        Absolute Spreading: |x, y = transposed_factor(x)| nn::attention(&x.tanh(), &y.tanh(), y, None);
+        Absolute Spreading: |x, y = transposed_factor(x)| nn::causal_attention(&x.tanh(), &y.tanh(), y, None);
+        Absolute Spreading: |x| nn::attention(&x.tanh(), &x.tanh(), x, Some(&nn::causal_mask(x.dim(-2))));
+        Absolute: |x, y = transposed_factor(x)|
+            (x.tanh().matmul(&y.tanh().matrix_transpose()) * 0.125).softmax(-1).matmul(&y.tanh());
+        Absolute Spreading: |x; outputs = among(&[1, 5, 50])| quantized(x.dim(-1), outputs).forward(&x.tanh());
     }
     windows {
         Sums Spreading Common: |x, kernel = kernel(&images(x)); options = convolution(&images(x), kernel)|

@@ -1,6 +1,7 @@
 //! The integration tests, as one binary.
 
 mod array;
+mod attention;
 mod autodiff;
 #[cfg(feature = "safetensors")]
 mod checkpoints;
@@ -22,6 +23,7 @@ mod house;
 mod hub;
 mod in_place;
 mod jit;
+mod kv_cache;
 #[cfg(feature = "safetensors")]
 mod layers;
 mod lazy;
@@ -34,6 +36,7 @@ mod optimizers;
 mod primitives;
 #[cfg(feature = "safetensors")]
 mod pytorch;
+mod quantized;
 mod random;
 #[cfg(feature = "safetensors")]
 mod resize;

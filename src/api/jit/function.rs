@@ -24,6 +24,8 @@ use crate::tensor::{Mode, Promotions, pending};
 /// This many signatures, as of a full batch and of the last one, get XLA executables, which the disk cache keeps. A
 /// function with more has sizes that vary, and would stall at each.
 const USUAL_SIGNATURES: usize = 2;
+/// Launching an XLA executable takes one or two microseconds for each operand, which with so many shows in a decoder's step.
+const MANY_OPERANDS: usize = 128;
 
 /// A `Jit`, or one instantiation of a `#[trace]` function. It is always called with the same types.
 pub(super) struct Function {
@@ -250,8 +252,10 @@ impl Function {
             }
         };
         let SplitTrace { progress, last, course, running } = trace.or_raise();
+        let is_usual =
+            lock(&self.history).signatures() < USUAL_SIGNATURES && last.recording.graph.inputs().len() < MANY_OPERANDS;
         let route = match course {
-            Course::Straight if lock(&self.history).signatures() < USUAL_SIGNATURES => Route::Xla,
+            Course::Straight if is_usual => Route::Xla,
             Course::Straight => Route::DirectIfNative,
             _ => Route::DirectIfPossible,
         };

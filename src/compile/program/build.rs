@@ -6,6 +6,7 @@ use super::{Code, DirectCode, Program, Route, Source, XlaCode};
 use crate::base::{Placement, Result, config};
 use crate::compile::headroom::Headroom;
 use crate::compile::{Donation, aliases, site};
+use crate::cpu::Overwriter;
 use crate::ir::{Form, Graph};
 use crate::ops::{Compiler, Id};
 use crate::passes::checks::{self, Separated};
@@ -51,14 +52,18 @@ impl Program {
         let uses_loops = on_host && config()?.native;
         let target = if uses_loops { Target::Native { has_nests: cpu::can_emit() } } else { Target::Portable };
         let mut optimized = passes::optimize(traced, target)?;
-        let is_donated = |input: usize| donations.get(input).is_some_and(|&donation| donation != Donation::Never);
+        let overwriter = |input: usize| match donations.get(input) {
+            None | Some(Donation::Never) => Overwriter::Nobody,
+            Some(Donation::Possible) => Overwriter::Xla,
+            Some(Donation::Likely | Donation::UnlessFailed) => Overwriter::Either,
+        };
         let is_direct = match route {
             Route::Xla => false,
-            Route::DirectIfNative => uses_loops && cpu::takes_all(&optimized, &is_donated),
+            Route::DirectIfNative => uses_loops && cpu::takes_all(&optimized, &overwriter),
             Route::DirectIfPossible => uses_loops && cpu::can_run_all(&optimized),
         };
         if uses_loops && !is_direct {
-            optimized = cpu::partition(&optimized, &is_donated)?;
+            optimized = cpu::partition(&optimized, &overwriter)?;
         }
         let (trimmed, donations) = Self::trimmed(&site::restore_outputs(optimized, traced)?, donations);
         let Some(first) = trimmed.graph.nodes().next() else { return Ok(trimmed) };

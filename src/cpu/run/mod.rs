@@ -41,7 +41,13 @@ impl Plan {
     #[inline(always)]
     fn run_at(&self, addresses: &[*mut u8]) -> Result<()> {
         let memory = Memory { plan: self, addresses };
-        for step in &self.steps {
+        for (position, step) in self.steps.iter().enumerate() {
+            // A model's weights push the plan itself out of the caches between two runs.
+            if let Some(Runnable::Call(call)) = self.steps.get(position + 2) {
+                kernels::request(call.args.as_ptr(), size_of_val(&call.args[..]));
+                kernels::request(call.types.as_ptr(), size_of_val(&call.types[..]));
+                kernels::request(call.results.as_ptr(), 1);
+            }
             match step {
                 // SAFETY: these are the nest's buffers, and it stays within them.
                 Runnable::Nest(compiled, own) => unsafe {
@@ -70,7 +76,7 @@ impl Memory<'_> {
     }
 
     fn array(self, operand: &Operand) -> Array {
-        let bytes = self.plan.buffers[operand.buffer].ty.bytes();
+        let bytes = operand.layout.end_of_bytes();
         // SAFETY: the buffer has been written, and no step keeps its operands or writes over one that it has
         // yet to read. The kernel of an update expects that its result may be its first operand.
         operand.layout.over(unsafe { borrowed(self.address(operand.buffer), bytes) })

@@ -1,10 +1,11 @@
 //! Channels-last convolution and its two gradients. Each is a `Contraction` that reads its windows where they lie in
-//! the padded input, so no matrix of patches is ever built.
+//! the padded input, so no matrix of patches is ever built. The exception is what `winograd` takes.
 //!
 //! Images are `[N, S.., C]` and kernels `[K.., C / groups, O]`.
 
 mod chunks;
 mod phases;
+mod winograd;
 
 use std::borrow::Cow;
 
@@ -21,7 +22,9 @@ use crate::base::{Array, Dims, Output, Scalar, shape};
 /// The cross-correlation of `x` with `kernel`.
 pub(crate) fn conv(x: &Array, kernel: &Array, window: &Window, groups: usize, out: &mut Output) {
     in_factors(x, kernel, out, &|x, kernel, out| {
-        by_images(x, kernel, out, &|x, kernel, out| whole_conv(x, kernel, window, groups, out))
+        if !winograd::try_conv(x, kernel, window, groups, false, out) {
+            by_images(x, kernel, out, &|x, kernel, out| whole_conv(x, kernel, window, groups, out));
+        }
     });
 }
 
@@ -75,7 +78,9 @@ fn whole_kernel_grad(x: &Array, dy: &Array, window: &Window, groups: usize, out:
 /// The gradient of `conv` for its input, which has `out`'s shape.
 pub(crate) fn conv_input_grad(dy: &Array, kernel: &Array, window: &Window, groups: usize, out: &mut Output) {
     in_factors(dy, kernel, out, &|dy, kernel, out| {
-        by_images(dy, kernel, out, &|dy, kernel, out| whole_input_grad(dy, kernel, window, groups, out))
+        if !winograd::try_conv(dy, kernel, window, groups, true, out) {
+            by_images(dy, kernel, out, &|dy, kernel, out| whole_input_grad(dy, kernel, window, groups, out));
+        }
     });
 }
 

@@ -9,6 +9,7 @@ use half::{bf16, f16};
 use super::loops::apply;
 use super::{Kernel, map};
 use crate::base::{Array, DType, Element, Output, with_element};
+use crate::kernels::movement::distinct;
 use crate::kernels::scratch::temporary;
 use crate::kernels::simd;
 
@@ -51,8 +52,7 @@ pub(crate) fn convert(x: &Array, dtype: DType) -> Cow<'_, Array> {
         return Cow::Borrowed(x);
     }
     // Broadcast axes stay broadcast.
-    let sizes = x.shape().iter().zip(x.strides()).map(|(&size, &stride)| if stride == 0 { size.min(1) } else { size });
-    let distinct = x.view(sizes.collect(), x.strides().into(), 0);
+    let distinct = distinct(x);
     let converted = temporary(dtype, distinct.shape(), |out| map(convert_kernel(x.dtype(), dtype), &[&distinct], out));
     Cow::Owned(converted.broadcast(x.shape(), &(0..x.rank()).collect::<crate::base::Dims>()))
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::contraction::Contraction;
+use super::micro::Factor;
 use super::strategy::Strategy;
 use super::worker::{Target, Worker};
 use super::{contraction, is_small, sizes};
@@ -64,7 +65,13 @@ impl<'a> Blocks<'a> {
 
     fn over(a: &Array, b: &Array, data: (&'a [f32], &'a [u8])) -> Self {
         let last = a.rank() - 1;
-        let contraction = contraction(a, b, data, &shape::row_major(&shape::resized(a.shape(), last, b.shape()[last])));
+        let contraction = contraction(
+            f32::kernels_for(b.dtype()),
+            a,
+            b,
+            data,
+            &shape::row_major(&shape::resized(a.shape(), last, b.shape()[last])),
+        );
         Self { strategy: Strategy::new(&contraction, true, PLANNED_THREADS), contraction }
     }
 

@@ -1,10 +1,11 @@
 //! A batch of matrix products whose rows and depth may each span several strided axes. Matrix products and all three
 //! convolutions are this one computation.
 
-use super::micro::{Factor, Kernels};
+use super::micro::Kernels;
 use super::strategy::Strategy;
 use super::worker::{Target, Worker};
 use crate::kernels::layout::{Axis, Layout};
+use crate::kernels::number::Number;
 use crate::kernels::parallel::{self, Disjoint};
 use crate::kernels::scratch::Scratch;
 
@@ -28,7 +29,7 @@ pub(in crate::kernels) struct Contraction<'a, T: 'static> {
     pub columnwise: bool,
 }
 
-impl<T: Factor> Contraction<'_, T> {
+impl<T: Number> Contraction<'_, T> {
     /// Computes all of `c`. No axis may be empty.
     ///
     /// # Safety

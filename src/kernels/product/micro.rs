@@ -7,12 +7,14 @@ use super::dots::dots;
 use super::offsets::Offsets;
 use super::one_row::one_row;
 use super::outer::outer;
-use super::pack::{Pack, copy, pack, panel_width};
+use super::pack::{Pack, copy, pack, panel_width, widen};
 use super::rank_one::rank_one;
 use super::source::{Full, Source};
 use crate::base::DType;
 use crate::kernels::number::Number;
 use crate::kernels::prefetch::Upcoming;
+#[cfg(target_arch = "x86_64")]
+use crate::kernels::vector::{Bf16x32, I16x16, I16x32};
 use crate::kernels::vector::{Portable, Vector, with_vector};
 
 /// `c[rows, width] = a[rows, depth] * b[depth, width]`, with the columns of `c` side by side.
@@ -42,7 +44,7 @@ pub(super) type PanelKernel<T> = unsafe fn(&Panel<T>);
 /// The kernels of one element type on one instruction set, for one way of storing `b`.
 pub(in crate::kernels) struct Kernels<T: 'static> {
     pub(super) lanes: usize,
-    /// The bytes of an element of `b`. If it is narrow, only `dots`, `one_row` and `pack` can read it.
+    /// The bytes of an element of `b`. If it is narrow, only `dots`, `one_row`, `pack` and `widen` can read it.
     pub(super) stored_size: usize,
     /// Entry `v` takes panels of `v + 1` vectors' width, and reads `b` in whole vectors.
     pub(super) outer: &'static [PanelKernel<T>],
@@ -58,6 +60,7 @@ pub(in crate::kernels) struct Kernels<T: 'static> {
     pub(super) rank_one: PanelKernel<T>,
     pub(super) pack: unsafe fn(&Pack<T>),
     pub(super) copy: unsafe fn(&Pack<T>, usize),
+    pub(super) widen: unsafe fn(&Pack<T>, usize),
 }
 
 impl<T: Number> Kernels<T> {
@@ -79,6 +82,7 @@ impl<T: Number> Kernels<T> {
             rank_one: rank_one::<V>,
             pack: pack::<V, S>,
             copy: copy::<V>,
+            widen: widen::<V, S>,
         }
     }
 
@@ -107,6 +111,30 @@ impl<T: Number> Kernels<T> {
     /// The rows of the main tile of a product with so many columns.
     pub fn tile_rows(&self, columns: usize) -> usize {
         if self.padded(columns) >= self.width { 6 } else { 8 }
+    }
+}
+
+impl Kernels<f32> {
+    /// For factors whose words are two `bf16` each, if the CPU can multiply those.
+    pub(super) fn of_bf16_pairs() -> Option<&'static Self> {
+        #[cfg(target_arch = "x86_64")]
+        if Bf16x32::is_available() {
+            return Some(const { &Self::of::<Bf16x32, Full>() });
+        }
+        None
+    }
+}
+
+impl Kernels<i32> {
+    /// For factors whose words are two `i16` each, if the CPU can multiply those.
+    pub(super) fn of_i16_pairs() -> Option<&'static Self> {
+        #[cfg(target_arch = "x86_64")]
+        if I16x32::is_available() {
+            return Some(const { &Self::of::<I16x32, Full>() });
+        } else if I16x16::is_available() {
+            return Some(const { &Self::of::<I16x16, Full>() });
+        }
+        None
     }
 }
 

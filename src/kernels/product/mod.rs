@@ -9,11 +9,14 @@ mod offsets;
 mod one_row;
 mod outer;
 mod pack;
+mod pairs;
 mod rank_one;
 mod source;
 mod strategy;
 #[cfg(test)]
 mod tests;
+pub(super) mod tile;
+pub(super) mod turned;
 mod worker;
 
 use std::borrow::Cow;
@@ -23,15 +26,16 @@ use std::ops::Range;
 pub(crate) use blocks::{Blocking, Blocks, Consumer};
 pub(super) use contraction::Contraction;
 pub(super) use micro::Factor;
-use micro::Panel;
+use micro::{Kernels, Panel};
 use offsets::Offsets;
 use pack::Pack;
 use strategy::{PARALLEL_WORK, STEP, suits_dots};
-use worker::pieces;
+pub(super) use worker::pieces;
 
 use super::elementwise::{convert, convert_kernel, in_f32, map};
 use super::layout::{Axis, Layout};
 use super::movement::contiguous;
+use super::number::Number;
 use super::scratch::temporary;
 use crate::base::{Array, DType, Output, shape};
 
@@ -49,7 +53,7 @@ macro_rules! with_factor {
 pub(super) use with_factor;
 
 /// `a [B.., M, K]` times `b [B.., K, N]`. `out` may have any shape with as many elements as `[B.., M, N]`. A factor has
-/// its dtype, or one that `widens_exactly` to that.
+/// its dtype, or one that `widens_exactly` to that, or for `I32` is a narrower integer.
 pub(crate) fn matmul(a: &Array, b: &Array, out: &mut Output) {
     if is_narrow(a.dtype()) && b.shape()[b.rank() - 1] == 1 && a.shape()[a.rank() - 2] > 1 {
         // Only `b` is widened as it is read, and a column is laid out as its transpose is.
@@ -68,9 +72,15 @@ fn is_narrow(dtype: DType) -> bool {
 }
 
 fn multiply_any(a: &Array, b: &Array, c_strides: Option<&[usize]>, out: &mut Output) {
+    if a.dtype().size() <= 2 && pairs::try_multiply(a, b, c_strides, out) {
+        return;
+    }
     let is_in_f32 =
         out.dtype().widened() == DType::F32 && ![a.shape(), b.shape()].iter().any(|shape| shape.contains(&0));
     if is_in_f32 {
+        if c_strides.is_none() && turned::suits(a, b) {
+            return in_f32(out, |out| turned::multiply_floats(&convert(a, DType::F32), b, out.data_mut()));
+        }
         let b = if is_worth_reading_narrow(b) { Cow::Borrowed(b) } else { convert(b, DType::F32) };
         return in_f32(out, |out| multiply::<f32>(&convert(a, DType::F32), &b, c_strides, out.data_mut()));
     }
@@ -102,8 +112,8 @@ pub(super) fn in_factors(a: &Array, b: &Array, out: &mut Output, fill: &dyn Fn(&
     if [a.shape(), b.shape(), out.shape()].iter().any(|shape| shape.contains(&0)) {
         return out.bytes_mut().fill(0);
     }
-    assert!(a.dtype() == dtype && b.dtype() == dtype);
     if matches!(dtype, DType::F32 | DType::F64 | DType::I64 | DType::U64) {
+        assert!(a.dtype() == dtype && b.dtype() == dtype);
         fill(a, b, out);
     } else {
         let wide = if dtype.is_half() { DType::F32 } else { DType::I64 };
@@ -135,7 +145,7 @@ pub(super) fn multiply<T: Factor>(a: &Array, b: &Array, c_strides: Option<&[usiz
     let dense = shape::row_major(&shape::resized(a.shape(), last, n));
     let b = for_dots::<T>(a, b);
     // SAFETY: the layouts are those of the two arrays, and of a permutation of a dense array of `c`'s size.
-    unsafe { contraction(a, &b, (a.data(), b.bytes()), c_strides.unwrap_or(&dense)).run(c) };
+    unsafe { contraction(T::kernels_for(b.dtype()), a, &b, (a.data(), b.bytes()), c_strides.unwrap_or(&dense)).run(c) };
 }
 
 /// The number of products, and their `[M, K, N]`.
@@ -164,7 +174,8 @@ fn for_dots<'a, T: Factor>(a: &Array, b: &'a Array) -> Cow<'a, Array> {
 }
 
 /// Batch axes along which `b` repeats become more rows, from the innermost outwards.
-fn contraction<'a, T: Factor>(
+fn contraction<'a, T: Number>(
+    kernels: &'static Kernels<T>,
     a: &Array,
     b: &Array,
     data: (&'a [T], &'a [u8]),
@@ -177,7 +188,7 @@ fn contraction<'a, T: Factor>(
     Contraction {
         a: data.0,
         b: data.1,
-        kernels: T::kernels_for(b.dtype()),
+        kernels,
         start: [0; 3],
         batch: Layout::new(&a.shape()[..first_row], [a.strides(), b.strides(), c_strides]),
         a_rows: axes(a, first_row..last),

@@ -77,6 +77,31 @@ pub(super) unsafe fn copy<V: Vector>(job: &Pack<V::Element>, stride: usize) {
     }
 }
 
+/// Copies a matrix whose columns lie side by side, as rows that are `stride` apart.
+///
+/// # Safety
+/// As for `pack`.
+pub(super) unsafe fn widen<V: Vector, S: Source<V>>(job: &Pack<V::Element>, stride: usize) {
+    let in_vectors = job.width / V::LANES * V::LANES;
+    // SAFETY: the caller's promise.
+    unsafe {
+        V::enabled(
+            #[inline(always)]
+            || {
+                for row in 0..job.depth {
+                    let from = job.source.cast::<S::Stored>().add(job.rows.at(row));
+                    let to = job.target.add(row * stride);
+                    (0..in_vectors).step_by(V::LANES).for_each(
+                        #[inline(always)]
+                        |at| S::load(from.add(at)).store(to.add(at)),
+                    );
+                    (in_vectors..job.width).for_each(|at| to.add(at).write(S::widen(*from.add(at))));
+                }
+            },
+        );
+    }
+}
+
 /// As `gather`, by way of a copy of those columns as `V`'s elements, which stays in the first-level cache.
 #[inline(always)]
 unsafe fn gather_widened<V: Vector, S: Source<V>>(

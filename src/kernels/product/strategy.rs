@@ -5,9 +5,9 @@
 use std::ops::Range;
 
 use super::contraction::Contraction;
-use super::micro::Factor;
 use super::offsets::even_stride;
 use crate::base::shape::common_divisor;
+use crate::kernels::number::Number;
 use crate::kernels::parallel::{self, Tasks};
 use crate::kernels::vector::CACHE_LINE;
 
@@ -167,7 +167,7 @@ pub(super) struct Strategy {
 impl Strategy {
     /// With `whole_rows`, columns are cut only where the caches demand it. Blocks stay large enough that a strategy for many
     /// `threads` is about as fast on a few.
-    pub fn new<T: Factor>(of: &Contraction<T>, whole_rows: bool, threads: usize) -> Self {
+    pub fn new<T: Number>(of: &Contraction<T>, whole_rows: bool, threads: usize) -> Self {
         let kernels = of.kernels;
         let (batches, m, k, n) = (of.batch.len(), of.a_rows.len(), of.a_depth.len(), of.columns.size);
         let (a_rows, a_depth, b_depth) = (even_stride(&of.a_rows), even_stride(&of.a_depth), even_stride(&of.b_depth));

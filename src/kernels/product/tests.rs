@@ -8,7 +8,7 @@ use crate::base::{Array, shape};
 fn strategy([batches, m, k, n]: [usize; 4], whole_rows: bool, threads: usize) -> Strategy {
     let [a, b] =
         [[batches, m, k], [batches, k, n]].map(|shape| Array::from_slice(&vec![0f32; shape.iter().product()], &shape));
-    Strategy::new(&contraction::<f32>(&a, &b, (&[], &[]), &[m * n, n, 1]), whole_rows, threads)
+    Strategy::new(&contraction(f32::kernels(), &a, &b, (&[], &[]), &[m * n, n, 1]), whole_rows, threads)
 }
 
 /// The multiply-adds of each task in the first slab.
@@ -68,7 +68,7 @@ fn plans_for_any_number_of_threads_give_the_same_bits() {
         for (flip_a, flip_b) in [(false, false), (false, true), (true, false)] {
             let a = matrix(m, k, flip_a);
             let b = matrix(k, n, flip_b);
-            let product = contraction::<f32>(&a, &b, (a.data(), b.bytes()), &shape::row_major(&[m, n]));
+            let product = contraction(f32::kernels(), &a, &b, (a.data(), b.bytes()), &shape::row_major(&[m, n]));
             let [alone, others @ ..] =
                 [(false, 1), (false, 3), (false, 64), (true, 64)].map(|(whole_rows, threads)| {
                     let mut c = vec![f32::NAN; m * n];

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use super::contraction::Contraction;
-use super::micro::{Factor, Kernels, Panel};
+use super::micro::{Kernels, Panel};
 use super::offsets::{Listing, Offsets, even_stride};
 use super::pack::Pack;
 use super::strategy::{Block, Method, Strategy};
 use crate::kernels::layout::Layout;
+use crate::kernels::number::Number;
 use crate::kernels::prefetch::Upcoming;
 use crate::kernels::scratch::Scratch;
 use crate::kernels::vector::CACHE_LINE;
@@ -33,7 +34,7 @@ pub(super) struct Worker<'a, T: 'static> {
     upcoming: Upcoming,
 }
 
-impl<'a, T: Factor> Worker<'a, T> {
+impl<'a, T: Number> Worker<'a, T> {
     pub fn new(of: &'a Contraction<T>, strategy: &'a Strategy) -> Self {
         let [a_rows, c_rows, a_depth, b_depth] = Default::default();
         let steps = Steps { of, strategy, kernels: of.kernels, packed_a: None, packed_b: None };
@@ -115,7 +116,7 @@ struct Steps<'a, T: 'static> {
     packed_b: Option<Scratch<T>>,
 }
 
-impl<T: Factor> Steps<'_, T> {
+impl<T: Number> Steps<'_, T> {
     /// `step` is as wide as the block, and `done` deep into it. `is_packed` if the last block had the same `b`.
     #[inline]
     unsafe fn multiply(&mut self, mut step: Panel<T>, b_depth: Offsets, done: usize, is_packed: bool) {
@@ -222,7 +223,7 @@ impl<T: Factor> Steps<'_, T> {
 }
 
 #[inline]
-pub(super) fn pieces(mut range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub(in crate::kernels) fn pieces(mut range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     std::iter::from_fn(move || {
         let piece = range.start..range.end.min(range.start + size);
         range.start = piece.end;

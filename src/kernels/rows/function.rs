@@ -6,7 +6,7 @@ use super::loops::{map, map_and_sum, peak, scale, sum};
 use crate::base::DType;
 use crate::kernels::math;
 use crate::kernels::number::Float;
-use crate::kernels::vector::{Vector, with_vector};
+use crate::kernels::vector::{Vector, with_float_vector};
 
 /// Short rows are taken in blocks of up to this many rows and elements, and each pass runs over the whole block. The
 /// work on one row then overlaps with that on the next, and divisions and logarithms fill whole vectors.
@@ -35,14 +35,8 @@ pub(crate) enum RowFunction {
 impl RowFunction {
     /// Fills `out`, and `scales` if the function gives them, from rows of `len > 0` elements of `f32` or `f64`.
     pub fn apply(self, dtype: DType, len: usize, args: [&[u8]; 3], out: &mut [u8], scales: &mut [u8]) {
-        // SAFETY: `with_vector` checks the CPU.
-        unsafe {
-            match dtype {
-                DType::F32 => with_vector!(f32, V => self.apply_with::<V, f32>(len, args, out, scales)),
-                DType::F64 => with_vector!(f64, V => self.apply_with::<V, f64>(len, args, out, scales)),
-                other => unreachable!("this kernel does not take {other}"),
-            }
-        }
+        // SAFETY: `V` was chosen for the CPU.
+        unsafe { with_float_vector!(dtype, V of T => self.apply_with::<V, T>(len, args, out, scales)) }
     }
 
     unsafe fn apply_with<V: Vector<Element = T>, T: Float>(

@@ -36,7 +36,7 @@ unsafe fn fold<V: Vector>(
 
 /// The greatest value, where a NaN may or may not count.
 #[inline(always)]
-pub(super) unsafe fn peak<V: Vector>(x: &[V::Element]) -> V::Element {
+pub(in crate::kernels) unsafe fn peak<V: Vector>(x: &[V::Element]) -> V::Element {
     // SAFETY: see the module.
     unsafe {
         let greater = |a, b| if a > b { a } else { b };

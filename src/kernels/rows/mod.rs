@@ -6,6 +6,7 @@ mod loops;
 use std::borrow::Cow;
 
 pub(crate) use function::{Centre, RowFunction};
+pub(super) use loops::peak;
 use smallvec::SmallVec;
 
 use super::movement::contiguous;

@@ -84,3 +84,35 @@ fn convolutions_that_are_cut_into_blocks_match_plain_loops() {
         check(rng, DType::F64, &[9, 14, 14, 60], 60, 60, &window, &[1, 1]);
     });
 }
+
+#[test]
+fn minimal_filtering_is_exact_on_whole_numbers() {
+    let both = |value| Dims::from_elem(value, 2);
+    let cases = [([2, 4, 4, 32], 32, [1, 1]), ([1, 7, 8, 70], 33, [0, 3]), ([3, 13, 10, 33], 70, [2, 1])];
+    for (seed, (x_shape, outputs, low)) in (0..).zip(cases) {
+        let window = Window { size: both(3), stride: both(1), dilation: both(1), pad_low: low[..].into() };
+        check(&mut Rng::with_seed(seed), DType::F32, &x_shape, outputs, 1, &window, &[1, 1]);
+    }
+}
+
+#[test]
+fn minimal_filtering_of_either_layout_is_as_precise_as_the_direct_sum_and_keeps_infinities() {
+    let rng = &mut Rng::with_seed(0);
+    let both = |value| Dims::from_elem(value, 2);
+    let window = Window { size: both(3), stride: both(1), dilation: both(1), pad_low: both(1) };
+    for side in [6, 20] {
+        let shape = [1, side, side, 40];
+        let mut pixels = Vec::from_iter((0..side * side * 40).map(|_| rng.f64()));
+        let weights = array(DType::F32, &[40, 40, 3, 3], &Vec::from_iter((0..14_400).map(|_| rng.f64() - 0.5)));
+        let taps_last = weights.permute(&[2, 3, 1, 0]);
+        for first in [0.5, f64::INFINITY] {
+            pixels[0] = first;
+            let x = array(DType::F32, &shape, &pixels);
+            let wide = [&x, &taps_last].map(|operand| convert(operand, DType::F64));
+            let expected = values(&run(DType::F64, &shape, |out| conv(&wide[0], &wide[1], &window, 1, out)));
+            for kernel in [&taps_last, &contiguous(&taps_last)] {
+                assert_close(&run(DType::F32, &shape, |out| conv(&x, kernel, &window, 1, out)), &expected, 6e-6);
+            }
+        }
+    }
+}

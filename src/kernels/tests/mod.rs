@@ -1,11 +1,13 @@
 //! Seeded tests of the kernels against plain loops, and what those tests share.
 
+mod attention;
 mod convolution;
 mod elementwise;
 mod indexing;
 mod linalg;
 mod pooling;
 mod product;
+mod quantized;
 mod reduce;
 mod rows;
 

@@ -128,3 +128,45 @@ fn a_long_sum_keeps_its_precision() {
     let (a, b) = (tenths.broadcast(&[2, 200_000], &[]), tenths.broadcast(&[200_000, 2], &[]));
     assert_close(&run(DType::F32, &[2, 2], |out| matmul(&a, &b, out)), &[2000.0; 4], 1e-5);
 }
+
+#[test]
+fn a_few_rows_by_weights_that_are_stored_by_outputs_match_plain_loops() {
+    for [m, k, n] in [[12, 300, 120], [17, 33, 1001], [70, 280, 150]] {
+        for_seeds(1, |rng| {
+            let a = matrix(rng, [m, k], m == 17);
+            let stored = matrix(rng, [n, k + 3], false);
+            let expected = reference(&a, &stored.narrow(1, 1, k).permute(&[1, 0]));
+            for dtype in [DType::F32, DType::BF16, DType::F16, DType::I8] {
+                let b = convert(&stored, dtype).narrow(1, 1, k).permute(&[1, 0]);
+                assert_close(
+                    &same_at_every_level(|| run(DType::F32, &[m, n], |out| matmul(&a, &b, out))),
+                    &expected,
+                    0.0,
+                );
+            }
+        });
+    }
+}
+
+#[test]
+fn products_in_pairs_give_wide_sums_for_any_layout_and_depth() {
+    for_seeds(60, |rng| {
+        let [m, k, n] = pick(rng, &[[1, 1, 1], [1, 601, 9], [5, 2, 70], [33, 35, 40], [40, 64, 33], [70, 531, 34]]);
+        let integers = [DType::I8, DType::U8, DType::I16];
+        let ([left, right], wide) = match rng.bool() {
+            true => ([DType::BF16; 2], DType::F32),
+            false => ([pick(rng, &integers), pick(rng, &integers)], DType::I32),
+        };
+        let batch = rng.usize(1..=2);
+        let [a, b] = [(left, [batch, m, k]), (right, [batch, k, n])]
+            .map(|(dtype, shape)| some_array(rng, dtype, &shape, |rng| rng.i16(-150..150).into()));
+        let result = same_at_every_level(|| run(wide, &[batch, m, n], |out| matmul(&a, &b, out)));
+        assert_close(&result, &reference(&a, &b), 0.0);
+    });
+    let least = Array::from_slice(&[i16::MIN], &[]).broadcast(&[3, 3], &[]);
+    assert_close(
+        &same_at_every_level(|| run(DType::I32, &[3, 3], |out| matmul(&least, &least, out))),
+        &[-(2f64.powi(30)); 9],
+        0.0,
+    );
+}

@@ -3,6 +3,8 @@
 #[cfg(target_arch = "aarch64")]
 mod neon;
 #[cfg(target_arch = "x86_64")]
+mod pairs;
+#[cfg(target_arch = "x86_64")]
 mod x86;
 
 use std::array;
@@ -10,6 +12,8 @@ use std::array;
 use half::{bf16, f16};
 #[cfg(target_arch = "aarch64")]
 pub(super) use neon::{F32x4, F64x2};
+#[cfg(target_arch = "x86_64")]
+pub(super) use pairs::{Bf16x32, I16x16, I16x32};
 #[cfg(target_arch = "x86_64")]
 pub(super) use x86::{F32x8, F32x16, F64x4, F64x8};
 
@@ -149,6 +153,11 @@ pub(super) trait Widening: Vector<Element = f32> {
         load_f16(from: *const f16) -> Self = Self::from_fn(|lane| (*from.add(lane)).into());
         load_i8(from: *const i8) -> Self = Self::from_fn(|lane| (*from.add(lane)).into());
         load_u8(from: *const u8) -> Self = Self::from_fn(|lane| (*from.add(lane)).into());
+        // The low halves of the bytes and their high halves, each less 8.
+        load_nibbles(from: *const u8) -> [Self; 2] = [
+            Self::from_fn(|lane| f32::from(*from.add(lane) & 15) - 8.0),
+            Self::from_fn(|lane| f32::from(*from.add(lane) >> 4) - 8.0),
+        ];
     }
 }
 
@@ -238,3 +247,16 @@ macro_rules! with_vector {
     }};
 }
 pub(super) use with_vector;
+
+/// `with_vector` for a dtype that is `F32` or `F64`, with `$T` as its element.
+#[rustfmt::skip]
+macro_rules! with_float_vector {
+    ($dtype:expr, $V:ident of $T:ident => $body:expr) => {
+        match $dtype {
+            $crate::base::DType::F32 => { type $T = f32; $crate::kernels::vector::with_vector!(f32, $V => $body) }
+            $crate::base::DType::F64 => { type $T = f64; $crate::kernels::vector::with_vector!(f64, $V => $body) }
+            other => unreachable!("this kernel does not take {other}"),
+        }
+    };
+}
+pub(super) use with_float_vector;

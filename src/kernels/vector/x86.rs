@@ -91,6 +91,12 @@ impl Widening for F32x8 {
         load_f16(from: *const f16) -> Self = _mm256_cvtph_ps(_mm_loadu_si128(from.cast()));
         load_i8(from: *const i8) -> Self = _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(from.cast())));
         load_u8(from: *const u8) -> Self = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(_mm_loadu_si64(from.cast())));
+        load_nibbles(from: *const u8) -> [Self; 2] = {
+            let bytes = _mm256_cvtepu8_epi32(_mm_loadu_si64(from.cast()));
+            let low = _mm256_cvtepi32_ps(_mm256_and_si256(bytes, _mm256_set1_epi32(15)));
+            let high = _mm256_cvtepi32_ps(_mm256_srli_epi32::<4>(bytes));
+            [_mm256_sub_ps(low, Self::splat(8.0)), _mm256_sub_ps(high, Self::splat(8.0))]
+        };
     }
 }
 
@@ -126,6 +132,12 @@ impl Widening for F32x16 {
         load_f16(from: *const f16) -> Self = _mm512_cvtph_ps(_mm256_loadu_si256(from.cast()));
         load_i8(from: *const i8) -> Self = _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128(from.cast())));
         load_u8(from: *const u8) -> Self = _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast())));
+        // A permutation is a table of 16 values, which looks only at the low four bits of each lane.
+        load_nibbles(from: *const u8) -> [Self; 2] = {
+            let bytes = _mm512_cvtepu8_epi32(_mm_loadu_si128(from.cast()));
+            let values = _mm512_setr_ps(-8., -7., -6., -5., -4., -3., -2., -1., 0., 1., 2., 3., 4., 5., 6., 7.);
+            [_mm512_permutexvar_ps(bytes, values), _mm512_permutexvar_ps(_mm512_srli_epi32::<4>(bytes), values)]
+        };
     }
 }
 

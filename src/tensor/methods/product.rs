@@ -4,9 +4,10 @@ use super::arguments::{Axes, Axis};
 use super::check::{self, Kind, refuse, require};
 use super::operand::sealed::Operand as _;
 use super::operand::{stretch, widened_pair};
-use crate::base::{Dims, shape};
+use crate::base::{DType, Dims, shape};
+use crate::ops::{MatMul, Primitive, WideMatMul};
 use crate::raw;
-use crate::tensor::Tensor;
+use crate::tensor::{Tensor, bind};
 
 impl Tensor {
     /// The matrix product over the last two axes; the axes before them broadcast. A vector on the left is one row, and
@@ -26,8 +27,38 @@ impl Tensor {
                 _ => contract("matmul", (self, &[], &[a.len() - 1]), (other, &[], &[inner])),
             };
         }
-        let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
-        let (b_batch, b_matrix) = b.split_at(inner);
+        self.batched_product(other, self.dtype(), &MatMul)
+    }
+
+    /// [`matmul`](Self::matmul) of both factors [`cast`](Self::cast) to `dtype`. Narrow ones are widened as they are read,
+    /// with no copy: 8- and 16-bit integers into `I32`, and 16-bit floats or bytes into `F32`.
+    ///
+    /// ```
+    /// use tracewright::prelude::*;
+    ///
+    /// let bytes = Tensor::from([100i8, 100]);
+    /// assert_eq!(bytes.matmul_as(&bytes, DType::I32).item::<i32>()?, 20_000);
+    /// # tracewright::Result::<()>::Ok(())
+    /// ```
+    #[doc(alias = "preferred_element_type")]
+    #[track_caller]
+    pub fn matmul_as(&self, other: &Tensor, dtype: DType) -> Tensor {
+        let op = WideMatMul(dtype);
+        if !(op.takes(self.dtype()) && op.takes(other.dtype())) || [self.dtype(), other.dtype()] == [dtype; 2] {
+            return self.cast(dtype).matmul(&other.cast(dtype));
+        }
+        inner_axis("matmul", self, other);
+        match other.rank() {
+            1 => self.matmul_as(&other.expand_dims(1), dtype).squeeze(-1),
+            _ => self.batched_product(other, dtype, &op),
+        }
+    }
+
+    /// The `product`, of this `dtype`, with the batch axes broadcast. `other` has at least two axes.
+    #[track_caller]
+    fn batched_product(&self, other: &Tensor, dtype: DType, product: &dyn Primitive) -> Tensor {
+        let (a_batch, a_matrix) = self.shape().split_at(self.rank().saturating_sub(2));
+        let (b_batch, b_matrix) = other.shape().split_at(other.rank() - 2);
         let Some(batch) = shape::broadcast(a_batch, b_batch) else {
             refuse!(
                 "matmul: cannot multiply {} by {}: the batch axes {a_batch:?} and {b_batch:?} do not broadcast", self.ty(), other.ty();
@@ -36,9 +67,9 @@ impl Tensor {
         };
         let rows = &a_matrix[..a_matrix.len() - 1];
         let result = shape::join(&[&batch, rows, &b_matrix[1..]]);
-        check::limits("matmul", self.dtype(), &result);
+        check::limits("matmul", dtype, &result);
         let left = stretch("matmul", self, &shape::join(&[&batch, &[rows.iter().product(), b_matrix[0]]]));
-        raw::matmul(&left, &stretch("matmul", other, &shape::join(&[&batch, b_matrix]))).reshaped(&result)
+        bind(product, &[&left, &stretch("matmul", other, &shape::join(&[&batch, b_matrix]))]).reshaped(&result)
     }
 
     /// NumPy's `dot`: sums over the last axis of `self` and the second last, or only, axis of `other`.

@@ -277,4 +277,4 @@ macro_rules! families {
     };
 }
 
-families!(elementwise arranging indexing reducing windows algebra control);
+families!(elementwise arranging indexing reducing windows algebra layers control);

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tracewright::nn::{self, Linear, Quantization};
 use tracewright::prelude::*;
 use tracewright::raw::{self, Binary, Reduction, Unary};
 
@@ -210,6 +211,10 @@ pub fn algebra() -> Vec<Case> {
     for (a, b) in [(&[2, 3][..], &[3, 4][..]), (&[2, 1, 3], &[2, 3, 2]), (&[2, 0], &[0, 3]), (&[0, 2, 3], &[0, 3, 1])] {
         cases.push(case!(|a = data(a), b = data(b)| raw::matmul(a, b)));
     }
+    for (narrow, wide) in [(DType::I8, DType::I32), (DType::BF16, DType::F32)] {
+        let case = case!(with narrow; |a = Whole(vec![2, 2, 3], -4, 4, narrow), b = Whole(vec![3, 2], -4, 4, narrow)| a.matmul_as(b, wide));
+        cases.push(case.not_smooth());
+    }
     let heavy = |a: &Tensor| a + Tensor::eye(a.dim(-1), a.dtype()) * 8;
     for (a, b) in [(&[2, 4, 4][..], &[2, 4, 3][..]), (&[1, 1], &[1, 1]), (&[0, 0], &[0, 2]), (&[0, 2, 2], &[0, 2, 1])] {
         cases.extend([
@@ -220,6 +225,25 @@ pub fn algebra() -> Vec<Case> {
         ]);
     }
     cases.push(case!(|a = data(&[3, 3])| raw::cholesky(&-heavy(a))).not_smooth().finite_only());
+    cases
+}
+
+pub fn layers() -> Vec<Case> {
+    let mut cases = vec![
+        case!(|q = data(&[5, 3]), k = data(&[4, 3]), v = data(&[4, 2])| nn::attention(q, k, v, None)),
+        case!(|q = data(&[1, 4, 2, 3]), kv = data(&[1, 2, 3, 3])| nn::causal_attention(q, kv, kv, None)),
+        case!(|q = data(&[6, 2]), kv = data(&[2, 2]), m = mask(&[6, 2])| nn::attention(q, kv, kv, Some(m))),
+        case!(|x = data(&[3, 2]), added = data(&[3, 3])| nn::causal_attention(x, x, x, Some(added))),
+        case!(|q = data(&[2, 3]), kv = data(&[0, 3])| nn::causal_attention(q, kv, kv, None)),
+    ];
+    // Which of the queries that do not see a value it spoils, if it is not finite, depends on the algorithm.
+    cases = cases.into_iter().map(Case::finite_only).collect();
+    for (quantization, lowest) in [(Quantization::int8(), -128), (Quantization::int4(), -8)] {
+        // With whole numbers and a scale of 1, the `f32` sums are exact.
+        let weight = (Tensor::arange(96, DType::F32) % 7).reshape([32, 3]).at(0).set(lowest);
+        let layer = Linear { weight, bias: None }.quantize(quantization);
+        cases.push(case!(with lowest; |x = Whole(vec![2, 32], -2, 2, DType::F32)| layer.forward(x)).not_smooth());
+    }
     cases
 }
 

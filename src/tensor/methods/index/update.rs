@@ -1,6 +1,6 @@
 //! Indexed updates, which return a changed copy, and reads that allow indices out of range.
 
-use super::bounds::OutOfRange;
+use super::bounds::{OutOfRange, as_i64};
 use super::selection::{Picks, Selection, Window, cut, expect_mask};
 use super::subscript::{Item, Items, Subscripts};
 use crate::base::{DType, Dims, Scalar, shape};
@@ -9,6 +9,9 @@ use crate::tensor::Tensor;
 use crate::tensor::methods::arguments::Axis;
 use crate::tensor::methods::check::Kind;
 use crate::tensor::methods::operand::{Operand, Value};
+
+/// An update of at most one element in so many is worth more indices, to be made in place.
+const SMALL_PART: usize = 4;
 
 /// The elements of a tensor that an index selects, from [`Tensor::at`].
 ///
@@ -165,12 +168,34 @@ impl At<'_> {
                     OutOfRange::Drop => harmless(picks, &picks.in_range(&selection.view), &target, &values, reduction),
                     _ => (picks.indices.clone(), values),
                 };
-                let scattered = raw::scatter(&target, &indices, &values, 0, reduction);
-                scattered.permuted(&shape::invert(&picks.order))
+                let picked = &picks.order[..indices.dim(-1)];
+                if !shape::is_identity(picked) && values.size() <= view.size() / SMALL_PART {
+                    let indices = with_skipped_axes(&indices, picked, view.shape());
+                    raw::scatter(&view, &indices, &values, 0, reduction)
+                } else {
+                    raw::scatter(&target, &indices, &values, 0, reduction).permuted(&shape::invert(&picks.order))
+                }
             }
         };
         paste(x, &selection.windows, 0, changed.cast(x.dtype()).reshaped(window.shape()))
     }
+}
+
+/// Coordinates for all the axes of `sizes` up to the last that is `picked`. Those that `indices` lack are counted through,
+/// as further axes. A scatter then needs no transposes around it, which would keep it from being made in place.
+#[track_caller]
+fn with_skipped_axes(indices: &Tensor, picked: &[usize], sizes: &[usize]) -> Tensor {
+    let last = indices.rank() - 1;
+    let count = picked[picked.len() - 1] + 1;
+    let skipped = shape::others(count, picked);
+    let whole = shape::join(&[&indices.shape()[..last], &shape::pick(sizes, &skipped), &[1]]);
+    let own_axes: Dims = (0..last).chain([whole.len() - 1]).collect();
+    let coordinate = |axis: usize| match picked.binary_search(&axis) {
+        Ok(which) => raw::broadcast(&as_i64(&indices.take(which..which + 1, -1)), &whole, &own_axes),
+        Err(picked_before) => raw::iota(&whole, last + axis - picked_before, DType::I64),
+    };
+    let coordinates = Vec::from_iter((0..count).map(coordinate));
+    raw::concat(&Vec::from_iter(&coordinates), whole.len() - 1)
 }
 
 /// The indices and values of a scatter into `target`, changed so that those not `in_range` make no difference.
