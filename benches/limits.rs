@@ -3,10 +3,10 @@
 mod workloads;
 
 use std::hint::black_box;
-use std::thread;
 
 use workloads::RACE;
-use workloads::timing::{samples, timed};
+use workloads::limits::{peak_bandwidth, rate};
+use workloads::timing::samples;
 
 /// The least that each workload must do, counted by hand: the flops of its products, or the bytes that it moves.
 enum Work {
@@ -31,16 +31,7 @@ const WORK: [(&str, Work); 9] = [
 
 fn main() {
     let flops = rate(|| multiply_add);
-    let streamed = rate(|| {
-        let words = vec![1u64; 16 << 20];
-        // Several streams at once, since one does not keep the memory busy.
-        move || {
-            black_box(
-                (0..1 << 18).fold(0, |sum, line| (0..8).fold(sum, |sum, part| sum + words[(part << 21) + line * 8])),
-            ) as f64
-                * 64.0
-        }
-    });
+    let streamed = peak_bandwidth();
     let cached = rate(|| {
         let (from, mut to) = (vec![1u8; 2 << 20], vec![0u8; 2 << 20]);
         move || (0..100).map(|_| black_box(&mut to).copy_from_slice(&from)).count() as f64 * 2.0 * from.len() as f64
@@ -57,18 +48,6 @@ fn main() {
         };
         println!("{name:12} {:3.0}% of the limit on {limit}", least / seconds * 100.0);
     }
-}
-
-/// The sum over all cores of the best rate of a task, which returns how much it did.
-fn rate<Task: FnMut() -> f64>(prepare: impl Fn() -> Task + Sync) -> f64 {
-    let best = || {
-        let mut task = prepare();
-        (0..40).map(|_| timed(&mut task)).map(|(seconds, amount)| amount / seconds).fold(0.0, f64::max)
-    };
-    let cores = thread::available_parallelism().map_or(1, usize::from);
-    thread::scope(|scope| {
-        Vec::from_iter((0..cores).map(|_| scope.spawn(best))).into_iter().map(|core| core.join().unwrap()).sum()
-    })
 }
 
 /// Independent multiply-adds in registers, as wide as the machine has them. Returns the flops.

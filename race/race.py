@@ -2,6 +2,7 @@
 """Race tracewright against its peers in one run. From the project's root:
 
     race/race.py [--wider | --idioms | --science | --data] [--rounds N] [--no-eager] [WORKLOAD...]
+    race/race.py --models [--text FILE] [--rounds N] [WORKLOAD...]
 
 Prints each side's time, the ratio to the fastest peer and the traced side's first call, and last a line of JSON with
 the geometric mean and the lowest of the ratios. Exits 1 if a result is missing or the checks disagree.
@@ -17,12 +18,18 @@ import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+import models
 from chart import draw
 from suites import LOOPS, SUITES, UNSCORED
 
 HERE = Path(__file__).resolve().parent
 ENVS = Path.home() / ".cache" / "tracewright-race"
-PACKAGES = {"jax": "jax==0.10.2", "torch": "torch==2.16.0", "tfdata": "tensorflow-cpu==2.22.0"}
+PACKAGES = {
+    "jax": ["jax==0.10.2"],
+    "torch": ["torch==2.16.0"],
+    "tfdata": ["tensorflow-cpu==2.22.0"],
+    "models": ["torch==2.16.0", "transformers==5.27.1", "onnxruntime==1.32.0", "onnxscript==0.7.2"],
+}
 
 
 def python(peer: str) -> str:
@@ -30,7 +37,7 @@ def python(peer: str) -> str:
     env = ENVS / peer
     if not (env / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", env], check=True)
-        subprocess.run([env / "bin/pip", "install", "-q", "numpy", PACKAGES[peer]], check=True)
+        subprocess.run([env / "bin/pip", "install", "-q", "numpy", *PACKAGES[peer]], check=True)
         (env / "ready").touch()
     return str(env / "bin/python")
 
@@ -137,15 +144,20 @@ def main() -> None:
     choice = parser.add_mutually_exclusive_group()
     for name, suite in SUITES.items():
         choice.add_argument(f"--{name}", dest="suite", action="store_const", const=name, help=suite.about)
+    choice.add_argument("--models", action="store_true", help="published models, against transformers and ONNX Runtime")
+    parser.add_argument("--text", type=Path, help="with --models, also measure perplexity on this text")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peers-only", action="store_true")
     parser.add_argument("--no-eager", action="store_true", help="skip tracewright's eager side, which no ratio needs")
     parser.add_argument("--candle", action="store_true", help="add candle on tiny, mlp and transformer")
     parser.add_argument("--chart", type=Path, help="draw the ratios in this SVG file")
     args = parser.parse_args()
-    known = [name for suite in SUITES.values() for name in suite.workloads]
+    known = list(models.PEERS) if args.models else [name for suite in SUITES.values() for name in suite.workloads]
     if unknown := set(args.workloads) - set(known):
         parser.error(f"unknown workloads {sorted(unknown)}; choose from {known}")
+    if args.models:
+        models.race(args.workloads or known, args.rounds, args.text, benchmark_path("models"), python("models"))
+        return
     names = args.workloads or SUITES[args.suite or "ten"].workloads
     summarize(measure(commands(names, args), args.rounds), args.peers_only, args.chart)
 

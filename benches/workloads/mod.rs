@@ -4,6 +4,7 @@
 
 pub mod data;
 pub mod inputs;
+pub mod limits;
 pub mod models;
 pub mod timing;
 mod values;
