@@ -1,7 +1,7 @@
 //! Finds a model's files in a folder, or in the Hugging Face cache that Python shares, downloading them if need be.
 //!
-//! The hub's own crate is not used: `hf-hub` 1.0 brings 300 crates, among them tokio and aws-lc, and the light downloader
-//! of 0.5 needs headers that mirrors leave out.
+//! The hub's own crate is not used: `hf-hub` 1.0 would add 140 crates, among them tokio and aws-lc, to every build of
+//! the tests, and the light downloader of 0.5 needs headers that mirrors leave out.
 
 #![allow(dead_code, reason = "each example uses a part")]
 
