@@ -76,14 +76,7 @@ fn main() -> Result<()> {
         input.iter().all(|&id| (id as usize) < settings.vocab_size),
         "the tokenizer has tokens that the model lacks"
     );
-    let length = input.len().saturating_add(args.tokens);
-    ensure!(
-        length <= settings.capacity(),
-        "{} tokens of prompt and {} more are over the model's capacity of {}",
-        input.len(),
-        args.tokens,
-        settings.capacity()
-    );
+    let length = settings.length(input.len(), args.tokens)?;
     let model = load::model(&repository.weights()?, &settings, args.weights)?;
 
     // Texts of similar lengths then share their compiled programs.

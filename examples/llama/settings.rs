@@ -102,10 +102,16 @@ impl Settings {
         [self.attention_bias || self.model_type == "qwen2", self.attention_bias]
     }
 
-    /// The most tokens of a text. Up to the size of a sliding window, that window hides nothing.
-    pub fn capacity(&self) -> usize {
+    /// The tokens of a whole text, if the model can take so many. Up to its size, a sliding window hides nothing.
+    pub fn length(&self, prompt: usize, added: usize) -> Result<usize> {
         let window = self.sliding_window.filter(|_| self.use_sliding_window.unwrap_or(self.model_type == "mistral"));
-        self.max_position_embeddings.min(window.unwrap_or(usize::MAX))
+        let capacity = self.max_position_embeddings.min(window.unwrap_or(usize::MAX));
+        let length = prompt.saturating_add(added);
+        ensure!(
+            length <= capacity,
+            "{prompt} tokens of prompt and {added} more are over the model's capacity of {capacity}"
+        );
+        Ok(length)
     }
 
     /// For each pair of a head's features, its radians for each position.
