@@ -26,6 +26,7 @@ PEERS: dict[str, list[str]] = {
     "prefill-int8": [],
     "prefill-int4": [],
     **{name: ["onnxruntime", "torch"] for name in ENCODERS},
+    **{f"conv-{name}": ["onnxruntime", "torch"] for name in ("stem", "depthwise", "wide", "mobile")},
     "attention-forward": ["torch"],
     "attention-backward": ["torch"],
 }

@@ -21,6 +21,12 @@ PROMPT = "The three laws of motion that Newton published in 1687 say that"
 DECODED = 64
 PREFILLED = 128
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
+CONVOLUTIONS = {
+    "stem": ([8, 3, 224, 224], [([64, 3, 7, 7], 2)]),
+    "depthwise": ([8, 144, 56, 56], [([144, 1, 3, 3], 1)]),
+    "wide": ([1, 384, 14, 14], [([384, 1, 7, 7], 1)]),
+    "mobile": ([8, 24, 56, 56], [([144, 24, 1, 1], 1), ([144, 1, 3, 3], 2), ([32, 144, 1, 1], 1)]),
+}
 
 
 def squared(*results: object) -> float:
@@ -89,9 +95,7 @@ class ResNet18(torch.nn.Module):
         return F.linear(F.adaptive_avg_pool2d(x, 1).flatten(1), self.tensors["fc.weight"], self.tensors["fc.bias"])
 
 
-def resnet18(peer: str, workload: str, batch: str) -> None:
-    images = fill(1, 1, int(batch), 3, 224, 224)
-    model = ResNet18().eval()
+def on_images(peer: str, workload: str, model: torch.nn.Module, images: np.ndarray) -> None:
     if peer == "onnxruntime":
         path = Path(sys.prefix) / f"{workload}.onnx"
         if not path.exists():
@@ -100,6 +104,23 @@ def resnet18(peer: str, workload: str, batch: str) -> None:
         report(peer, workload, lambda: run(images=images), squared)
     else:
         report(peer, workload, lambda: model(torch.from_numpy(images)), squared)
+
+
+def resnet18(peer: str, workload: str, batch: str) -> None:
+    on_images(peer, workload, ResNet18().eval(), fill(1, 1, int(batch), 3, 224, 224))
+
+
+def conv(peer: str, workload: str, name: str) -> None:
+    images, layers = CONVOLUTIONS[name]
+    model = torch.nn.Sequential()
+    channels = images[1]
+    for tag, (shape, stride) in enumerate(layers, 1):
+        outputs, inputs, size, _ = shape
+        layer = torch.nn.Conv2d(channels, outputs, size, stride, size // 2, groups=channels // inputs, bias=False)
+        layer.weight.copy_(torch.from_numpy(fill(tag, 0.2, *shape)))
+        model.extend([layer, torch.nn.ReLU()])
+        channels = outputs
+    on_images(peer, workload, model.eval(), fill(0, 1, *images))
 
 
 def attention(peer: str, workload: str, direction: str) -> None:
@@ -116,7 +137,7 @@ def attention(peer: str, workload: str, direction: str) -> None:
 def main() -> None:
     peer, workload = sys.argv[1:]
     kind, variant = workload.split("-")
-    runs = {run.__name__: run for run in (decode, prefill, minilm, resnet18, attention)}
+    runs = {run.__name__: run for run in (decode, prefill, minilm, resnet18, conv, attention)}
     with torch.no_grad():
         runs[kind](peer, workload, variant)
 

@@ -5,6 +5,7 @@
 #[path = "../../examples/embed/bert.rs"]
 #[allow(dead_code, reason = "the example uses more of it")]
 mod bert;
+mod convolutions;
 #[path = "../../examples/shared/hub.rs"]
 mod hub;
 mod language;
@@ -57,6 +58,7 @@ fn main() -> Result<()> {
             let images = fill(1, 1.0, &[batch.parse()?, 3, 224, 224]);
             report(workload, || resnet::classify(&model, &images));
         }
+        ("conv", name) => report(workload, convolutions::workload(name).context("there are no such layers")?),
         ("attention", "forward") => attention(workload, |qkv| vec![attend(qkv)])?,
         ("attention", "backward") => attention(workload, attention_gradients)?,
         _ => bail!("there is no workload {workload}"),

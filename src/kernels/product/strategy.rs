@@ -248,8 +248,10 @@ impl Strategy {
         let Grid { rows, columns, keep_b, slab } =
             if sharers > 2 { first.refined(grid, whole_rows, batches * depth.count, sharers) } else { first };
 
-        // An even count, for two threads.
-        let batches = Cut::new(batches, (work / (TASK_WORK * rows.count * columns.count * depth.count)) & !1, 1);
+        // An even count, for two threads, and no more than it takes for pieces of that size, so that most are equal.
+        let most = (work / (TASK_WORK * rows.count * columns.count * depth.count)) & !1;
+        let fewest = batches.div_ceil(batches.div_ceil(most.max(1)).max(1));
+        let batches = Cut::new(batches, fewest.next_multiple_of(2).min(most), 1);
         let prefetch = outer && !thin && work >= PREFETCH_WORK && k >= 16;
         Self {
             method,
