@@ -31,6 +31,7 @@ mod sort;
 #[cfg(test)]
 mod tests;
 mod transfer;
+mod transposition;
 mod vector;
 mod window;
 

@@ -5,10 +5,11 @@ use super::layout::{Axis, Layout};
 use super::number::with_bits;
 use super::parallel::{self, Disjoint, GRAIN};
 use super::simd;
+use super::transposition::{self, TILE};
 use crate::base::{DType, Plain};
 
-/// The side of the squares that a transposition moves at once.
-const TILE: usize = 8;
+/// About the most rows and columns that one task transposes.
+const BLOCK: usize = 160;
 
 /// Longer runs are worth a library call each.
 const SHORT_RUN: usize = 128;
@@ -51,7 +52,9 @@ fn copy_all<T: Plain>(mut outer: Layout<2>, start: [usize; 2], source: &[T], tar
         None => outer.pop(),
     };
     let (height, width) = if dense_in_source.is_some() {
-        (rows.size.min(8 * TILE), columns.size.min(8 * TILE))
+        // Even pieces leave no sliver that is too thin for the registers.
+        let side = |size: usize| size.div_ceil(size.div_ceil(BLOCK)).next_multiple_of(2 * TILE).min(size);
+        (side(rows.size), side(columns.size))
     } else {
         (rows.size.min(GRAIN.div_ceil(columns.size)), columns.size.min(GRAIN))
     };
@@ -89,14 +92,6 @@ pub(super) fn copy_matrix<T: Plain>(
 unsafe fn copy_plane<T: Plain>(rows: Axis<2>, columns: Axis<2>, at: [usize; 2], source: &[T], target: &Disjoint<T>) {
     // SAFETY: every use below asks for elements of the plane, and drops them before the next.
     let place = |to: usize, len: usize| unsafe { target.slice(to, len) };
-    let one_by_one = |at: [usize; 2], height: usize, width: usize| {
-        for row in 0..height {
-            for column in 0..width {
-                let [from, to] = columns.advance(rows.advance(at, row), column);
-                place(to, 1)[0] = source[from];
-            }
-        }
-    };
     simd::wide(
         #[inline(always)]
         || match (rows.strides[0], columns.strides) {
@@ -120,24 +115,31 @@ unsafe fn copy_plane<T: Plain>(rows: Axis<2>, columns: Axis<2>, at: [usize; 2], 
                     fill_run(source[from], place(to, columns.size));
                 }
             }
-            (1, [_, 1]) => {
-                let (height, width) = (rows.size / TILE * TILE, columns.size / TILE * TILE);
-                for row in (0..height).step_by(TILE) {
-                    for column in (0..width).step_by(TILE) {
-                        let at = columns.advance(rows.advance(at, row), column);
-                        let mut tile = [[T::zeroed(); TILE]; TILE];
-                        for (index, line) in tile.iter_mut().enumerate() {
-                            line.copy_from_slice(&source[columns.advance(at, index)[0]..][..TILE]);
-                        }
-                        for (index, line) in transpose(tile).iter().enumerate() {
-                            place(rows.advance(at, index)[1], TILE).copy_from_slice(line);
-                        }
+            (1, [_, 1]) if rows.size.min(columns.size) >= TILE => {
+                let last = columns.advance(rows.advance(at, rows.size - 1), columns.size - 1);
+                let ends = [at, last, columns.advance(at, columns.size - 1), rows.advance(at, rows.size - 1)];
+                assert!(ends.iter().all(|&[from, to]| from < source.len() && to < target.len()));
+                let strides = [columns.strides[0], rows.strides[1]];
+                // SAFETY: the plane lies between its corners, which were checked.
+                unsafe {
+                    transposition::plane(
+                        [columns.size, rows.size],
+                        source.as_ptr().add(at[0]),
+                        target.start().add(at[1]),
+                        strides,
+                    )
+                }
+            }
+            _ => {
+                let is_narrow = columns.size < TILE.min(rows.size);
+                let [outer, inner] = if is_narrow { [columns, rows] } else { [rows, columns] };
+                for line in 0..outer.size {
+                    for element in 0..inner.size {
+                        let [from, to] = inner.advance(outer.advance(at, line), element);
+                        place(to, 1)[0] = source[from];
                     }
                 }
-                one_by_one(columns.advance(at, width), height, columns.size - width);
-                one_by_one(rows.advance(at, height), rows.size - height, columns.size);
             }
-            _ => one_by_one(at, rows.size, columns.size),
         },
     );
 }
@@ -210,41 +212,4 @@ pub(super) fn copy_run<T: Copy>(source: &[T], target: &mut [T]) {
 #[inline(always)]
 fn fill_run<T: Copy>(value: T, target: &mut [T]) {
     in_moves!(target.len(), |at, size| target[at..][..size].fill(value), else target.fill(value));
-}
-
-#[inline(always)]
-fn transpose<T: Plain>(tile: [[T; TILE]; TILE]) -> [[T; TILE]; TILE] {
-    #[cfg(target_arch = "x86_64")]
-    if size_of::<T>() == 4 && simd::level() >= simd::Level::Avx2 {
-        // SAFETY: the CPU has AVX2, and both types are 256 bytes of plain data.
-        return unsafe { std::mem::transmute_copy(&transpose_avx2(std::mem::transmute_copy(&tile))) };
-    }
-    let mut result = tile;
-    for (row, line) in tile.iter().enumerate() {
-        for (column, &value) in line.iter().enumerate() {
-            result[column][row] = value;
-        }
-    }
-    result
-}
-
-#[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-#[inline]
-fn transpose_avx2(rows: [std::arch::x86_64::__m256; TILE]) -> [std::arch::x86_64::__m256; TILE] {
-    use std::arch::x86_64::{_mm256_permute2f128_ps, _mm256_unpackhi_ps, _mm256_unpacklo_ps};
-    // Swapping the off-diagonal quarters leaves four 4 x 4 transpositions, of two interleavings each.
-    let mut lines = rows;
-    for index in 0..4 {
-        lines[index] = _mm256_permute2f128_ps::<0x20>(rows[index], rows[index + 4]);
-        lines[index + 4] = _mm256_permute2f128_ps::<0x31>(rows[index], rows[index + 4]);
-    }
-    for _ in 0..2 {
-        let before = lines;
-        for (from, to) in [(0, 0), (1, 2), (4, 4), (5, 6)] {
-            lines[to] = _mm256_unpacklo_ps(before[from], before[from + 2]);
-            lines[to + 1] = _mm256_unpackhi_ps(before[from], before[from + 2]);
-        }
-    }
-    lines
 }

@@ -1,6 +1,9 @@
 //! Conversions between dtypes, and computing 16-bit floats in `f32`.
 
+#[cfg(target_arch = "x86_64")]
+use std::arch::x86_64::{__m128i, __m256, _MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
@@ -8,7 +11,7 @@ use half::{bf16, f16};
 
 use super::loops::apply;
 use super::{Kernel, map};
-use crate::base::{Array, DType, Element, Output, with_element};
+use crate::base::{Array, DType, Element, Output, shape, with_element};
 use crate::kernels::movement::distinct;
 use crate::kernels::scratch::temporary;
 use crate::kernels::simd;
@@ -18,12 +21,20 @@ pub(crate) fn convert_kernel(from: DType, to: DType) -> Kernel {
     let copy: Kernel = |args, out| out.copy_from_slice(args[0]);
     match (from, to) {
         _ if from == to => copy,
-        (DType::F16, DType::F32) => |args, out| cast_slice::<_, f16>(args[0]).convert_to_f32_slice(cast_slice_mut(out)),
-        (DType::F32, DType::F16) => {
-            |args, out| cast_slice_mut::<_, f16>(out).convert_from_f32_slice(cast_slice(args[0]))
-        }
-        (DType::BF16, DType::F32) => |args, out| apply(args, out, |[x, ..]| bf16::to_f32(x)),
-        (DType::F32, DType::BF16) => |args, out| apply(args, out, |[x, ..]| bf16::from_f32(x)),
+        (DType::F16, DType::F32) => |args, out| from_f16(cast_slice(args[0]), cast_slice_mut(out)),
+        (DType::F32, DType::F16) => |args, out| to_f16(cast_slice(args[0]), cast_slice_mut(out)),
+        (DType::BF16, DType::F32) => |args, out| {
+            simd::wide(
+                #[inline(always)]
+                || apply(args, out, |[x, ..]| bf16::to_f32(x)),
+            )
+        },
+        (DType::F32, DType::BF16) => |args, out| {
+            simd::wide(
+                #[inline(always)]
+                || apply(args, out, |[x, ..]| bf16::from_f32(x)),
+            )
+        },
         (_, DType::F32) => with_element!(from, T => cast_wide::<T, f32>),
         (DType::I32, DType::I64) => cast_wide::<i32, i64>,
         (DType::I64 | DType::U64, DType::I32 | DType::U32) => cast_wide::<u64, u32>,
@@ -46,15 +57,56 @@ fn cast_wide<T: Element, R: Element>(args: &[&[u8]], out: &mut [u8]) {
     );
 }
 
-/// `x` as `dtype`, copied only if it is of another.
+fn from_f16(source: &[f16], target: &mut [f32]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: `in_eights` checks the CPU.
+    let (source, target) = in_eights(source, target, |x: __m128i| unsafe { _mm256_cvtph_ps(x) });
+    source.convert_to_f32_slice(target);
+}
+
+fn to_f16(source: &[f32], target: &mut [f16]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: `in_eights` checks the CPU.
+    let (source, target) =
+        in_eights(source, target, |x: __m256| unsafe { _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(x) });
+    target.convert_from_f32_slice(source);
+}
+
+/// Converts whole registers if the CPU can, where `half` would make a call for each. Returns what is left.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn in_eights<'a, T: bytemuck::Pod, R: bytemuck::Pod, From: bytemuck::Pod, To: bytemuck::Pod>(
+    source: &'a [T],
+    target: &'a mut [R],
+    convert: impl Fn(From) -> To,
+) -> (&'a [T], &'a mut [R]) {
+    if simd::level() < simd::Level::Avx2 {
+        return (source, target);
+    }
+    let (eights, source_rest) = source.as_chunks::<8>();
+    let (places, target_rest) = target.as_chunks_mut::<8>();
+    simd::wide(
+        #[inline(always)]
+        || {
+            for (place, eight) in places.iter_mut().zip(eights) {
+                *place = bytemuck::cast(convert(bytemuck::cast(*eight)));
+            }
+        },
+    );
+    (source_rest, target_rest)
+}
+
+/// `x` as `dtype`, copied only if it is of another. It keeps the order of its memory, and what it repeats.
 pub(crate) fn convert(x: &Array, dtype: DType) -> Cow<'_, Array> {
     if x.dtype() == dtype {
         return Cow::Borrowed(x);
     }
-    // Broadcast axes stay broadcast.
-    let distinct = distinct(x);
-    let converted = temporary(dtype, distinct.shape(), |out| map(convert_kernel(x.dtype(), dtype), &[&distinct], out));
-    Cow::Owned(converted.broadcast(x.shape(), &(0..x.rank()).collect::<crate::base::Dims>()))
+    let axes = shape::others(x.rank(), &[]);
+    let mut order = axes.clone();
+    order.sort_by_key(|&axis| Reverse(x.strides()[axis]));
+    let stored = distinct(x).permute(&order);
+    let converted = temporary(dtype, stored.shape(), |out| map(convert_kernel(x.dtype(), dtype), &[&stored], out));
+    Cow::Owned(converted.permute(&shape::invert(&order)).broadcast(x.shape(), &axes))
 }
 
 /// `x` as `f32` if it is a 16-bit float, and otherwise itself.

@@ -5,6 +5,7 @@ mod convolution;
 mod elementwise;
 mod indexing;
 mod linalg;
+mod movement;
 mod pooling;
 mod product;
 mod quantized;
