@@ -67,6 +67,13 @@ impl Conv {
         Ok(ty)
     }
 
+    /// Whether each position's result is its own channels times one matrix.
+    pub fn is_pointwise(&self) -> bool {
+        let Sliding { window, input, output } = &self.sliding;
+        let stays = window.size.iter().chain(&window.stride).all(|&amount| amount == 1) && input == output;
+        self.gives == Role::Output && self.groups == 1 && stays
+    }
+
     /// The tensor of `role`, from two others that come with their roles.
     fn derive<'e>(&self, role: Role, a: (Role, Val<'e>), b: Val<'e>) -> Val<'e> {
         let (first, second) = if role.operands()[0] == a.0 { (a.1, b) } else { (b, a.1) };

@@ -96,7 +96,13 @@ impl Tensor {
         let planned = plan_conv(gives, &x, &weights, options);
         let conv = planned
             .map_err(|why| why.context(format_args!("{op}: cannot convolve {} with {}", self.ty(), kernel.ty())));
-        bind(&conv.or_raise(), &[&x, &weights]).images_from_last(options.channels_last)
+        let conv = conv.or_raise();
+        // As a product, it shares its tiles with the bias, the norm and the activation that follow.
+        let result = match conv.is_pointwise() {
+            true => x.matmul(&weights.reshape(&weights.shape()[weights.rank() - 2..])),
+            false => bind(&conv, &[&x, &weights]),
+        };
+        result.images_from_last(options.channels_last)
     }
 
     /// This tensor with its channels last, the window's travel over it, and the padding after each axis.
