@@ -20,7 +20,8 @@ fn layers(name: &str) -> Option<Layers> {
 pub fn workload(name: &str) -> Option<impl FnMut() -> Tensor> {
     let (images, layers) = layers(name)?;
     let images = fill(0, 1.0, &images);
-    let layer = |(tag, &(shape, stride)): (usize, &([usize; 4], usize))| Layer { kernel: fill(tag, 0.2, &shape), stride };
+    let layer =
+        |(tag, &(shape, stride)): (usize, &([usize; 4], usize))| Layer { kernel: fill(tag, 0.2, &shape), stride };
     let layers = Vec::from_iter((1..).zip(layers).map(layer));
     Some(move || forward(&images, &layers))
 }
