@@ -88,7 +88,7 @@ impl Llama {
     pub fn features(&self, tokens: &Tensor, mut caches: Option<&mut [KvCache]>) -> Tensor {
         let [batch, time] = [tokens.dim(0), tokens.dim(1)];
         let positions = match caches.as_deref().and_then(<[_]>::first) {
-            Some(cache) => cache.positions(time).expand_dims(-2),
+            Some(cache) => cache.positions(time),
             None => Tensor::arange(time, DType::I32),
         };
         let turned_heads = self.heads + self.key_heads;

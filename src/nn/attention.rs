@@ -15,7 +15,8 @@ use crate::{DType, Tensor};
 ///
 /// The mask broadcasts to `[.., queries, keys]`. A `Bool` mask is true where a query may look, and a float mask is
 /// added to the scores, where negative infinity hides a key. Hidden keys have no part in the result, whatever they and
-/// their values hold. A query that may look nowhere gives zeros and has no part in any gradient.
+/// their values hold. A query that may look nowhere gives zeros and has no part in any gradient: so to train on
+/// padding that may hold NaN, hide its queries as well as its keys.
 ///
 /// On the CPU, it and its gradients take memory in proportion to the lengths, and skip the keys before a query's first
 /// visible one and after its last. 16-bit floats are computed in `F32`, and rounded once.

@@ -52,10 +52,11 @@ impl KvCache {
         &self.length
     }
 
-    /// The positions that the next `time` entries will have: `[time]`, or `[rows, time]` if rows have their own lengths.
+    /// The positions that the next `time` entries will have: `[time]`, or if rows have their own lengths `[rows, 1.., time]`,
+    /// which broadcasts to all but the last axis of the keys.
     #[track_caller]
     pub fn positions(&self, time: usize) -> Tensor {
-        self.length.expand_dims(-1) + Tensor::arange(time, DType::I32)
+        by_row(&self.length, self.keys.rank() - 1) + Tensor::arange(time, DType::I32)
     }
 
     /// Appends `k` and `v`, `[.., time, width]`, and gives the causal [`attention`](super::attention) of those positions'

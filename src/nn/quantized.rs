@@ -132,7 +132,7 @@ pub struct QuantizedLinear {
 }
 
 impl Linear {
-    /// This layer with each weight rounded to its group's nearest step.
+    /// This layer with each weight rounded to one of its group's steps.
     #[track_caller]
     pub fn quantize(&self, quantization: Quantization) -> QuantizedLinear {
         let weight = Rows::new("Linear::quantize", &self.weight.transpose(), quantization);
@@ -167,7 +167,7 @@ pub struct QuantizedEmbedding {
 }
 
 impl Embedding {
-    /// This table with each weight rounded to its group's nearest step.
+    /// This table with each weight rounded to one of its group's steps.
     #[track_caller]
     pub fn quantize(&self, quantization: Quantization) -> QuantizedEmbedding {
         QuantizedEmbedding { weight: Rows::new("Embedding::quantize", &self.weight, quantization) }

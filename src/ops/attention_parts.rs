@@ -102,6 +102,15 @@ impl<'e> Weighing<'e> {
     }
 
     fn result(&self) -> Val<'e> {
-        self.of_those_that_see(self.weights.matmul(self.values))
+        let Some(visible) = self.visible else { return self.of_those_that_see(self.weights.matmul(self.values)) };
+        // A value that is not finite, and that only some queries see, is left out of the product and makes NaN of their rows.
+        let last = visible.rank() - 1;
+        let is_seen_by_all = visible.reduce(Reduction::Min, &[last - 1]).spread(&self.values.shape());
+        let is_kept = is_seen_by_all | self.values.unary(Unary::Abs).lt(f64::INFINITY);
+        let is_faulty = is_kept.unary(Unary::Not).reduce(Reduction::Max, &[last]);
+        let sees_fault = (visible.matrix_transpose() & is_faulty.spread(&visible.matrix_transpose().shape()))
+            .reduce(Reduction::Max, &[last - 1]);
+        let result = self.weights.matmul(is_kept.choose(self.values, 0.0));
+        self.of_those_that_see(result * sees_fault.choose(result.full(f64::NAN), 1.0))
     }
 }

@@ -101,6 +101,29 @@ fn a_row_of_huge_negative_terms_keeps_its_gradient() {
 }
 
 #[test]
+fn a_value_that_is_not_finite_reaches_only_the_queries_that_see_it() {
+    plain_and_optimised(|| {
+        for (len, width) in [(6, 2), (64, 8), (70, 24)] {
+            let attend = |x: Vec<Tensor>| nn::causal_attention(&x[0], &x[1], &x[2], None);
+            let clean = operands([&[1, len, width]; 3], DType::F32);
+            let mut spoilt = clean.clone();
+            spoilt[2] = spoilt[2].at((0, -2)).set(f64::NAN).at((0, -1)).set(f64::INFINITY);
+            let expected = [attend(clean).at((0, -2..)).set(f64::NAN)];
+            assert_all_close("eager", &[attend(spoilt.clone())], &expected, 1e-5);
+            assert_all_close("traced", &[jit(attend).call(spoilt)], &expected, 1e-5);
+        }
+    });
+}
+
+#[test]
+fn a_tangent_that_is_not_finite_reaches_only_the_queries_that_see_it() {
+    let qkv = operands([&[30, 8]; 3], DType::F32);
+    let change = |tangent: &Tensor| jvp(|v| nn::causal_attention(&qkv[0], &qkv[1], v, None), &qkv[2], tangent).1;
+    let expected = change(&qkv[0]).at((20.., 5)).set(f64::NAN);
+    assert_all_close("eager", &[change(&qkv[0].at((20, 5)).set(f64::NAN))], &[expected], 1e-5);
+}
+
+#[test]
 fn a_query_that_the_loss_leaves_out_spoils_no_gradient() {
     plain_and_optimised(|| {
         let clean = operands([&[20, 8]; 3], DType::F32);

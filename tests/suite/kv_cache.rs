@@ -49,6 +49,7 @@ fn rows_keep_their_own_lengths_through_truncation_and_reordering() {
                     assert_all_close(&format!("round {round}, row {row}"), &[attended.i(row)], &[afresh(text)], 1e-5);
                 }
             }
+            assert_eq!(cache.positions(2).shape(), [4, 1, 2]);
             assert_eq!(cache.positions(2).to_vec::<i32>().unwrap(), [6, 7, 10, 11, 6, 7, 4, 5]);
             cache.truncate(5);
             assert_eq!(cache.length().to_vec::<i32>().unwrap(), [5, 5, 5, 4]);

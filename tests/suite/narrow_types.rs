@@ -234,3 +234,16 @@ fn a_product_reads_a_widened_weight_as_it_is_stored() {
         }
     }
 }
+
+#[test]
+fn weights_are_not_stored_wide_in_a_program_that_xla_runs_a_part_of() {
+    let weights = vec![Tensor::ones([256, 256], DType::BF16); 3];
+    let forward = jit(|(x, weights): (Tensor, Vec<Tensor>)| {
+        weights.iter().fold(x, |x, weight| {
+            let x = tracewright::debug::host_call(|x: Tensor| x, &x, &x);
+            x.matmul(&weight.cast(DType::F32))
+        })
+    });
+    let bytes = forward.lower(&(Tensor::ones([1, 256], DType::F32), weights)).unwrap().temporary_bytes().unwrap();
+    assert!(bytes < 256 * 256 * 4, "{bytes}");
+}

@@ -20,6 +20,7 @@ pub(super) unsafe fn run<V: Vector<Element = T>, T: Score>(
     let key_changes = problem.keys.like(tangents[1]);
     let value_changes = problem.values.like(tangents[2]);
     let finite_values = problem.values.made_finite();
+    let finite_changes = value_changes.made_finite();
     let results = Lines::<T>::new(attended.result);
     let statistics = contiguous(attended.statistics);
     let out = Disjoint::new(out);
@@ -56,7 +57,10 @@ pub(super) unsafe fn run<V: Vector<Element = T>, T: Score>(
                     },
                 );
             }
-            tile.add_weighted(&value_changes, &keys, &weights, &mut sums);
+            tile.add_weighted(finite_changes.as_ref().unwrap_or(&value_changes), &keys, &weights, &mut sums);
+            if finite_changes.is_some() {
+                tile.add_not_finite(&value_changes, &keys, &weights, &mut sums);
+            }
             tile.add_weighted(finite_values.as_ref().unwrap_or(&problem.values), &keys, &changes, &mut sums);
         }
         let rows = tile.as_rows(&sums);

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::problem::{Matrices, Problem, Score};
+use super::problem::{Matrices, Problem, Score, are_finite};
 use super::sight::Span;
 use crate::kernels::product::tile::{self, Strided, Written};
 use crate::kernels::scratch::Scratch;
@@ -180,6 +180,29 @@ impl<T: Score> Tile<'_, T> {
         let columns = matrices.of(self.entry).below(keys.start).transposed();
         // SAFETY: the sizes were just checked.
         unsafe { tile::multiply([matrices.width, keys.len(), self.lanes], columns, weights.matrix(), target) };
+    }
+
+    /// The terms of `add_weighted` that `made_finite` took out, but for those whose weight is zero.
+    pub fn add_not_finite(
+        &self,
+        matrices: &Matrices<T>,
+        keys: &Range<usize>,
+        weights: &Columns<T>,
+        sums: &mut Columns<T>,
+    ) {
+        assert!(keys.end <= matrices.height && matrices.width == sums.height);
+        for (key, weights) in keys.clone().zip(weights.data.chunks_exact(QUERIES)) {
+            let row = matrices.of(self.entry).below(key);
+            for (column, sums) in sums.data.chunks_exact_mut(QUERIES).enumerate() {
+                // SAFETY: the sizes were just checked.
+                let x = unsafe { *row.start.add(column * row.column_stride) };
+                if !are_finite(&[x]) {
+                    sums.iter_mut()
+                        .zip(&weights[..self.lanes])
+                        .for_each(|(sum, &weight)| *sum = *sum + weighted(weight, x));
+                }
+            }
+        }
     }
 
     /// The masked scores of a block, for `queries` that have been scaled.
