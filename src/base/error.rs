@@ -21,6 +21,7 @@ struct Details {
     message: String,
     location: Option<Location>,
     help: Option<String>,
+    is_of_whole_source: bool,
 }
 
 /// The broad cause of an [`Error`].
@@ -50,7 +51,7 @@ pub enum ErrorKind {
 impl Error {
     /// An error of your own, to return from a closure such as the one that `try_map_host` takes.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), location: None, help: None }))
+        Self(Box::new(Details { kind, message: message.to_string(), location: None, help: None, is_of_whole_source: false }))
     }
 
     /// The broad cause.
@@ -67,6 +68,17 @@ impl Error {
     pub(crate) fn help(mut self, help: impl fmt::Display) -> Self {
         self.0.help = Some(help.to_string());
         self
+    }
+
+    /// Marks the failure of one element of a dataset as one that casts doubt on all of them, so that it cannot be skipped.
+    #[cfg_attr(not(feature = "csv"), allow(dead_code))]
+    pub(crate) fn of_whole_source(mut self) -> Self {
+        self.0.is_of_whole_source = true;
+        self
+    }
+
+    pub(crate) fn is_of_whole_source(&self) -> bool {
+        self.0.is_of_whole_source
     }
 
     /// Adds the user's line, unless a nearer one is already known.

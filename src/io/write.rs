@@ -1,7 +1,7 @@
 //! Writing safetensors files, one tensor at a time and atomically.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
@@ -54,9 +54,14 @@ fn header(tensors: &[(String, Tensor)], metadata: &BTreeMap<String, String>) -> 
         let (dtype, shape) = (stored_dtype(tensor.dtype()), tensor.shape().to_vec());
         (name.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) })
     });
-    let metadata = (!metadata.is_empty()).then(|| HashMap::from_iter(metadata.clone()));
-    let header = Metadata::new(metadata, entries.collect()).map_err(|error| misuse!("{error}"))?;
+    let header = Metadata::new(None, entries.collect()).map_err(|error| misuse!("{error}"))?;
     let mut json = serde_json::to_vec(&header).map_err(std::io::Error::from)?;
+    // The library would write the metadata in the order of a hash map, and equal checkpoints would differ.
+    if !metadata.is_empty() {
+        let sorted = serde_json::to_string(metadata).map_err(std::io::Error::from)?;
+        let comma = if tensors.is_empty() { "" } else { "," };
+        json.splice(1..1, format!(r#""__metadata__":{sorted}{comma}"#).into_bytes());
+    }
     json.resize(json.len().next_multiple_of(LENGTH_BYTES), b' ');
     ensure!(json.len() <= MAX_HEADER_BYTES, "the names and metadata are over the limit of {MAX_HEADER_BYTES} bytes");
     Ok(json)

@@ -307,3 +307,18 @@ fn a_sharded_checkpoint_is_read_by_its_index() {
     fs::write(&path, "[]").unwrap();
     assert!(io::read_metadata(&path).unwrap_err().to_string().contains("no `weight_map`"));
 }
+
+#[test]
+fn equal_checkpoints_are_equal_bytes() {
+    let folder = tempfile::tempdir().unwrap();
+    let metadata = BTreeMap::from_iter((0..20).map(|n| (format!("key \"{n}\""), n.to_string())));
+    for group in [vec![], vec![Tensor::from(1), Tensor::from([2.0, 3.0])]] {
+        let [first, second] = ["first", "second"].map(|name| {
+            let path = folder.path().join(name);
+            io::save_with_metadata(&path, &group, &metadata).unwrap();
+            assert_eq!(io::read_metadata(&path).unwrap(), metadata);
+            fs::read(path).unwrap()
+        });
+        assert_eq!(first, second);
+    }
+}

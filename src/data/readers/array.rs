@@ -36,8 +36,7 @@ pub(super) struct ArrayReader<R> {
 
 impl<R: Read> ArrayReader<R> {
     /// `size` is that of the whole source, if it is known for certain.
-    pub fn new(mut reader: R, size: Option<u64>, format: Format) -> Result<Self> {
-        let header = format(&mut reader)?;
+    pub fn new(reader: R, size: Option<u64>, header: Header) -> Result<Self> {
         let ty = &header.ty;
         ty.check_limits("the header claims too much").map_err(bad_data)?;
         if let Some(held) = size.map(|size| size.saturating_sub(header.bytes as u64))
@@ -91,8 +90,9 @@ impl<R: Read> ArrayReader<R> {
 }
 
 fn open(path: &Path, format: Format) -> Result<ArrayReader<impl Read + Send + use<>>> {
-    let input = Input::open(path, Compression::of)?;
-    ArrayReader::new(input.reader, input.size, format)
+    let mut input = Input::open(path, Compression::of)?;
+    let header = format(&mut input.reader)?;
+    ArrayReader::new(input.reader, input.size, header)
 }
 
 pub(super) fn read_whole(path: &Path, format: Format) -> Result<Tensor> {

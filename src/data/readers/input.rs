@@ -5,8 +5,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 
-use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
-
+use super::members::Members;
 use crate::base::{Error, ErrorKind, Result};
 use crate::data::outline::Outline;
 
@@ -41,12 +40,12 @@ impl Input {
         if start.len() < 2 && path.extension().is_some_and(|extension| extension == "gz") {
             return Err(read_error(io::ErrorKind::UnexpectedEof.into()));
         }
-        let decoded: Box<dyn Read + Send> = match detect(start) {
+        let decoded = match detect(start) {
             Compression::None => {
                 return Ok(Self { reader: Box::new(file), size: metadata.is_file().then_some(metadata.len()) });
             }
-            Compression::Gzip => Box::new(MultiGzDecoder::new(file)),
-            Compression::Zlib => Box::new(ZlibDecoder::new(file)),
+            Compression::Gzip => Members::gzip(file),
+            Compression::Zlib => Members::zlib(file),
         };
         Ok(Self { reader: Box::new(BufReader::with_capacity(BUFFER_BYTES, decoded)), size: None })
     }

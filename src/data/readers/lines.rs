@@ -1,12 +1,12 @@
 //! Text files, line by line.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::{Encoding, UTF_8};
 
+use super::decoded::Decoded;
 use super::input::{Compression, Input, bad_data, file_outline, in_file, place, read_error};
 use crate::base::Result;
 use crate::data::Dataset;
@@ -25,12 +25,12 @@ pub fn lines(path: impl AsRef<Path>) -> Dataset<String> {
     Dataset::new(file_outline("lines", &path, None), move |_| {
         let path = path.clone();
         deferred(move || {
-            let mut lines = Lines::open(path, None)?;
+            let mut lines = Lines::open(path, UTF_8)?;
             Ok(move |_| {
                 let mut line = Vec::new();
                 Ok(lines.read(&mut line)?.map(|_| {
                     let invalid =
-                        |_| bad_data("the text is not UTF-8").context(lines.place()).help("save the file as UTF-8");
+                        |_| bad_data(lines.why_invalid()).context(lines.place()).help("save the file as UTF-8");
                     Piece::from(String::from_utf8(line).map_err(invalid))
                 }))
             })
@@ -39,19 +39,21 @@ pub fn lines(path: impl AsRef<Path>) -> Dataset<String> {
 }
 
 pub(super) struct Lines {
-    reader: BufReader<Box<dyn Read + Send>>,
+    reader: BufReader<Decoded>,
     pub path: Arc<Path>,
     /// The number of the line last read, from 1.
     pub number: usize,
 }
 
 impl Lines {
-    /// Lines in UTF-8 if the file has a byte-order mark or an `encoding`, and else as they are.
-    pub fn open(path: Arc<Path>, encoding: Option<&'static Encoding>) -> Result<Self> {
+    /// Its lines come as UTF-8, which is invalid where the file's bytes are.
+    pub fn open(path: Arc<Path>, encoding: &'static Encoding) -> Result<Self> {
         let bytes = in_file(&path, || Input::open(&path, Compression::of))?.reader;
-        let mut decoder = DecodeReaderBytesBuilder::new();
-        let text = decoder.encoding(encoding).bom_override(true).utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok(Self { reader: BufReader::with_capacity(64 << 10, Box::new(text)), path, number: 0 })
+        Ok(Self { reader: BufReader::with_capacity(64 << 10, Decoded::new(bytes, encoding)), path, number: 0 })
+    }
+
+    pub fn why_invalid(&self) -> String {
+        format!("the text is not {}", self.reader.get_ref().encoding().name())
     }
 
     /// Replaces `line` with the next line, and returns its ending, which the last line may lack.

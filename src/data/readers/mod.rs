@@ -4,6 +4,8 @@
 mod array;
 #[cfg(feature = "csv")]
 pub(super) mod csv;
+#[cfg(feature = "text")]
+mod decoded;
 #[cfg(feature = "tfrecord")]
 pub(super) mod example;
 #[cfg(feature = "idx")]
@@ -14,6 +16,8 @@ pub(super) mod idx;
 mod input;
 #[cfg(feature = "text")]
 pub(super) mod lines;
+#[cfg(any(feature = "text", feature = "tfrecord", feature = "idx", feature = "npy"))]
+mod members;
 #[cfg(feature = "npy")]
 pub(super) mod npy;
 #[cfg(feature = "npy")]

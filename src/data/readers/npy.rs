@@ -73,7 +73,12 @@ impl Encoded {
     }
 }
 
-pub(super) fn header(reader: &mut dyn Read) -> Result<Header> {
+fn header(reader: &mut dyn Read) -> Result<Header> {
+    any_header(reader)?
+}
+
+/// The inner error is for a sound header whose elements no tensor can hold.
+pub(super) fn any_header(reader: &mut dyn Read) -> Result<Result<Header>> {
     let start = read_claimed(&mut *reader, MAGIC.len() + 2)?;
     let len_bytes = match start.strip_prefix(MAGIC) {
         Some([1, _]) => 2,
@@ -91,7 +96,7 @@ pub(super) fn header(reader: &mut dyn Read) -> Result<Header> {
     let text = String::from_utf8_lossy(&read_claimed(reader, len)?).into_owned();
     // This also keeps deep nesting, on which it takes exponential time, from the parser.
     if text.matches(['(', '[', '{']).count() > 2 {
-        return Err(bad_data("the array holds structured elements, which a tensor cannot hold"));
+        return Ok(Err(bad_data("the array holds structured elements, which a tensor cannot hold")));
     }
     let Some((descr, column_major, mut shape)) = fields(text.trim()) else {
         return Err(bad_data(format!("the header is damaged: {:.200}", text.trim().escape_debug().to_string())));
@@ -105,14 +110,16 @@ pub(super) fn header(reader: &mut dyn Read) -> Result<Header> {
     shape.extend(parts);
     let Some(&(_, dtype)) = TYPE_CODES.iter().find(|(known, _)| *known == code) else {
         let error = bad_data(format!("the array holds {descr:?} elements, which a tensor cannot hold"));
-        return Err(error.help("save booleans or numbers"));
+        return Ok(Err(error.help("save booleans or numbers")));
     };
     let big_endian = descr.starts_with('>') || (!descr.starts_with('<') && cfg!(target_endian = "big"));
-    Ok(Header { ty: TensorType::new(dtype, &shape), big_endian, reversed_axes, bytes: start.len() + len_bytes + len })
+    let bytes = start.len() + len_bytes + len;
+    Ok(Ok(Header { ty: TensorType::new(dtype, &shape), big_endian, reversed_axes, bytes }))
 }
 
 fn fields(text: &str) -> Option<(String, bool, Dims)> {
-    let dict: Value = text.parse().ok()?;
+    // Python 2 wrote sizes as `2L`. No key or type has that letter.
+    let dict: Value = text.replace('L', "").parse().ok()?;
     let field =
         |name: &str| Some(&dict.as_dict()?.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name))?.1);
     let shape = field("shape")?.as_tuple()?.iter().map(|size| usize::try_from(size.as_integer()?).ok());

@@ -11,23 +11,38 @@ use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::array::ArrayReader;
 use super::input::{bad_data, in_file, read_error};
-use super::npy::{Encoded, header};
+use super::npy::{Encoded, any_header};
 use crate::base::{Error, Result};
+use crate::compile::log::log;
 use crate::tensor::{Tensor, TensorGroup};
 
 /// The arrays in a .npz file, compressed or not, by name.
+///
+/// Arrays of strings, dates, objects or structures are left out, each with a warning. It is an error if there are no others.
 pub fn read_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
     let path = path.as_ref();
     in_file(path, || {
         let mut archive = ZipArchive::new(BufReader::new(File::open(path)?)).map_err(archive_error)?;
         let mut arrays = BTreeMap::new();
+        let mut left_out = Vec::new();
         for index in 0..archive.len() {
-            let entry = archive.by_index(index).map_err(archive_error)?;
+            let mut entry = archive.by_index(index).map_err(archive_error)?;
             let name = String::from_utf8_lossy(entry.name_raw()).into_owned();
-            // The size in the archive's directory is only another claim.
-            let array = ArrayReader::new(entry, None, header).and_then(ArrayReader::read_whole);
-            let array = array.map_err(|error| error.context(&name))?;
-            arrays.insert(name.strip_suffix(".npy").unwrap_or(&name).to_owned(), array);
+            let in_entry = |error: Error| error.context(name.escape_debug());
+            match any_header(&mut entry).map_err(in_entry)? {
+                Ok(header) => {
+                    // The size in the archive's directory is only another claim.
+                    let array = ArrayReader::new(entry, None, header).and_then(ArrayReader::read_whole).map_err(in_entry)?;
+                    arrays.insert(name.strip_suffix(".npy").unwrap_or(&name).to_owned(), array);
+                }
+                Err(why) => left_out.push(in_entry(why)),
+            }
+        }
+        for why in left_out {
+            if arrays.is_empty() {
+                return Err(why);
+            }
+            log!(Warn, "{}: left out {}", path.display(), why.message());
         }
         Ok(arrays)
     })

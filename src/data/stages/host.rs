@@ -46,13 +46,14 @@ impl<T: Send + 'static> Dataset<T> {
         })
     }
 
-    /// Drops failed elements. A failure of the whole source, such as a missing or truncated file, still comes out.
+    /// Drops failed elements. A failure of the whole source, such as a missing, truncated or ambiguous file, still comes out.
     #[track_caller]
     pub fn skip_errors(&self) -> Self {
         self.stage(self.outline.then_streaming("skip_errors", None), |input, pass| {
             let mut input = input.open(pass);
             move |wanted| loop {
                 match input.next(wanted)? {
+                    Some(Piece::Failed(error)) if error.is_of_whole_source() => return Err(error),
                     Some(Piece::Failed(_)) => {}
                     piece => return Ok(piece),
                 }

@@ -112,3 +112,38 @@ fn written_arrays_read_back() {
         assert_eq!(contents(&archive[&format!("layers.{index}")]), contents(tensor));
     }
 }
+
+#[test]
+fn zlib_streams_end_to_end_are_read_to_the_last() {
+    let packed = |bytes: &[u8]| {
+        let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&record(bytes)).unwrap();
+        encoder.finish().unwrap()
+    };
+    let both = [packed(b"one"), packed(b"two")].concat();
+    assert_eq!(all(&tfrecord(file("", &both).path())), [b"one", b"two"]);
+    assert_mentions(first_error(&tfrecord(file("", [&both[..], b"junk"].concat()).path())), &["damaged"]);
+    assert_mentions(first_error(&tfrecord(file("", &both[..both.len() - 2]).path())), &["truncated"]);
+}
+
+#[test]
+fn a_header_from_python_2_is_read() {
+    let bytes = npy_bytes("{'descr': '|u1', 'fortran_order': False, 'shape': (2L, 3L), }", &[1, 2, 3, 4, 5, 6]);
+    assert_eq!(read_npy(file(".npy", bytes).path()).unwrap().shape(), [2, 3]);
+}
+
+#[test]
+fn strings_in_an_archive_leave_its_numbers_readable() {
+    let archive = |descriptions: &[&str]| {
+        let mut archive = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        for (index, descr) in descriptions.iter().enumerate() {
+            archive.start_file(format!("{index}.npy"), zip::write::SimpleFileOptions::default()).unwrap();
+            let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': (1,)}}");
+            archive.write_all(&npy_bytes(&header, &[7, 0, 0, 0])).unwrap();
+        }
+        read_npz(file(".npz", archive.finish().unwrap().into_inner()).path())
+    };
+    let arrays = archive(&["'<U1'", "'<i4'", "[('a', '<i4')]", "'|O'"]).unwrap();
+    assert_eq!((arrays.len(), arrays["1"].item::<i32>().unwrap()), (1, 7));
+    assert_mentions(archive(&["'<U1'"]).unwrap_err(), &["0.npy", "<U1"]);
+}

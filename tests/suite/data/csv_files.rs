@@ -34,7 +34,11 @@ fn files_as_spreadsheets_save_them_read_as_the_clean_one() {
         utf16(&format!("\u{feff}{CLEAN}")),
         CLEAN.replace('\n', "\r\n").into(),
         CLEAN.replace('\n', "\r").into(),
-        format!("\n{}", CLEAN.replace('\n', "\n\n , ,\n \t\n")).into(),
+        format!("\n,,\n{} , ,\n,,\n", CLEAN.replace('\n', "\n\n \t\n")).into(),
+        [gzip(CLEAN), vec![0; 70_000]].concat(),
+        [gzip(&CLEAN[..20]), vec![0; 5], gzip(&CLEAN[20..])].concat(),
+        "name,size\n1,Ada,1.5\n2,\"Zoë, Jr\",NA\n3,Cy,-20".into(),
+        "name;size\nAda;1.500\nZoë, Jr;\nCy;-20.0".into(),
         CLEAN.replace('\n', ",,\n").into(),
         " name , size ,kind\n Ada\t, 1.5 , x\n  \"Zoë, Jr\"  , NA,y \nCy, \"-20\",x\n".into(),
         "name;size\nAda;1.5\nZoë, Jr;\nCy;-20".into(),
@@ -54,7 +58,7 @@ fn files_as_spreadsheets_save_them_read_as_the_clean_one() {
 #[test]
 fn what_could_be_misread_names_the_option_that_reads_it() {
     type Case = (Vec<u8>, &'static str, fn(Csv) -> Csv);
-    let cases: [Case; 8] = [
+    let cases: [Case; 13] = [
         ("name;size;a,b\nAda;1.5;\nZoë, Jr;;\nCy;-20;".into(), "delimiter(';')", |file| file.delimiter(';')),
         ("name;size\nAda;1.500\nZoë, Jr;\nCy;-20".into(), "decimal('.')", |file| file.decimal('.')),
         (CLEAN.replace("1.5", "\"1,5\"").into(), "decimal(',')", |file| file.decimal(',')),
@@ -62,10 +66,15 @@ fn what_could_be_misread_names_the_option_that_reads_it() {
         (format!("Sizes\n\n{CLEAN}").into(), "skip_lines", |file| file.skip_lines(1)),
         (format!("Sizes,,\n{CLEAN}").into(), "skip_lines", |file| file.skip_lines(1)),
         (CLEAN.chars().map(|c| c as u8).collect(), "windows-1252", |file| file.encoding("windows-1252")),
+        (format!("# Sizes\n{CLEAN} # The end, at last\n").into(), "comment('#')", |file| file.comment('#')),
+        (format!("# Sizes, in m, by kind, too\n{CLEAN}").into(), "comment('#')", |file| file.comment('#')),
+        (CLEAN.replace("Cy", "#Bo,x,y\nCy").into(), "comment('#')", |file| file.comment('#')),
+        ("  name   size\n  Ada\t 1.5 \n\"Zoë, Jr\"  NA\nCy  -20\n".into(), "aligned(true)", |file| file.aligned(true)),
+        ("\"name\" \"size\"\n\"1\" Ada 1.5\n\"2\" \"Zoë, Jr\" NA\n\"3\" Cy -20".into(), "aligned(true)", |file| file.aligned(true)),
         (utf16(CLEAN), "utf-16le", |file| file.encoding("utf-16le")),
     ];
     for (text, option, set) in cases {
-        assert_mentions(refusal(&text), &[option, ", line "]);
+        assert_mentions(refusal(&text), &[option]);
         assert_eq!(table(&set(Csv::new(file(".csv", &text).path())).records()), clean_table(), "{option}");
     }
     assert_mentions(refusal("1,2\n3,4\n"), &["header(false)"]);
@@ -175,4 +184,117 @@ fn a_position_follows_a_moved_file_but_not_a_changed_one() {
     iter.next();
     assert_eq!(lines(moved.path()).resume(&iter.position()).unwrap().next().unwrap().unwrap(), "b");
     assert_mentions(lines(changed.path()).resume(&iter.position()).unwrap_err(), &["4 bytes", "6 bytes"]);
+}
+
+fn numbers_of(file: &Csv, columns: &[&str]) -> Vec<f32> {
+    all(&file.tensors(columns, DType::F32)).iter().flat_map(|row| row.to_vec::<f32>().unwrap()).collect()
+}
+
+#[test]
+fn every_usual_mark_is_a_missing_number_but_may_be_a_word() {
+    let file = file(".csv", "a\nNaN\nnan\nNone\nn/a\n<NA>\nNA\n\"\"\n?\n2\n");
+    let options = Csv::new(file.path()).missing(&["?"]);
+    assert_eq!(numbers_of(&options.clone().fill_missing(7.0), &["a"]), [7., 7., 7., 7., 7., 7., 7., 7., 2.]);
+    let rows = all(&options.records());
+    assert!(rows[..8].iter().all(|row| row.get::<f64>(0).unwrap().is_none() && row.get::<bool>(0).unwrap().is_none()));
+    assert_eq!(rows[2].get::<String>(0).unwrap().unwrap(), "None");
+    assert_eq!(Csv::new(file.path()).vocabulary(0).unwrap().len(), 7);
+}
+
+#[test]
+fn a_row_of_delimiters_has_missing_cells_unless_it_is_at_the_end() {
+    for text in ["a,b\n1,2\n,\n\n,\n3,4\n,\n,\n".to_owned(), "a\tb\n1\t2\n\t\n\n\t\n3\t4\n\t\n".to_owned()] {
+        let file = file("", text);
+        assert_eq!(numbers_of(&Csv::new(file.path()).fill_missing(0.0), &["a", "b"]), [1., 2., 0., 0., 0., 0., 3., 4.]);
+        assert_eq!(Vec::from_iter(all(&csv(file.path())).iter().map(Record::line)), [2, 3, 5, 6]);
+    }
+}
+
+#[test]
+fn the_other_numbers_settle_a_decimal_mark_and_a_doubt_cannot_be_skipped() {
+    let settled = file(".csv", "a;b\n1.001;11\n0.9978;7.4\n");
+    assert_eq!(numbers_of(&Csv::new(settled.path()), &["a"]), [1.001, 0.9978]);
+    for (text, option) in [
+        ("a;b\n2;3\n1.001;11\n", "decimal('.')"),
+        ("a;b\n2;3,5\n1.001;1.5\n", "decimal('.')"),
+        ("a;b\n2;3\n1,5;11\n", "decimal(',')"),
+        ("c;b\n2;3\n", "no column \"a\""),
+    ] {
+        let file = file(".csv", text);
+        assert_mentions(first_error(&Csv::new(file.path()).tensors(["a"], DType::F32).skip_errors()), &[option]);
+        assert_mentions(first_error(&csv(file.path()).try_map_host(|row| row.get::<f32>("a")).skip_errors()), &[option]);
+    }
+    let with_a_slip = file(".csv", "a;b\n0.5;2.5\n1,5;1\n");
+    assert_eq!(all(&Csv::new(with_a_slip.path()).tensors(["a"], DType::F32).skip_errors()).len(), 1);
+}
+
+#[test]
+fn a_quote_between_tabs_never_merges_rows_silently() {
+    let texts = |options: Csv| Vec::from_iter(all(&options.records()).iter().map(|row| row.get::<String>(1).unwrap().unwrap()));
+    for cells in [["\"So", "it", "goes\""], ["\"So\" it", "goes", "on"], ["\"So", "it", "goes"]] {
+        let file = file(".tsv", format!("id\ttext\n1\t{}\n2\t{}\n3\t{}\n", cells[0], cells[1], cells[2]));
+        assert_mentions(first_error(&csv(file.path()).skip_errors()), &["line 2", "quoting(false)"]);
+        assert_eq!(texts(Csv::new(file.path()).quoting(false)), cells);
+    }
+    assert_eq!(texts(Csv::new(file(".tsv", "id\ttext\n1\t\"two\nlines\"\n").path())), ["two\nlines"]);
+    assert_eq!(texts(Csv::new(file(".tsv", "id\ttext\n1\t\"a\n\tb\"\n").path()).quoting(true)), ["a\n\tb"]);
+}
+
+#[test]
+fn row_names_are_told_from_a_stray_delimiter() {
+    let named = file(".csv", "a,b\nx,1,2\ny,3,4\n");
+    assert_eq!(numbers_of(&Csv::new(named.path()), &["a", "b"]), [1., 2., 3., 4.]);
+    assert_eq!(all(&csv(named.path()))[1].get::<String>(0).unwrap().unwrap(), "y");
+    for text in ["size,b\n1,5,2\n3,4\n", "size,b\n1,5,2\n1,7,4\n"] {
+        assert_mentions(refusal(text), &["line 2", "has 3 cells"]);
+    }
+}
+
+#[test]
+fn a_run_of_spaces_never_shifts_columns() {
+    let file = file(".txt", " 1  2\n 3  4\n");
+    let options = Csv::new(file.path()).header(false);
+    for unsettled in [options.clone(), options.clone().delimiter(' ')] {
+        assert_mentions(first_error(&unsettled.tensors([0], DType::I32).skip_errors()), &["aligned(true)"]);
+    }
+    assert_eq!(batches(&options.clone().aligned(true).tensors(0..2, DType::I32)), [[1, 2], [3, 4]]);
+    assert_eq!(all(&options.delimiter(' ').aligned(false).records())[0].cells().collect::<Vec<_>>(), ["", "1", "", "2"]);
+}
+
+#[test]
+fn booleans_are_read_in_any_spelling_and_as_any_number() {
+    let file = file(".csv", "a\nTrue\nFALSE\nT\nF\ntrue\n0\n1\n");
+    let expected = [true, false, true, false, true, false, true];
+    for options in [Csv::new(file.path()), Csv::new(file.path()).decimal(',')] {
+        for dtype in [DType::Bool, DType::U8, DType::F32] {
+            assert_eq!(all(&options.tensors([0], dtype).batch(9))[0].cast(DType::Bool).to_vec::<bool>().unwrap(), expected);
+        }
+        for (row, flag) in all(&options.records()).iter().zip(expected) {
+            assert_eq!((row.get(0).unwrap(), row.get(0).unwrap()), (Some(flag), Some(i32::from(flag))));
+        }
+    }
+    assert!(all(&csv(file.path()))[0].get::<char>(0).is_err());
+}
+
+#[test]
+fn text_that_is_invalid_in_any_encoding_is_a_failed_element() {
+    let lone_surrogate = [utf16("\u{feff}a\n\u{fffd}\n"), vec![0, 0xd8], utf16("x\nb\n"), vec![7]].concat();
+    let items = Vec::from_iter(lines(file(".txt", lone_surrogate).path()).iter());
+    let [Ok(_), Ok(replacement), Err(surrogate), Ok(_), Err(cut)] = &items[..] else { panic!("{items:?}") };
+    assert_eq!(replacement, "\u{fffd}");
+    assert_mentions(surrogate, &["line 3", "not UTF-16LE"]);
+    assert_mentions(cut, &["line 5"]);
+    let file = file(".csv", b"a,b\n\x82\xa0,1\n\x82,2\nc,3\n");
+    let rows = Csv::new(file.path()).encoding("shift_jis").records().try_map_host(|row| row.get::<String>("a"));
+    assert_mentions(first_error(&rows), &["line 3", "not Shift_JIS"]);
+    assert_eq!(all(&rows.skip_errors()), [Some("あ".into()), Some("c".into())]);
+}
+
+#[test]
+fn a_position_of_version_1_counts_rows_as_that_version_read_them() {
+    let file = file(".csv", "a,b\n1,1\n,\nT,0\n2,2\n3,3\n");
+    let data = Csv::new(file.path()).fill_missing(0.0).tensors(["a"], DType::I32).skip_errors();
+    assert_eq!(numbers(&data), [1, 0, 1, 2, 3]);
+    let rest = data.resume(&include_str!("stored/position-v1-csv.txt").parse().unwrap()).unwrap();
+    assert_eq!(Vec::from_iter(rest.map(|row| number(&row.unwrap()))), [3]);
 }

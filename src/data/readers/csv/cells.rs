@@ -2,6 +2,8 @@
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 
+use super::Csv;
+use super::layout::QUOTING_HELP;
 use crate::base::Result;
 use crate::data::readers::input::{bad_data, place};
 use crate::data::readers::lines::{Lines, MAX_LINE_BYTES};
@@ -11,6 +13,8 @@ const MAX_CELLS: usize = 1_000_000;
 pub(super) struct Splitter {
     parser: Reader,
     delimiter: u8,
+    is_aligned: bool,
+    has_quotes: bool,
     /// The cells' bytes, end to end, and then spare room.
     bytes: Vec<u8>,
     /// Where each cell ends.
@@ -20,11 +24,14 @@ pub(super) struct Splitter {
 }
 
 impl Splitter {
-    pub fn new(delimiter: u8) -> Self {
-        let mut parser = ReaderBuilder::new().delimiter(delimiter).terminator(Terminator::Any(b'\n')).build();
+    pub fn new(delimiter: u8, options: &Csv) -> Self {
+        let has_quotes = options.quoting != Some(false);
+        let mut parser =
+            ReaderBuilder::new().delimiter(delimiter).quoting(has_quotes).terminator(Terminator::Any(b'\n')).build();
         // The parser drops a byte-order mark from its first input. Ours are gone, so that input is a blank line.
         parser.read_field(b"\n", &mut [0]);
-        Self { parser, delimiter, bytes: Vec::new(), ends: Vec::new(), misquoted: None }
+        let is_aligned = options.aligned == Some(true);
+        Self { parser, delimiter, is_aligned, has_quotes, bytes: Vec::new(), ends: Vec::new(), misquoted: None }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -35,10 +42,13 @@ impl Splitter {
     /// quotes are dropped from both ends of each cell.
     pub fn split(&mut self, line: &mut Vec<u8>, mut ending: &'static [u8], lines: &mut Lines) -> Result<()> {
         let (first_line, mut written, mut quoted) = (lines.number, 0, false);
-        let refuse = |lines: &Lines, why: String| Err(bad_data(why).context(place(&lines.path, "line", first_line)));
+        let refusal = |lines: &Lines, why: String| bad_data(why).context(place(&lines.path, "line", first_line));
         self.ends.clear();
         self.misquoted = None;
         loop {
+            if self.is_aligned {
+                self.close_up(line, quoted);
+            }
             line.push(b'\n');
             self.bytes.resize(self.bytes.len().max(written + line.len() + 1), 0);
             let mut rest = &line[..];
@@ -46,7 +56,7 @@ impl Splitter {
                 let starts_here = !quoted;
                 if starts_here {
                     rest = &rest[rest.iter().take_while(|&&byte| self.is_space(byte)).count()..];
-                    quoted = rest[0] == b'"';
+                    quoted = self.has_quotes && rest[0] == b'"';
                 }
                 let (result, read, wrote) = self.parser.read_field(rest, &mut self.bytes[written..]);
                 let (raw, after) = rest.split_at(read);
@@ -64,7 +74,7 @@ impl Splitter {
                     if record_end {
                         return Ok(());
                     } else if self.ends.len() == MAX_CELLS {
-                        return refuse(lines, format!("the row has more cells than the limit of {MAX_CELLS}"));
+                        return Err(refusal(lines, format!("the row has more cells than the limit of {MAX_CELLS}")));
                     }
                 }
             }
@@ -72,17 +82,34 @@ impl Splitter {
             self.bytes[written - 1..][..ending.len()].copy_from_slice(ending);
             written = written - 1 + ending.len();
             let column = self.ends.len() + 1;
-            ending = match lines.read(line)? {
-                Some(ending) if written + line.len() <= MAX_LINE_BYTES => ending,
-                Some(_) => return refuse(lines, format!("the quote in column {column} is still open after 64 MiB")),
-                None => {
-                    return refuse(
-                        lines,
-                        format!("the quote in column {column} is never closed, or the file is truncated"),
-                    );
+            let fault = match lines.read(line)? {
+                Some(next) if written + line.len() <= MAX_LINE_BYTES => {
+                    ending = next;
+                    continue;
                 }
+                Some(_) => "is still open after 64 MiB",
+                None => "is never closed, or the file is truncated",
             };
+            return Err(refusal(lines, format!("the quote in column {column} {fault}")).help(QUOTING_HELP));
         }
+    }
+
+    /// Leaves one space between cells, and none around them. The line may start `in_quotes`.
+    fn close_up(&self, line: &mut Vec<u8>, mut in_quotes: bool) {
+        let mut starts_cell = !in_quotes;
+        let mut is_quoted_cell = in_quotes;
+        line.retain_mut(|byte| {
+            if !in_quotes && matches!(byte, b' ' | b'\t') {
+                *byte = b' ';
+                return !std::mem::replace(&mut starts_cell, true);
+            }
+            if std::mem::take(&mut starts_cell) {
+                is_quoted_cell = self.has_quotes && *byte == b'"';
+            }
+            in_quotes ^= is_quoted_cell && *byte == b'"';
+            true
+        });
+        line.pop_if(|_| starts_cell);
     }
 
     fn is_space(&self, byte: u8) -> bool {

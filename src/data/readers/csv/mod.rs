@@ -1,15 +1,19 @@
 //! CSV and TSV files: the options, and the datasets that they lead to.
 
 mod cells;
+mod layout;
+mod marks;
 mod record;
 mod rows;
+mod scanner;
 mod sheet;
 mod tensors;
+mod values;
 
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs::Encoding;
+use encoding_rs::{Encoding, UTF_8};
 
 use self::record::sealed::{Find, Label};
 pub use self::record::{Column, Record};
@@ -17,6 +21,7 @@ use self::rows::RowReader;
 use super::input::file_outline;
 use crate::base::{DType, misuse, raise};
 use crate::data::outline::Outline;
+use crate::data::pass::Pass;
 use crate::data::piece::Piece;
 use crate::data::stream::deferred;
 use crate::data::{Dataset, Vocabulary};
@@ -29,8 +34,9 @@ pub fn csv(path: impl AsRef<Path>) -> Dataset<Record> {
 
 /// How to read a CSV or TSV file, plain or gzipped.
 ///
-/// Byte-order marks, any line endings, blank rows and spaces around cells are passed over. Where a file could mean two
-/// things, the error names the option that settles it. A row may hold up to 64 MiB and a million cells.
+/// Byte-order marks, any line endings, blank lines and spaces around cells are passed over. A row of nothing but delimiters
+/// has missing cells, unless no other row follows. Where a file could mean two things, the error names the option that
+/// settles it, and `skip_errors` does not hide that. A row may hold up to 64 MiB and a million cells.
 ///
 /// ```no_run
 /// use tracewright::data::Csv;
@@ -48,13 +54,18 @@ pub fn csv(path: impl AsRef<Path>) -> Dataset<Record> {
 pub struct Csv {
     path: Arc<Path>,
     delimiter: Option<u8>,
+    aligned: Option<bool>,
+    quoting: Option<bool>,
+    comment: Option<char>,
     header: Option<bool>,
     skip_lines: usize,
     missing: Vec<String>,
     decimal: Option<char>,
-    encoding: Option<&'static Encoding>,
+    encoding: &'static Encoding,
     fill: Option<f64>,
     ids: Vec<(Label<'static>, Vocabulary)>,
+    /// A position of format version 1 counts no empty rows, and takes as failed what that version could not read.
+    counts_as_version_1: bool,
 }
 
 impl Csv {
@@ -63,13 +74,17 @@ impl Csv {
         Self {
             path: path.as_ref().into(),
             delimiter: None,
+            aligned: None,
+            quoting: None,
+            comment: None,
             header: None,
             skip_lines: 0,
             missing: ["", "NA", "N/A", "#N/A", "NULL", "null"].map(String::from).into(),
             decimal: None,
-            encoding: None,
+            encoding: UTF_8,
             fill: None,
             ids: Vec::new(),
+            counts_as_version_1: false,
         }
     }
 
@@ -86,8 +101,28 @@ impl Csv {
         Self { delimiter: Some(delimiter as u8), ..self }
     }
 
+    /// Whether any run of spaces and tabs separates two cells, as in a table whose columns line up. With `false` and
+    /// `delimiter(' ')`, two spaces in a row have an empty cell between them; by default that is an error.
+    pub fn aligned(self, aligned: bool) -> Self {
+        Self { aligned: Some(aligned), ..self }
+    }
+
+    /// Whether a cell that starts with `"` is in quotes. By default it is, but with tabs as delimiters it is an error if
+    /// the quote looks like part of the text.
+    pub fn quoting(self, quoting: bool) -> Self {
+        Self { quoting: Some(quoting), ..self }
+    }
+
+    /// Passes over the lines that start with `mark`, such as `'#'`.
+    pub fn comment(self, mark: char) -> Self {
+        Self { comment: Some(mark), ..self }
+    }
+
     /// Whether the first row names the columns. By default it does, but it is an error if it holds only numbers, or
     /// if it holds any and a column is asked for by position.
+    ///
+    /// If it has one cell fewer than the rows, whose first cells all differ, those are row names as R writes them: column
+    /// 0, whose name is empty.
     pub fn header(self, header: bool) -> Self {
         Self { header: Some(header), ..self }
     }
@@ -97,13 +132,17 @@ impl Csv {
         Self { skip_lines: n, ..self }
     }
 
-    /// The texts that mean a missing cell. By default they are the empty text, `NA`, `N/A`, `#N/A`, `NULL` and `null`.
+    /// More texts that mean a missing number or boolean. These always do, in any case: the empty text, `NA`, `N/A`,
+    /// `#N/A`, `<NA>`, `NaN`, `None` and `null`.
+    ///
+    /// Where a cell is read as text, any of those may be meant as it stands, so only the given ones are missing. By default
+    /// they are the empty text, `NA`, `N/A`, `#N/A`, `NULL` and `null`.
     pub fn missing(self, texts: &[&str]) -> Self {
         Self { missing: texts.iter().map(ToString::to_string).collect(), ..self }
     }
 
     /// The decimal mark of numbers. By default it is `'.'`, but in a file with semicolons a number such as `1.234` is an
-    /// error, since it may mean 1234.
+    /// error unless the file's other numbers have decimal points, since it may mean 1234.
     ///
     /// # Panics
     /// Unless it is `'.'` or `','`.
@@ -127,8 +166,7 @@ impl Csv {
                     .help("use a label such as \"windows-1252\" or \"utf-16le\""),
             );
         };
-        // UTF-8 is checked rather than decoded, since decoding would replace bad bytes silently.
-        Self { encoding: Some(encoding).filter(|&encoding| encoding != encoding_rs::UTF_8), ..self }
+        Self { encoding, ..self }
     }
 
     /// The value that [`tensors`](Self::tensors) gives a missing cell. By default its row fails.
@@ -145,8 +183,8 @@ impl Csv {
     /// The rows.
     pub fn records(&self) -> Dataset<Record> {
         let options = self.clone();
-        Dataset::new(self.outline("records"), move |_| {
-            let options = options.clone();
+        Dataset::new(self.outline("records"), move |pass| {
+            let options = options.for_pass(&pass);
             deferred(move || {
                 let mut rows = RowReader::open(options)?;
                 Ok(move |_| Ok(rows.next()?.map(|row| Piece::from(row.cloned()))))
@@ -159,7 +197,7 @@ impl Csv {
         let (options, columns): (_, Vec<_>) =
             (self.clone(), columns.into_iter().map(|column| column.label().into_owned()).collect());
         Dataset::new(self.outline(&format!("rows as {dtype}[{}]", columns.len())), move |pass| {
-            let (options, columns) = (options.clone(), columns.clone());
+            let (options, columns) = (options.for_pass(&pass), columns.clone());
             deferred(move || tensors::cursor(RowReader::open(options)?, &columns, dtype, pass.batch))
         })
     }
@@ -173,10 +211,15 @@ impl Csv {
         Ok(tokens.into_iter().collect())
     }
 
+    fn for_pass(&self, pass: &Pass) -> Self {
+        Self { counts_as_version_1: !pass.branches, ..self.clone() }
+    }
+
     fn outline(&self, what: &str) -> Outline {
         let mut outline = file_outline("csv", &self.path, None);
         outline.identity +=
             &format!(" {what} from line {}", self.skip_lines.saturating_add(usize::from(self.header != Some(false))));
+        outline.identity.extend(self.comment.map(|mark| format!(" without {mark:?}")));
         outline.annotate(what);
         outline
     }

@@ -6,7 +6,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use self::sealed::Find;
+use super::layout::help_for;
 use super::sheet::Sheet;
+use super::values::{is_number, is_numeric};
 use crate::base::{Error, Result};
 use crate::data::readers::input::{bad_data, place};
 
@@ -27,7 +29,7 @@ impl Record {
     /// If there is no such column, or the cell does not parse as a `T`. The message names the file, line and column.
     pub fn get<T: FromStr>(&self, column: impl Column) -> Result<Option<T>> {
         let column = self.sheet.find(&column.label())?;
-        let Some(text) = self.present(column) else { return Ok(None) };
+        let Some(text) = self.present(column, is_numeric::<T>) else { return Ok(None) };
         self.sheet.parse(text).map(Some).ok_or_else(|| self.unreadable(column, type_name::<T>()))
     }
 
@@ -50,6 +52,10 @@ impl Record {
         Self { sheet, line: 0, text: String::new(), ends: Vec::new() }
     }
 
+    pub(super) fn in_sheet(self, sheet: &Arc<Sheet>) -> Self {
+        Self { sheet: sheet.clone(), ..self }
+    }
+
     pub(super) fn set_cells(&mut self, text: &str, ends: &[usize]) {
         text.clone_into(&mut self.text);
         ends.clone_into(&mut self.ends);
@@ -64,23 +70,34 @@ impl Record {
     }
 
     /// The text of a cell that is not missing.
-    pub(super) fn present(&self, column: usize) -> Option<&str> {
-        Some(self.cell(column)).filter(|text| !self.sheet.options.missing.iter().any(|missing| missing == text))
+    pub(super) fn present(&self, column: usize, is_numeric: impl FnOnce() -> bool) -> Option<&str> {
+        Some(self.cell(column)).filter(|text| !self.sheet.is_missing(text, is_numeric))
     }
 
     /// The error for a cell that is no value of the type named `wanted`.
     pub(super) fn unreadable(&self, column: usize, wanted: impl Display) -> Error {
         let text = self.cell(column);
         let error = self.cell_error(column, format!("cannot read {} as {wanted}", quoted(text)));
-        if !text.contains(|c: char| c.is_ascii_digit()) {
+        if let Some(help) = self.layout_help() {
+            let words = || text.split_ascii_whitespace();
+            let is_a_whole_row = self.sheet.help.is_some() && words().count() > 1 && words().any(is_number);
+            return if is_a_whole_row { error.help(help).of_whole_source() } else { error.help(help) };
+        } else if !text.contains(|c: char| c.is_ascii_digit()) {
             return error.help("if it marks a missing cell, list it in `Csv::missing`");
         }
-        match ['.', ','].into_iter().find(|&mark| self.sheet.doubts(mark, text)) {
-            Some(mark) => {
-                error.help(format!("if {mark:?} marks decimals and not thousands, set `Csv::decimal({mark:?})`"))
-            }
-            None => error,
-        }
+        let Some(mark) = ['.', ','].into_iter().find(|&mark| self.sheet.doubts(mark, text)) else { return error };
+        let error = error.help(format!("if {mark:?} marks decimals and not thousands, set `Csv::decimal({mark:?})`"));
+        if is_number(text) && self.sheet.lacks_decimal_mark(mark) { error.of_whole_source() } else { error }
+    }
+
+    /// The option that this row or the first one suggests.
+    pub(super) fn layout_help(&self) -> Option<String> {
+        let of_comment = self.sheet.names.first().filter(|name| name.starts_with("# ")).and(self.sheet.help.clone());
+        of_comment.or_else(|| help_for(self.cell(0), self.ends.len()))
+    }
+
+    pub(super) fn row_error(&self, why: impl Display) -> Error {
+        bad_data(why).context(place(&self.sheet.options.path, "line", self.line))
     }
 
     pub(super) fn cell_error(&self, column: usize, why: impl Display) -> Error {

@@ -1,17 +1,18 @@
 //! What all rows of a file share: its columns, and how it writes values.
 
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use rustc_hash::FxHashMap;
 
 use super::Csv;
+use super::layout::{HEADER_HELP, TITLE_HELP, help_for};
+use super::marks::Marks;
 use super::record::quoted;
 use super::record::sealed::Label;
+use super::values::{boolean, is_decimal, is_missing_number, is_number, may_mark_thousands};
 use crate::base::Result;
 use crate::data::readers::input::bad_data;
-
-pub(super) const TITLE_HELP: &str = "if a title stands above the table, pass over it with `Csv::skip_lines`";
-pub(super) const HEADER_HELP: &str = "set `Csv::header(false)`, or `Csv::header(true)` if the row names the columns";
 
 pub(super) struct Sheet {
     /// The options, with the delimiter that was found.
@@ -22,16 +23,20 @@ pub(super) struct Sheet {
     positions: FxHashMap<String, Option<usize>>,
     /// Whether the names may be the first row of data. Asking for a column by name shows that they are not.
     doubtful_header: bool,
+    /// The option that the first row suggests, for when the file turns out not to fit.
+    pub help: Option<String>,
+    /// Found when a number first needs them.
+    marks: OnceLock<Marks>,
 }
 
 impl Sheet {
-    pub fn new(options: Csv, names: Vec<String>, width: usize) -> Self {
+    pub fn new(options: Csv, names: Vec<String>, width: usize, first_cell: &str) -> Self {
         let mut positions = FxHashMap::default();
         for (position, name) in names.iter().enumerate() {
             positions.entry(name.clone()).and_modify(|first| *first = None).or_insert(Some(position));
         }
         let doubtful_header = options.header.is_none() && names.iter().any(|name| is_number(name));
-        Self { options, width, names, positions, doubtful_header }
+        Self { options, width, names, positions, doubtful_header, help: help_for(first_cell, width), marks: OnceLock::new() }
     }
 
     pub fn find(&self, column: &Label) -> Result<usize> {
@@ -57,39 +62,46 @@ impl Sheet {
                 }
             },
         };
-        Err(error.context(self.options.path.display()))
+        let error = self.help.iter().fold(error, |error, help| error.help(help));
+        Err(error.context(self.options.path.display()).of_whole_source())
     }
 
-    /// Reads a cell as Rust would, but with the file's decimal mark, and with `TRUE` and `FALSE` as spreadsheets write
-    /// them.
+    /// Whether a cell says that there is no value, where it is read as a number or a boolean if `is_numeric` says so.
+    pub fn is_missing(&self, text: &str, is_numeric: impl FnOnce() -> bool) -> bool {
+        self.options.missing.iter().any(|missing| missing == text)
+            || (is_missing_number(text) && !self.options.counts_as_version_1 && is_numeric())
+    }
+
+    /// Reads a cell as Rust would, but with the file's decimal mark, and with booleans as people write them.
     pub fn parse<T: FromStr>(&self, text: &str) -> Option<T> {
-        // A type that takes any text, as `String` does, is given the cell as it is.
-        let is_decimal = || "0.5".parse::<T>().is_ok() && "0,5".parse::<T>().is_err();
-        if self.doubts('.', text) && is_decimal() {
+        if self.doubts('.', text) && is_decimal::<T>() {
             return None;
         }
-        if self.options.decimal == Some(',') && is_decimal() {
+        if self.options.decimal == Some(',') && is_decimal::<T>() && text.contains(',') {
             return text.replace(',', ".").parse().ok();
         }
-        let boolean = || ["true", "false"].iter().find(|word| word.eq_ignore_ascii_case(text))?.parse().ok();
-        text.parse().ok().or_else(boolean)
+        text.parse().ok().or_else(|| boolean(text).filter(|_| text.len() > 1 || !self.options.counts_as_version_1))
     }
 
     /// Whether a number holds a `mark` that may separate thousands in this file.
     pub fn doubts(&self, mark: char, number: &str) -> bool {
         match self.options.decimal {
-            // Semicolons come from places where 1.234 is a thousand and more, but 1.23 and 0.123 cannot be.
+            // Semicolons come from places where 1.234 is a thousand and more.
             None if mark == '.' && self.options.delimiter == Some(b';') => {
-                number.trim_start_matches(['-', '+']).split_once('.').is_some_and(|(whole, rest)| {
-                    (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3
-                })
+                may_mark_thousands(mark, number)
+                    && (self.options.counts_as_version_1 || self.marks().points == 0 || self.marks().commas > 0)
             }
             decimal => decimal.unwrap_or('.') != mark && number.contains(mark),
         }
     }
-}
 
-/// Whether a cell is a number, with either decimal mark.
-pub(super) fn is_number(text: &str) -> bool {
-    text.replace(',', ".").parse::<f64>().is_ok_and(f64::is_finite)
+    /// Whether a number whose `mark` is in doubt speaks of the whole file, and is no slip among numbers of another kind.
+    pub fn lacks_decimal_mark(&self, mark: char) -> bool {
+        let is_open = self.options.decimal.is_none() && !self.options.counts_as_version_1;
+        is_open && (mark == '.' || self.marks().points <= self.marks().commas)
+    }
+
+    fn marks(&self) -> Marks {
+        *self.marks.get_or_init(|| Marks::of(&self.options))
+    }
 }

@@ -82,7 +82,7 @@ fn value<T: Element>(
     vocabulary: Option<&Vocabulary>,
     fill: Option<Scalar>,
 ) -> Result<T> {
-    let Some(text) = record.present(column) else {
+    let Some(text) = record.present(column, || vocabulary.is_none()) else {
         let help = "give such cells a value with `Csv::fill_missing`, or drop their rows with `skip_errors`";
         return fill.map(T::from_scalar).ok_or_else(|| record.cell_error(column, "the cell is missing").help(help));
     };
@@ -97,6 +97,5 @@ fn value<T: Element>(
         None => (text.parse().ok().map(Scalar::Int))
             .or_else(|| sheet.parse::<f64>(text).filter(|x| x.abs() < 2f64.powi(53)).map(Scalar::Float)),
     };
-    let number = number.or_else(|| sheet.parse::<bool>(text).map(|flag| Scalar::Int(flag.into())));
     number.filter(|number| number.fits(T::DTYPE)).map(T::from_scalar).ok_or_else(|| record.unreadable(column, T::DTYPE))
 }
