@@ -24,11 +24,24 @@ echo "== from git, with an empty cache folder"
 first_example | build "tracewright = { git = \"file://$repository\", rev = \"$(git -C "$repository" rev-parse HEAD)\" }"
 XDG_CACHE_HOME="$work/first" "$app" | grep '12\.0'
 
+echo "== with pip settings that contradict a target, beside a folder named pip"
+mkdir -p "$work/settings/pip"
+touch "$work/settings/pip/__init__.py"
+echo 'open("hijacked", "w")' >"$work/settings/pip/__main__.py"
+for setting in PIP_PREFIX PIP_ROOT; do
+    (cd "$work/settings" && env "$setting=$work/elsewhere" XDG_CACHE_HOME="$work/$setting" "$app" | grep '12\.0')
+done
+test ! -e "$work/settings/hijacked" -a ! -e "$work/elsewhere"
+
+echo "== as on a system without a plugin"
+env -u HOME PATH=/nonexistent TRACEWRIGHT_PLUGIN=none "$app" | grep '12\.0'
+
 echo "== from packages, with an empty cache folder"
 (cd "$repository" && cargo package --quiet --no-verify -p xla-shim -p tracewright-macros -p tracewright)
 for name in xla-shim tracewright-macros tracewright; do
     mkdir "$work/$name"
     tar -xzmf "$CARGO_TARGET_DIR/package/$name"-[0-9]*.crate -C "$work/$name" --strip-components 1
+    test -f "$work/$name/LICENSE-MIT" -a -f "$work/$name/LICENSE-APACHE"
 done
 patches=$'[patch.crates-io]\nxla-shim.path = "../xla-shim"\ntracewright-macros.path = "../tracewright-macros"'
 first_example | build "tracewright.path = \"../tracewright\""$'\n'"$patches"

@@ -1,8 +1,9 @@
 //! Branches and loops that depend on tensors. Run eagerly they are plain Rust; traced, they become XLA's own.
 
+use std::ops::Range;
 use std::panic::Location;
 
-use super::like::{check_like, entries, types_of};
+use super::like::{check_carry, check_like, entries, types_of};
 use crate::base::{DType, OrRaise, TensorType, misuse, raise, shape};
 use crate::ir::{Form, Nested, Scan, Stage, refs};
 use crate::tensor::{Level, Mode, Recording, Tensor, TensorGroup, record};
@@ -47,7 +48,7 @@ pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut s
                 return carry;
             }
             carry = step(carry);
-            check_like(CHANGED, &carry, &like, &types).or_raise();
+            check_carry(CHANGED, &carry, &like, &types).or_raise();
         }
     }
     let test = record("the condition of `while_loop`", &types, |carry| vec![condition(&like.with_tensors(carry))]);
@@ -55,7 +56,7 @@ pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut s
     check_predicate("while_loop", &test.graph.output_types()[0]);
     let body =
         record("the step of `while_loop`", &types, |carry| next.insert(step(like.with_tensors(carry))).tensors());
-    check_like(CHANGED, &next.expect("the body ran"), &like, &types).or_raise();
+    check_carry(CHANGED, &next.expect("the body ran"), &like, &types).or_raise();
     let (bodies, captures) = test.share_captures(body).or_raise();
     like.with_tensors(apply(&Form::While { carries: types.len() }.with(bodies), init.tensors(), captures))
 }
@@ -71,12 +72,34 @@ pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut s
 /// # Ok::<(), tracewright::Error>(())
 /// ```
 #[track_caller]
-pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
+pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(step: impl FnMut(C, &X) -> (C, Y), init: C, xs: &X) -> (C, Y) {
+    scan_as("scan: the carry changes", step, init, xs)
+}
+
+/// Replaces the carry, which starts as `init`, by `step(i, carry)` for each `i` of the range, which is a rank-0 `I64`. Its
+/// body is traced once, and it can be differentiated as [`scan`] can.
+///
+/// ```
+/// use tracewright::prelude::*;
+///
+/// assert_eq!(fori_loop(1..5, |i, product| product * i, Tensor::from(1i64)).item::<i64>()?, 24);
+/// # Ok::<(), tracewright::Error>(())
+/// ```
+#[doc(alias = "repeat", alias = "for_loop")]
+#[track_caller]
+pub fn fori_loop<C: TensorGroup>(range: Range<usize>, mut step: impl FnMut(&Tensor, C) -> C, init: C) -> C {
+    let indices = Tensor::arange(range.len(), DType::I64) + range.start;
+    scan_as("fori_loop: the carry changes", |carry, index| (step(index, carry), ()), init, &indices).0
+}
+
+/// `changed` begins the error for a carry that is not like the first.
+#[track_caller]
+fn scan_as<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
+    changed: &str,
     mut step: impl FnMut(C, &X) -> (C, Y),
     init: C,
     xs: &X,
 ) -> (C, Y) {
-    const CHANGED: &str = "scan: the carry changes";
     let (length, entry_types) = entries("scan", xs).or_raise();
     let types = types_of(&init);
     let like = crate::tensor::group::template(&init);
@@ -85,7 +108,7 @@ pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
         let mut ys = Vec::new();
         for index in 0..length {
             let (next, y) = step(carry, &xs.map_tensors(|sequence| sequence.i(index)));
-            check_like(CHANGED, &next, &like, &types).or_raise();
+            check_carry(changed, &next, &like, &types).or_raise();
             let first = ys.first().unwrap_or(&y);
             check_like("scan: a step's result is not like the first", &y, first, &types_of(first)).or_raise();
             carry = next;
@@ -100,7 +123,7 @@ pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
             results.insert(step(like.with_tensors(carry), &x)).tensors()
         });
     let results = results.expect("the body ran");
-    check_like(CHANGED, &results.0, &like, &types).or_raise();
+    check_carry(changed, &results.0, &like, &types).or_raise();
     let scan = Scan { carries: types.len(), sequences: entry_types.len(), length, reverse: false };
     results.with_tensors(apply(&Form::Scan(scan).with([graph]), [init.tensors(), xs.tensors()].concat(), captures))
 }

@@ -2,7 +2,7 @@
 
 use crate::base::{Result, TensorType, misuse};
 use crate::tensor::TensorGroup;
-use crate::tensor::group::same_structure;
+use crate::tensor::group::{same_layout, same_statics, same_structure};
 
 pub(crate) fn types_of(group: &impl TensorGroup) -> Vec<TensorType> {
     group.tensors().iter().map(|tensor| tensor.ty().clone()).collect()
@@ -19,12 +19,20 @@ pub(crate) fn check_like<G: TensorGroup>(problem: &str, group: &G, like: &G, typ
     Err(misuse!("{problem}: {name} is {}, but must be {}", tensor.ty(), types[position]))
 }
 
+/// `check_like` for what a loop's step returns.
+pub(crate) fn check_carry<G: TensorGroup>(problem: &str, carry: &G, like: &G, types: &[TensorType]) -> Result<()> {
+    check_like(problem, carry, like, types).map_err(|error| match same_layout(like, carry).is_ok() && !same_statics(like, carry) {
+        true => error.help("a Rust number is fixed when the step is traced; count in a tensor, such as `Tensor::from(0)`, or use `fori_loop`"),
+        false => error,
+    })
+}
+
 /// The length of the first axis, which all of the group's tensors must share, and the types of their entries along it.
 pub(crate) fn entries(name: &str, group: &impl TensorGroup) -> Result<(usize, Vec<TensorType>)> {
     let types = types_of(group);
     let first = types
         .first()
-        .ok_or_else(|| misuse!("{name}: there is no tensor to run over").help("for a count, use `Tensor::arange`"))?;
+        .ok_or_else(|| misuse!("{name}: there is no tensor to run over").help("for a count, use `fori_loop`"))?;
     match types.iter().find(|ty| ty.rank() == 0 || ty.shape.first() != first.shape.first()) {
         None => Ok((first.shape[0], types.iter().map(|ty| ty.with_shape(&ty.shape[1..])).collect())),
         Some(other) if other.rank() == 0 => {

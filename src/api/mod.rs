@@ -12,7 +12,7 @@ mod vmap;
 
 pub use backward::{checkpoint, custom_vjp};
 pub use buckets::bucketed;
-pub use control::{cond, scan, while_loop};
+pub use control::{cond, fori_loop, scan, while_loop};
 pub use devices::{Destination, Device, Mesh, Sharding, Transfer, devices};
 pub use grad::{Objective, Pullback, grad, hessian, jacobian, jvp, value_and_grad, vjp};
 pub use lazy::{barrier, lazy};

@@ -121,6 +121,14 @@ impl Array {
         (self.offset + last + 1) * self.dtype.size()
     }
 
+    /// `bytes` as the Rust type of the dtype.
+    pub fn elements<T: Element>(&self) -> &[T] {
+        assert!(T::DTYPE == self.dtype && (self.dtype != DType::Bool || self.bytes().iter().all(|&byte| byte <= 1)));
+        let stored = self.data::<T::Stored>();
+        // SAFETY: every element is stored as itself, but for `bool`, whose bytes were checked.
+        unsafe { std::slice::from_raw_parts(stored.as_ptr().cast(), stored.len()) }
+    }
+
     /// `bytes` as elements. Booleans are `u8`s that hold 0 or 1.
     pub fn data<T: Plain>(&self) -> &[T] {
         bytemuck::cast_slice(self.bytes())

@@ -20,7 +20,8 @@ use super::{Error, ErrorKind, Result};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Config {
-    /// `TRACEWRIGHT_PLUGIN`: the path of a PJRT plugin to use instead of XLA's CPU plugin.
+    /// `TRACEWRIGHT_PLUGIN`: the path of a PJRT plugin to use instead of XLA's CPU plugin, or `none` to run traced and
+    /// lazy code on tracewright's own kernels, as on systems for which no plugin is published.
     pub plugin: Option<PathBuf>,
     /// `TRACEWRIGHT_OFFLINE`: never install the plugin.
     pub offline: bool,
@@ -30,8 +31,8 @@ pub struct Config {
     pub check_nans: bool,
     /// `TRACEWRIGHT_REWRITES`: whether graphs are simplified and rewritten before XLA sees them. On by default.
     pub rewrites: bool,
-    /// `TRACEWRIGHT_NATIVE`: whether programs for the CPU may use the native kernels. On by default; off leaves all the
-    /// work to XLA.
+    /// `TRACEWRIGHT_NATIVE`: whether programs for the CPU may use the native kernels. Off leaves all the work to XLA. It is
+    /// on by default, unless tracewright was built without optimisation.
     pub native: bool,
     /// `TRACEWRIGHT_THREADS`: how many threads share an op, from 1 to 1024, in the native kernels and in XLA. By default
     /// one for each CPU that the process may use. XLA needs a thread for each CPU device, so fewer than 4 threads also
@@ -104,7 +105,7 @@ impl Config {
             eager: switch("TRACEWRIGHT_EAGER")?.unwrap_or(false),
             check_nans: switch("TRACEWRIGHT_CHECK_NANS")?.unwrap_or(false),
             rewrites: switch("TRACEWRIGHT_REWRITES")?.unwrap_or(true),
-            native: switch("TRACEWRIGHT_NATIVE")?.unwrap_or(true),
+            native: switch("TRACEWRIGHT_NATIVE")?.unwrap_or(cfg!(any(test, not(unoptimized)))),
             threads: parsed("TRACEWRIGHT_THREADS", EXPECTED_THREADS, |text| {
                 text.parse().ok().filter(|count| THREADS.contains(count))
             })?,

@@ -21,6 +21,14 @@ pub(super) fn client() -> Result<&'static Client> {
     CLIENT.get_or_try_init(|| start(config()?)).copied()
 }
 
+/// False if none is published for this system and the user has supplied none, or has asked for none.
+pub(crate) fn has_plugin() -> Result<bool> {
+    Ok(match &config()?.plugin {
+        Some(path) => path.as_os_str() != "none",
+        None => xla_shim::IS_PUBLISHED || Search::default().chosen().is_some(),
+    })
+}
+
 /// Whether the plugin's devices are CPUs.
 pub(crate) fn is_cpu() -> Result<bool> {
     Ok(client()?.is_cpu())
@@ -28,7 +36,7 @@ pub(crate) fn is_cpu() -> Result<bool> {
 
 /// Whether programs on host tensors run on the host itself, sharing memory and work with the native kernels.
 pub(crate) fn host_is_device() -> Result<bool> {
-    Ok(is_cpu()? && default_device().is_none())
+    Ok(!has_plugin()? || (is_cpu()? && default_device().is_none()))
 }
 
 /// The device that the user chose for programs on host tensors.
@@ -51,6 +59,10 @@ fn start(config: &Config) -> Result<&'static Client> {
         let message = format!("TRACEWRIGHT_CPU_DEVICES is {count}, but must be from 1 to {MAX_CPU_DEVICES}");
         return Err(Error::new(ErrorKind::Config, message));
     }
+    if !has_plugin()? {
+        let error = Error::new(ErrorKind::Plugin, "devices and XLA's own reports need a plugin, and there is none");
+        return Err(error.help("give a plugin's path in TRACEWRIGHT_PLUGIN"));
+    }
     let mut search = Search::default();
     search.path = config.plugin.clone();
     search.offline = config.offline;
@@ -64,7 +76,7 @@ fn start(config: &Config) -> Result<&'static Client> {
             _ => "give",
         };
         Error::new(ErrorKind::Plugin, error)
-            .help(format_args!("{remedy} a plugin's path in TRACEWRIGHT_PLUGIN. TRACEWRIGHT_EAGER=1 runs without one"))
+            .help(format_args!("{remedy} a plugin's path in TRACEWRIGHT_PLUGIN. TRACEWRIGHT_PLUGIN=none or TRACEWRIGHT_EAGER=1 runs without one"))
     })?;
     connect(&path, config).map_err(|error| match config.plugin {
         Some(_) => error.help("set TRACEWRIGHT_PLUGIN to the shared library of a PJRT plugin, or unset it"),

@@ -10,7 +10,7 @@ mod shards;
 mod tests;
 mod verdict;
 
-pub(crate) use backend::{device_kinds, host_is_device, identity, is_cpu};
+pub(crate) use backend::{device_kinds, has_plugin, host_is_device, identity, is_cpu};
 pub(crate) use data::Data;
 pub(crate) use executable::{Executable, Input};
 pub(crate) use host_calls::{HostCall, HostCalls, inside_host_call};

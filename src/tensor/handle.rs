@@ -187,6 +187,35 @@ impl Tensor {
         Ok(values)
     }
 
+    /// Borrows the elements in row-major order. `T` must be the tensor's dtype.
+    ///
+    /// A strided view, such as a transpose, or a tensor on a device is copied once, and keeps that copy until it is dropped.
+    ///
+    /// ```
+    /// use tracewright::prelude::*;
+    ///
+    /// assert_eq!(Tensor::from([[1, 2], [3, 4]]).as_slice::<i32>()?, [1, 2, 3, 4]);
+    /// # Ok::<(), tracewright::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn as_slice<T: Element>(&self) -> Result<&[T]> {
+        let at = Location::caller();
+        self.check_dtype::<T>("as_slice", at)?;
+        let array = self.resolve(Some(at)).and_then(Data::dense).map_err(|error| error.context("as_slice").at(at));
+        array.map(Array::elements).inspect_err(|error| self.note_failed_read(error))
+    }
+
+    /// The same values in row-major memory. It copies only an eager view that is strided, such as a transpose or a broadcast:
+    /// compiled code chooses its own layouts.
+    #[doc(alias = "ascontiguousarray")]
+    #[track_caller]
+    pub fn contiguous(&self) -> Tensor {
+        match self.as_host().filter(|view| !view.is_contiguous()) {
+            Some(view) => Self::from_array(kernels::duplicate(view).or_raise()),
+            None => self.clone(),
+        }
+    }
+
     /// The only element. `T` must be the tensor's dtype.
     #[track_caller]
     pub fn item<T: Element>(&self) -> Result<T> {
@@ -200,12 +229,23 @@ impl Tensor {
     }
 
     /// A wrong dtype fails in every mode alike, so it leaves a trace free to go on.
-    fn read_as<T: Element>(&self, name: &str, at: &'static Location<'static>) -> Result<Array> {
+    fn check_dtype<T: Element>(&self, name: &str, at: &'static Location<'static>) -> Result<()> {
         if T::DTYPE != self.dtype() {
             let error = misuse!("{name}: cannot read {} as {}", self.ty(), T::DTYPE);
             return Err(error.help(format_args!("ask for {}, or convert it first with `cast`", self.dtype())).at(at));
         }
+        Ok(())
+    }
+
+    fn read_as<T: Element>(&self, name: &str, at: &'static Location<'static>) -> Result<Array> {
+        self.check_dtype::<T>(name, at)?;
         let array = self.resolve(Some(at)).and_then(Data::to_host);
         array.map_err(|error| error.context(name).at(at)).inspect_err(|error| self.note_failed_read(error))
+    }
+}
+
+impl AsRef<Tensor> for Tensor {
+    fn as_ref(&self) -> &Tensor {
+        self
     }
 }

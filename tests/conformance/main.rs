@@ -10,6 +10,8 @@ mod gpt2;
 mod hub;
 #[cfg(feature = "safetensors")]
 mod llama;
+#[path = "../shared/native.rs"]
+mod native;
 mod onnx;
 mod readers;
 #[cfg(feature = "safetensors")]

@@ -9,6 +9,8 @@ mod generate;
 mod inputs;
 mod judge;
 mod modes;
+#[path = "../shared/native.rs"]
+mod native;
 mod nest;
 mod print;
 mod program;

@@ -19,6 +19,7 @@ mod finite;
 mod foreign_weights;
 mod found;
 mod groups;
+mod habits;
 mod house;
 mod hub;
 mod in_place;
@@ -31,6 +32,9 @@ mod lazy;
 mod loss_scale;
 mod modes;
 mod narrow_types;
+#[path = "../shared/native.rs"]
+mod native;
+mod no_plugin;
 #[cfg(feature = "safetensors")]
 mod optimizers;
 mod primitives;

@@ -30,8 +30,31 @@ const UNPACKED: Option<(u64, &str)> = if cfg!(target_arch = "x86_64") {
     None
 };
 
-/// The ways to start an installer, in order of preference.
-const INSTALLERS: [&[&str]; 4] = [&["python3", "-m", "pip"], &["pip3"], &["pip"], &["uv", "pip"]];
+/// `python3 -m pip` would take a `pip` folder in the working directory for the real module.
+const RUN_PIP: &str = "import sys; sys.path = list(filter(None, sys.path)); import runpy; \
+                       runpy.run_module('pip', run_name='__main__', alter_sys=True)";
+
+/// In order of preference.
+const INSTALLERS: [Installer; 2] = [
+    Installer {
+        name: "pip",
+        commands: &[&["python3", "-c", RUN_PIP], &["pip3"], &["pip"]],
+        // These undo a prefix or a root in the user's settings, which would contradict `--target`.
+        options: &["--prefix=", "--root=/"],
+    },
+    Installer { name: "uv pip", commands: &[&["uv", "pip"]], options: &[] },
+];
+
+struct Installer {
+    name: &'static str,
+    /// The ways to start it, of which the first that works is used.
+    commands: &'static [&'static [&'static str]],
+    options: &'static [&'static str],
+}
+
+/// Whether there is a package for this system.
+pub const IS_PUBLISHED: bool =
+    cfg!(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64")));
 
 pub(crate) fn library_in(cache: &Path) -> PathBuf {
     cache.join(format!("{}-{ARCH}", PACKAGE.replace("==", "-"))).join(LIBRARY)
@@ -43,7 +66,7 @@ pub(crate) fn is_complete(library: &Path) -> bool {
 }
 
 pub(crate) fn check_platform() -> Result<()> {
-    if cfg!(all(target_os = "linux", target_env = "gnu", any(target_arch = "x86_64", target_arch = "aarch64"))) {
+    if IS_PUBLISHED {
         return Ok(());
     }
     Err(Error::unavailable(format!(
@@ -77,13 +100,23 @@ pub(crate) fn install(library: &Path) -> Result<()> {
     for abandoned in entries(folder, STAGING_PREFIX) {
         let _ = fs::remove_dir_all(abandoned);
     }
-    let installer = find_installer()?;
+    let mut installers = INSTALLERS.iter().filter_map(|installer| Some((installer, installer.find()?))).peekable();
+    if installers.peek().is_none() {
+        return Err(failure("neither pip nor uv is on the PATH; install one of them"));
+    }
     let _ = writeln!(io::stderr(), "Installing XLA ({PACKAGE}, 63 MB) in {}. This happens once.", folder.display());
     let staging = tempfile::Builder::new().prefix(STAGING_PREFIX).tempdir_in(folder).map_err(cannot_write)?;
     let (requirements, target) = (staging.path().join("requirements.txt"), staging.path().join("package"));
     let hashes = WHEEL_SHA256.map(|hash| format!("--hash=sha256:{hash}")).join(" ");
     fs::write(&requirements, format!("{PACKAGE} {hashes}\n")).map_err(cannot_write)?;
-    unpack(installer, &requirements, &target, staging.path())?;
+    let mut failures = Vec::new();
+    let has_unpacked = installers.any(|(installer, command)| {
+        let _ = fs::remove_dir_all(&target);
+        installer.unpack(command, &requirements, &target, staging.path()).map_err(|why| failures.push(why)).is_ok()
+    });
+    if !has_unpacked {
+        return Err(failure(format_args!("{}\nCheck its index and network", failures.join("\n"))));
+    }
 
     let unpacked = target.join(FOLDER_IN_PACKAGE).join(LIBRARY);
     let found = sha256_and_sync(&unpacked).map_err(|error| failure(format_args!("cannot read {LIBRARY}: {error}")))?;
@@ -93,37 +126,32 @@ pub(crate) fn install(library: &Path) -> Result<()> {
     fs::rename(unpacked, library).map_err(cannot_write)
 }
 
-fn command(installer: &[&str]) -> Command {
-    let mut command = Command::new(installer[0]);
-    // Python would take a `pip` folder in the working directory for the real module.
-    command.args(&installer[1..]).env("PYTHONSAFEPATH", "1").stdin(Stdio::null());
+fn command(words: &[&str]) -> Command {
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).stdin(Stdio::null());
     command
 }
 
-fn find_installer() -> Result<&'static [&'static str]> {
-    let works = |installer: &&[&str]| command(installer).arg("--help").output().is_ok_and(|it| it.status.success());
-    INSTALLERS.into_iter().find(works).ok_or_else(|| failure("neither pip nor uv is on the PATH; install one of them"))
-}
-
-fn unpack(installer: &[&str], requirements: &Path, target: &Path, scratch: &Path) -> Result<()> {
-    let name = installer.join(" ");
-    let output = command(installer)
-        .args(["install", "--quiet", "--no-deps", "--only-binary", ":all:", "--require-hashes", "--requirement"])
-        .args([requirements, Path::new("--target"), target])
-        // The first two settings would contradict `--target`. The third keeps a killed install's litter in one place.
-        .envs([("PIP_USER", "0"), ("PIP_REQUIRE_VIRTUALENV", "0")])
-        .env("TMPDIR", scratch)
-        .output()
-        .map_err(|error| failure(format_args!("cannot run `{name}`: {error}")))?;
-    if output.status.success() {
-        return Ok(());
+impl Installer {
+    fn find(&self) -> Option<Command> {
+        let works = |words: &&&[&str]| command(words).arg("--help").output().is_ok_and(|it| it.status.success());
+        self.commands.iter().find(works).map(|words| command(words))
     }
-    let said = String::from_utf8_lossy(&output.stderr);
-    Err(failure(format_args!(
-        "`{name} install` failed ({}):\n{}\nCheck its index and network",
-        output.status,
-        said.trim()
-    )))
+
+    fn unpack(&self, mut command: Command, requirements: &Path, target: &Path, scratch: &Path) -> std::result::Result<(), String> {
+        let output = command
+            .args(["install", "--quiet", "--no-deps", "--only-binary", ":all:", "--require-hashes"])
+            .args(self.options)
+            .args([Path::new("--requirement"), requirements, Path::new("--target"), target])
+            // The first two settings would contradict `--target`. The third keeps a killed install's litter in one place.
+            .envs([("PIP_USER", "0"), ("PIP_REQUIRE_VIRTUALENV", "0")])
+            .env("TMPDIR", scratch)
+            .output()
+            .map_err(|error| format!("cannot run `{}`: {error}", self.name))?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let why = || format!("`{} install` failed ({}):\n{}", self.name, output.status, said.trim());
+        output.status.success().then_some(()).ok_or_else(why)
+    }
 }
 
 fn sha256_and_sync(path: &Path) -> io::Result<String> {

@@ -52,6 +52,7 @@ pub use client::{Client, Device};
 pub use error::{Error, ErrorKind, Result};
 pub use executable::{Executable, MemoryUse};
 pub use exit::outlast_plugin_loads;
+pub use install::IS_PUBLISHED;
 pub use plugin::Plugin;
 pub use program::{Parameter, Program};
 pub use search::{Search, cache_home, find_cuda_plugin, python_prefixes};

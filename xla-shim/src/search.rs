@@ -43,7 +43,7 @@ impl Search {
         }
         install::check_platform()?;
         let Some(library) = library else {
-            return Err(install::failure("there is no cache folder, since neither XDG_CACHE_HOME nor HOME is set"));
+            return Err(install::failure("there is no cache folder, since XDG_CACHE_HOME is not set and the user has no home"));
         };
         if self.offline {
             let (library, by_hand) = (library.display(), install::by_hand());
@@ -55,10 +55,14 @@ impl Search {
     }
 }
 
-/// The user's cache folder for this project: `tracewright` in `XDG_CACHE_HOME`, or else in `~/.cache`.
+/// The user's cache folder for this project: `tracewright` in `XDG_CACHE_HOME`, or else in `~/.cache`, or on Windows in
+/// `LOCALAPPDATA`.
 pub fn cache_home() -> Option<PathBuf> {
-    let base = absolute_variable("XDG_CACHE_HOME").or_else(|| Some(absolute_variable("HOME")?.join(".cache")));
-    Some(base?.join("tracewright"))
+    let usual = || match cfg!(windows) {
+        true => absolute_variable("LOCALAPPDATA"),
+        false => Some(env::home_dir().filter(|home| home.is_absolute())?.join(".cache")),
+    };
+    Some(absolute_variable("XDG_CACHE_HOME").or_else(usual)?.join("tracewright"))
 }
 
 /// The roots of the Python environments in use, most specific first, found without starting Python.

@@ -1,10 +1,13 @@
 //! The pipeline from a graph to a program: checks, passes, the choice of memory for results, and lowering.
 
+use std::sync::Once;
+
 use indexmap::IndexSet;
 
 use super::{Code, DirectCode, Program, Route, Source, XlaCode};
 use crate::base::{Placement, Result, config};
 use crate::compile::headroom::Headroom;
+use crate::compile::log::log;
 use crate::compile::{Donation, aliases, site};
 use crate::cpu::Overwriter;
 use crate::ir::{Form, Graph};
@@ -49,7 +52,8 @@ impl Program {
 
     fn unchecked(traced: &Graph, donations: &[Donation], route: Route) -> Result<Self> {
         let on_host = runs_on_host(traced)?;
-        let uses_loops = on_host && config()?.native;
+        let has_plugin = runtime::has_plugin()?;
+        let uses_loops = on_host && (config()?.native || !has_plugin);
         let target = if uses_loops { Target::Native { has_nests: cpu::can_emit() } } else { Target::Portable };
         let mut optimized = passes::optimize(traced, target)?;
         let overwriter = |input: usize| match donations.get(input) {
@@ -57,12 +61,16 @@ impl Program {
             Some(Donation::Possible) => Overwriter::Xla,
             Some(Donation::Likely | Donation::UnlessFailed) => Overwriter::Either,
         };
-        let is_direct = match route {
+        if !has_plugin {
+            static SAID: Once = Once::new();
+            SAID.call_once(|| log!(Warn, "there is no XLA plugin, so traced and lazy code runs on tracewright's own kernels"));
+        }
+        let is_direct = match if has_plugin { route } else { Route::DirectIfPossible } {
             Route::Xla => false,
             Route::DirectIfNative => uses_loops && cpu::takes_all(&optimized, &overwriter),
             Route::DirectIfPossible => uses_loops && cpu::can_run_all(&optimized),
         };
-        if uses_loops && !is_direct {
+        if uses_loops && has_plugin && !is_direct {
             optimized = cpu::partition(&optimized, &overwriter)?;
         }
         let (trimmed, donations) = Self::trimmed(&site::restore_outputs(optimized, traced)?, donations);
@@ -71,6 +79,9 @@ impl Program {
             let native = Form::Native { in_place: 0 }.with([trimmed.graph.clone()]).share();
             let (graph, _) = aliases::choose(&Graph::of(native, trimmed.graph.input_types(), first.at)?, &donations)?;
             return Ok(Self { code: Code::Direct(DirectCode::new(&graph)), graph, ..trimmed });
+        }
+        if !has_plugin {
+            return Ok(Self { code: Code::Interpreted, ..trimmed });
         }
         let (graph, aliases) = aliases::choose(&trimmed.graph, &donations)?;
         let compiler = if runtime::is_cpu()? { Compiler::XlaCpu } else { Compiler::Any };

@@ -7,6 +7,7 @@ use super::{Program, Route};
 use crate::base::{Result, lock};
 use crate::compile::{Counters, Donation, Event};
 use crate::ir::{Graph, Recent};
+use crate::runtime;
 
 /// A graph's digest, its donations and its route.
 type Key = ([u8; 32], Vec<Donation>, Route);
@@ -17,6 +18,8 @@ impl Program {
     /// The program that runs `graph` here. Its first inputs may be overwritten as `donations` allow.
     pub fn cached(graph: &Graph, donations: &[Donation], route: Route, counters: &Counters) -> Result<Arc<Self>> {
         let build = || {
+            // This installs and loads the plugin, which is no part of a function's own time.
+            runtime::host_is_device()?;
             let started = Instant::now();
             Self::new(graph, donations, route)
                 .map(Arc::new)

@@ -13,7 +13,7 @@ use super::headroom::Headroom;
 use crate::base::Result;
 use crate::ir::Graph;
 use crate::passes::checks::{EarlyChecks, Numbered};
-use crate::runtime::Executable;
+use crate::runtime::{self, Executable};
 use direct::DirectCode;
 use xla::XlaCode;
 
@@ -38,6 +38,8 @@ enum Code {
     Empty,
     Xla(XlaCode),
     Direct(DirectCode),
+    /// The graph is run op by op, since there is no plugin and one plan cannot run all of it.
+    Interpreted,
 }
 
 /// Whether a program for the host may do without an XLA executable. Around a single `Native` node, one takes over 10 ms to
@@ -80,13 +82,15 @@ impl Program {
     }
 
     pub fn executable(&self, counters: &Counters) -> Result<Option<Arc<Executable>>> {
+        // This is an error where there is no plugin to ask.
+        runtime::is_cpu()?;
         self.xla().map(|code| code.executable(counters)).transpose()
     }
 
     /// Does now what the first run would.
     pub fn compile(&self, counters: &Counters) -> Result<()> {
         match &self.code {
-            Code::Empty => Ok(()),
+            Code::Empty | Code::Interpreted => Ok(()),
             Code::Xla(code) => code.compile(counters),
             Code::Direct(code) => code.plan(counters).map(drop),
         }
@@ -94,7 +98,7 @@ impl Program {
 
     pub fn temporary_bytes(&self, counters: &Counters) -> Result<u64> {
         match &self.code {
-            Code::Empty => Ok(0),
+            Code::Empty | Code::Interpreted => Ok(0),
             Code::Xla(code) => code.temporary_bytes(counters),
             Code::Direct(code) => Ok(code.plan(counters)?.bytes as u64),
         }

@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use super::{Code, Program, Source};
 use crate::base::{Array, Result, TensorType};
 use crate::compile::{Counters, Event};
+use crate::ir::{Interpreter, refs};
 use crate::passes::checks;
 use crate::runtime::{Data, Input, Verdicts};
 
@@ -44,6 +45,15 @@ impl Program {
             Code::Direct(code) => {
                 counters.count(Event::Execution);
                 self.checked(verdicts, true, each_result, |give| code.launch(inputs, headroom, counters, give))
+            }
+            Code::Interpreted => {
+                counters.count(Event::Execution);
+                let arrays = inputs.iter().map(|input| input.data().to_host()).collect::<Result<Vec<_>>>()?;
+                self.checked(verdicts, true, each_result, |give| {
+                    let results = Interpreter::default().run(&self.graph, &refs(&arrays))?;
+                    results.into_iter().map(Data::host).for_each(give);
+                    Ok(())
+                })
             }
         }
     }

@@ -12,7 +12,7 @@ pub(crate) fn same_structure<G: TensorGroup>(a: &G, b: &G) -> Result<()> {
 }
 
 /// Checks that two groups have their tensors in the same places. Static values may differ.
-pub(super) fn same_layout<G: TensorGroup>(a: &G, b: &G) -> Result<()> {
+pub(crate) fn same_layout<G: TensorGroup>(a: &G, b: &G) -> Result<()> {
     explain(a, b, |part| part.is_layout())
 }
 

@@ -6,7 +6,7 @@ mod opaque;
 mod part;
 mod path;
 
-pub(crate) use compare::{same_statics, same_structure};
+pub(crate) use compare::{same_layout, same_statics, same_structure};
 pub(crate) use impls::visit_list;
 pub(crate) use opaque::Kept;
 pub use opaque::{Opaque, probe};
@@ -129,7 +129,7 @@ pub trait TensorGroup: Clone + Send + Sync + 'static {
     #[must_use]
     #[track_caller]
     fn zip_map(&self, other: &Self, mut f: impl FnMut(&Tensor, &Tensor) -> Tensor) -> Self {
-        compare::same_layout(self, other).map_err(|error| error.context("zip_map")).or_raise();
+        same_layout(self, other).map_err(|error| error.context("zip_map")).or_raise();
         let mut others = Vec::new();
         for_each_tensor(other, |tensor| others.push(tensor));
         let mut others = others.into_iter();

@@ -25,7 +25,8 @@ impl Tensor {
     /// assert_eq!(features.max_pool(&PoolOptions::new(2)).shape(), [8, 16, 16, 16]);
     /// ```
     #[track_caller]
-    pub fn conv(&self, kernel: &Tensor, options: &ConvOptions) -> Tensor {
+    pub fn conv(&self, kernel: impl AsRef<Tensor>, options: &ConvOptions) -> Tensor {
+        let kernel = kernel.as_ref();
         self.convolve("conv", Role::Output, kernel, options)
     }
 
@@ -33,7 +34,8 @@ impl Tensor {
     /// kernel is `[C, O / groups, K..]`, or with `channels_last` `[K.., O / groups, C]`. [`Padding::Same`] multiplies
     /// each spatial size by its stride.
     #[track_caller]
-    pub fn conv_transpose(&self, kernel: &Tensor, options: &ConvOptions) -> Tensor {
+    pub fn conv_transpose(&self, kernel: impl AsRef<Tensor>, options: &ConvOptions) -> Tensor {
+        let kernel = kernel.as_ref();
         self.convolve("conv_transpose", Role::Input, kernel, options)
     }
 

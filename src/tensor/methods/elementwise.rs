@@ -24,11 +24,14 @@ macro_rules! primitives {
 
 primitives! {
     abs: Number Abs, "The absolute value. Its gradient at 0 is 0.";
+    #[doc(alias = "signum")]
     sign: Number Sign, "-1, 0 or 1, by the sign. NaN stays NaN.";
     exp: Float Exp, "e to the power of each element.";
+    #[doc(alias = "exp_m1")]
     expm1: Float Expm1, "`exp(x) - 1`, accurate near 0.";
     #[doc(alias = "ln")]
     log: Float Log, "The natural logarithm.";
+    #[doc(alias = "ln_1p")]
     log1p: Float Log1p, "`log(1 + x)`, accurate near 0.";
     sqrt: Float Sqrt, "The square root.";
     rsqrt: Float Rsqrt, "`1 / sqrt(x)`.";

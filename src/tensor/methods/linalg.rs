@@ -20,7 +20,8 @@ impl Tensor {
 
     /// Like [`solve`](Self::solve), but reads only the `lower` triangle of each matrix, or else the upper one.
     #[track_caller]
-    pub fn solve_triangular(&self, b: &Tensor, lower: bool) -> Tensor {
+    pub fn solve_triangular(&self, b: impl AsRef<Tensor>, lower: bool) -> Tensor {
+        let b = b.as_ref();
         let system = System::new("solve_triangular", self, b);
         system.answer(raw::triangular_solve(&system.batched(self), &system.columns, lower, false))
     }
@@ -36,7 +37,8 @@ impl Tensor {
     /// # Ok::<(), tracewright::Error>(())
     /// ```
     #[track_caller]
-    pub fn solve(&self, b: &Tensor) -> Tensor {
+    pub fn solve(&self, b: impl AsRef<Tensor>) -> Tensor {
+        let b = b.as_ref();
         let system = System::new("solve", self, b);
         let (factors, rows) = raw::lu(&self.widened());
         let factors = system.batched(&factors);

@@ -14,9 +14,12 @@ mod display;
 mod einsum;
 mod elementwise;
 mod index;
+mod iterators;
 mod join;
 mod linalg;
 mod matrix;
+#[cfg(feature = "ndarray")]
+mod ndarrays;
 pub(crate) mod operand;
 mod operators;
 mod pad;

@@ -13,7 +13,8 @@ impl Tensor {
     /// The matrix product over the last two axes; the axes before them broadcast. A vector on the left is one row, and
     /// on the right one column, and that axis is dropped from the result.
     #[track_caller]
-    pub fn matmul(&self, other: &Tensor) -> Tensor {
+    pub fn matmul(&self, other: impl AsRef<Tensor>) -> Tensor {
+        let other = other.as_ref();
         check_factors("matmul", self, other);
         let a = self.shape();
         let b = other.shape();
@@ -42,7 +43,8 @@ impl Tensor {
     /// ```
     #[doc(alias = "preferred_element_type")]
     #[track_caller]
-    pub fn matmul_as(&self, other: &Tensor, dtype: DType) -> Tensor {
+    pub fn matmul_as(&self, other: impl AsRef<Tensor>, dtype: DType) -> Tensor {
+        let other = other.as_ref();
         let op = WideMatMul(dtype);
         if !(op.takes(self.dtype()) && op.takes(other.dtype())) || [self.dtype(), other.dtype()] == [dtype; 2] {
             return self.cast(dtype).matmul(&other.cast(dtype));
@@ -74,7 +76,8 @@ impl Tensor {
 
     /// NumPy's `dot`: sums over the last axis of `self` and the second last, or only, axis of `other`.
     #[track_caller]
-    pub fn dot(&self, other: &Tensor) -> Tensor {
+    pub fn dot(&self, other: impl AsRef<Tensor>) -> Tensor {
+        let other = other.as_ref();
         check_factors("dot", self, other);
         if self.rank() == 0 || other.rank() == 0 {
             return self * other;
@@ -85,7 +88,8 @@ impl Tensor {
     /// Sums products over `axes` of `self`, paired in order with `other_axes` of `other`. The result has the remaining
     /// axes of `self`, then those of `other`.
     #[track_caller]
-    pub fn tensordot(&self, other: &Tensor, axes: impl Axes, other_axes: impl Axes) -> Tensor {
+    pub fn tensordot(&self, other: impl AsRef<Tensor>, axes: impl Axes, other_axes: impl Axes) -> Tensor {
+        let other = other.as_ref();
         check_factors("tensordot", self, other);
         let left = check::axes("tensordot", self, &axes);
         let right = check::axes("tensordot", other, &other_axes);
@@ -99,7 +103,8 @@ impl Tensor {
 
     /// The dot products of the vectors along `axis`. The other axes broadcast.
     #[track_caller]
-    pub fn vecdot(&self, other: &Tensor, axis: impl Axis) -> Tensor {
+    pub fn vecdot(&self, other: impl AsRef<Tensor>, axis: impl Axis) -> Tensor {
+        let other = other.as_ref();
         let a = self.moved_last("vecdot", axis);
         let b = other.moved_last("vecdot", axis);
         require!(
@@ -112,7 +117,8 @@ impl Tensor {
 
     /// The matrix of the products of each element of `self` with each element of `other`.
     #[track_caller]
-    pub fn outer(&self, other: &Tensor) -> Tensor {
+    pub fn outer(&self, other: impl AsRef<Tensor>) -> Tensor {
+        let other = other.as_ref();
         check_factors("outer", self, other);
         contract("outer", (&self.flatten(), &[], &[]), (&other.flatten(), &[], &[]))
     }

@@ -92,6 +92,20 @@ fn a_failed_install_says_why_and_leaves_nothing() {
 }
 
 #[test]
+fn uv_is_tried_when_pip_fails() {
+    if acted_as_child() {
+        return;
+    }
+    let machine = Machine::new();
+    machine.set_installer("pip", "echo 'pip is broken' >&2; exit 1");
+    machine.set_installer("uv", "echo 'uv is too' >&2; exit 1");
+    let said = machine.attempt();
+    assert!(said.contains("pip is broken") && said.contains("uv is too"), "{said}");
+    machine.set_installer("uv", "cp \"$real\" \"$out\"");
+    assert!(machine.attempt().contains("Ok(\"found\")"));
+}
+
+#[test]
 fn offline_nothing_is_installed() {
     let (folder, mut search) = (TempDir::new().unwrap(), Search::default());
     (search.cache, search.offline) = (Some(folder.path().into()), true);
