@@ -13,7 +13,7 @@ import torch
 import transformers
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
-DESTINATION = Path("tests/conformance/recorded")
+DESTINATION = Path("extras/tests/conformance/recorded")
 LANGUAGE = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "The three laws of motion that Newton published in 1687 say that"
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

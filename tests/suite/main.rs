@@ -21,7 +21,6 @@ mod found;
 mod groups;
 mod habits;
 mod house;
-mod hub;
 mod in_place;
 mod jit;
 mod kv_cache;

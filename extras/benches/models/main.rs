@@ -19,7 +19,7 @@ mod llama {
 mod resnet;
 #[path = "../../examples/shared/tensors.rs"]
 mod tensors;
-#[path = "../workloads/mod.rs"]
+#[path = "../../../benches/workloads/mod.rs"]
 mod workloads;
 
 use anyhow::{Context, Result, bail};

@@ -8,7 +8,7 @@ mod way;
 mod worker;
 
 #[allow(dead_code, reason = "the tests use the rest")]
-#[path = "../../tests/random_programs"]
+#[path = "../../../tests/random_programs"]
 mod random_programs {
     pub mod draw;
     pub mod generate;

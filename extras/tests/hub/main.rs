@@ -1,6 +1,6 @@
 //! The examples' downloads, from a mock of the hub.
 
-#[path = "../../../examples/shared/hub.rs"]
+#[path = "../../examples/shared/hub.rs"]
 mod downloader;
 mod server;
 
