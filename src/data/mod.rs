@@ -1,4 +1,4 @@
-//! Input pipelines: [`Dataset`], and readers for CSV, text, TFRecord, IDX and NumPy files.
+//! Input pipelines: [`Dataset`], and readers for CSV, text, Parquet, TFRecord, IDX, NumPy, PNG and JPEG files.
 //!
 //! ```
 //! use tracewright::prelude::*;
@@ -33,12 +33,16 @@ pub use readers::csv::{Column, Csv, Record, csv};
 pub use readers::example::{Example, examples};
 #[cfg(feature = "idx")]
 pub use readers::idx::{idx, read_idx};
+#[cfg(feature = "image")]
+pub use readers::images::{ImageFolder, decode_image, read_image};
 #[cfg(feature = "text")]
 pub use readers::lines::lines;
 #[cfg(feature = "npy")]
 pub use readers::npy::{npy, read_npy, write_npy};
 #[cfg(feature = "npy")]
 pub use readers::npz::{read_npz, write_npz};
+#[cfg(feature = "parquet")]
+pub use readers::parquet::{Parquet, ParquetRow};
 #[cfg(feature = "tfrecord")]
 pub use readers::tfrecord::tfrecord;
 pub use vocabulary::Vocabulary;

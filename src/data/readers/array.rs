@@ -4,7 +4,8 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::input::{Compression, Input, bad_data, file_outline, in_file, read_claimed, read_error};
+use super::files::{bad_data, file_outline, in_file, read_error};
+use super::input::{Compression, Input, read_claimed};
 use crate::base::{DType, Dims, Output, Result, TensorType, shape};
 use crate::data::Dataset;
 use crate::data::piece::{Piece, stack_len};

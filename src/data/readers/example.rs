@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use prost::Message;
 
-use super::input::{bad_data, place};
+use super::files::{bad_data, place};
 use super::tfrecord::records;
 use crate::base::Result;
 use crate::data::Dataset;

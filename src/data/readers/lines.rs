@@ -7,7 +7,8 @@ use std::sync::Arc;
 use encoding_rs::{Encoding, UTF_8};
 
 use super::decoded::Decoded;
-use super::input::{Compression, Input, bad_data, file_outline, in_file, place, read_error};
+use super::files::{bad_data, file_outline, in_file, place, read_error};
+use super::input::{Compression, Input};
 use crate::base::Result;
 use crate::data::Dataset;
 use crate::data::piece::Piece;

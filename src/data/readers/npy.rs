@@ -7,7 +7,8 @@ use std::path::Path;
 use py_literal::Value;
 
 use super::array::{self, Header};
-use super::input::{bad_data, in_file, read_claimed};
+use super::files::{bad_data, in_file};
+use super::input::{read_claimed};
 use crate::base::{Array, DType, Dims, Result, TensorType, misuse};
 use crate::data::Dataset;
 use crate::kernels;

@@ -10,7 +10,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::array::ArrayReader;
-use super::input::{bad_data, in_file, read_error};
+use super::files::{bad_data, in_file, read_error};
 use super::npy::{Encoded, any_header};
 use crate::base::{Error, Result};
 use crate::compile::log::log;

@@ -4,7 +4,8 @@ use std::io::BufRead;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::input::{Compression, Input, bad_data, file_outline, in_file, place, read_claimed, read_error};
+use super::files::{bad_data, file_outline, in_file, place, read_error};
+use super::input::{Compression, Input, read_claimed};
 use crate::base::{Error, Result};
 use crate::data::Dataset;
 use crate::data::piece::Piece;

@@ -6,6 +6,10 @@ mod binary_files;
 mod csv_files;
 #[cfg(all(feature = "csv", feature = "idx", feature = "npy", feature = "tfrecord"))]
 mod fuzzing;
+#[cfg(feature = "image")]
+mod images;
+#[cfg(feature = "parquet")]
+mod parquet_files;
 mod pipelines;
 mod resuming;
 mod stages;
@@ -74,4 +78,10 @@ fn gzip(contents: impl AsRef<[u8]>) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(contents.as_ref()).unwrap();
     encoder.finish().unwrap()
+}
+
+/// A file that `scripts/record_formats.py` wrote.
+#[cfg(any(feature = "image", feature = "parquet"))]
+fn stored(name: &str) -> std::path::PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/suite/data/stored", name].iter().collect()
 }

@@ -5,7 +5,7 @@ use csv_core::{ReadFieldResult, Reader, ReaderBuilder, Terminator};
 use super::Csv;
 use super::layout::QUOTING_HELP;
 use crate::base::Result;
-use crate::data::readers::input::{bad_data, place};
+use crate::data::readers::files::{bad_data, place};
 use crate::data::readers::lines::{Lines, MAX_LINE_BYTES};
 
 const MAX_CELLS: usize = 1_000_000;

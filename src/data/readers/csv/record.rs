@@ -10,7 +10,7 @@ use super::layout::help_for;
 use super::sheet::Sheet;
 use super::values::{is_number, is_numeric};
 use crate::base::{Error, Result};
-use crate::data::readers::input::{bad_data, place};
+use crate::data::readers::files::{bad_data, place};
 
 /// One row of a CSV file.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use super::scanner::Scanner;
 use super::sheet::Sheet;
 use super::values::{is_missing_number, is_number};
 use crate::base::Result;
-use crate::data::readers::input::bad_data;
+use crate::data::readers::files::{bad_data};
 
 /// So many rows must agree that the file has row names.
 const ROWS_WITH_NAMES: usize = 32;

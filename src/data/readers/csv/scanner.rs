@@ -8,7 +8,7 @@ use super::cells::Splitter;
 use super::layout::{ALIGNED_HELP, QUOTING_HELP, evident_delimiter};
 use super::record::Record;
 use crate::base::Result;
-use crate::data::readers::input::bad_data;
+use crate::data::readers::files::{bad_data};
 use crate::data::readers::lines::Lines;
 
 pub(super) struct Scanner {

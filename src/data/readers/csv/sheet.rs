@@ -12,7 +12,7 @@ use super::record::quoted;
 use super::record::sealed::Label;
 use super::values::{boolean, is_decimal, is_missing_number, is_number, may_mark_thousands};
 use crate::base::Result;
-use crate::data::readers::input::bad_data;
+use crate::data::readers::files::{bad_data};
 
 pub(super) struct Sheet {
     /// The options, with the delimiter that was found.
