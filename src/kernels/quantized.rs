@@ -115,6 +115,28 @@ impl<V: Widening, const BITS: usize> Matrix<'_, V, BITS> {
         }
     }
 
+    /// The products of `RUNS` runs of codes with `ROWS` rows of `x`, as a vector of partial sums for each row.
+    #[inline(always)]
+    unsafe fn unscaled<const ROWS: usize, const RUNS: usize>(&self, codes: *const u8, x: *const f32) -> [V; ROWS] {
+        // SAFETY: the caller's promise of those runs and rows.
+        unsafe {
+            let mut parts = [V::zero(); ROWS];
+            for step in 0..RUNS * RUN / 2 / V::LANES {
+                let [run, lane] = [step * V::LANES / (RUN / 2), step * V::LANES % (RUN / 2)];
+                let [low, high] = Self::halves(codes.add(run * RUN * BITS / 8), lane);
+                unrolled!(row < ROWS => {
+                    let x = x.add(row * self.depth + run * RUN + lane);
+                    let sum = match step {
+                        0 => low.zip(V::load(x), |code, x| code * x),
+                        _ => low.mul_add(V::load(x), parts[row]),
+                    };
+                    parts[row] = high.mul_add(V::load(x.add(RUN / 2)), sum);
+                });
+            }
+            parts
+        }
+    }
+
     /// `ROWS` rows of `x` by a tile of the `n` rows of weights, from `first` on. Past the last one, it is read again.
     #[inline(always)]
     unsafe fn dots<const ROWS: usize, const RUNS: usize>(&self, x: &[f32], first: usize, n: usize, out: *mut f32) {
@@ -137,19 +159,7 @@ impl<V: Widening, const BITS: usize> Matrix<'_, V, BITS> {
                 request(scales_ahead.wrapping_add(TILE * group), 1);
                 ahead = ahead.wrapping_add(TILE * RUNS * RUN * BITS / 8);
                 unrolled!(i < TILE => {
-                    let mut parts = [V::zero(); ROWS];
-                    unrolled!(run < RUNS => unrolled!(vector < RUN / 2 / V::LANES => {
-                        let lane = vector * V::LANES;
-                        let [low, high] = Self::halves(codes[i].add((at + run * RUN) * BITS / 8), lane);
-                        unrolled!(row < ROWS => {
-                            let x = x.as_ptr().add(row * self.depth + at + run * RUN + lane);
-                            let sum = match run + vector {
-                                0 => low.zip(V::load(x), |code, x| code * x),
-                                _ => low.mul_add(V::load(x), parts[row]),
-                            };
-                            parts[row] = high.mul_add(V::load(x.add(RUN / 2)), sum);
-                        });
-                    }));
+                    let parts = self.unscaled::<ROWS, RUNS>(codes[i].add(at * BITS / 8), x.as_ptr().add(at));
                     let scale = V::splat(*scales[i].add(group));
                     unrolled!(row < ROWS => sums[i][row] = parts[row].mul_add(scale, sums[i][row]));
                 });

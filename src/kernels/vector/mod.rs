@@ -210,6 +210,8 @@ macro_rules! intrinsics {
 use intrinsics;
 
 /// A loop of constant length, at most 8, written out. An array stays in registers only if every index is a constant.
+///
+/// Nest it at most twice in a function: each level makes eight copies, and incremental builds take the square of their number.
 macro_rules! unrolled {
     ($index:ident < $count:expr => $body:expr) => {
         $crate::kernels::vector::unrolled!([0 1 2 3 4 5 6 7] $index < $count => $body)
