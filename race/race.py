@@ -42,8 +42,8 @@ def python(peer: str) -> str:
     return str(env / "bin/python")
 
 
-def benchmark_path(name: str) -> str:
-    build = ["cargo", "bench", "--bench", name, "--no-run", "--message-format=json"]
+def benchmark_path(name: str, profile: str = "bench") -> str:
+    build = ["cargo", "bench", "--bench", name, "--profile", profile, "--no-run", "--message-format=json"]
     rows = map(json.loads, subprocess.run(build, check=True, stdout=subprocess.PIPE).stdout.splitlines())
     return next(row["executable"] for row in rows if row.get("executable"))
 
