@@ -72,7 +72,7 @@ fn train() -> Result<()> {
 /// Eight calls at once, each of which needs hundreds of MiB of working memory.
 fn concurrent_calls() -> Result<()> {
     const CALLS: usize = 8;
-    let attend = jit(|x: Tensor| x.matmul(&x.transpose()).softmax(0).matmul(&x).sum(..));
+    let attend = jit(|x: Tensor| x.matmul(x.transpose()).softmax(0).matmul(&x).sum(..));
     let x = Key::new(0).normal([6144, 4], DType::F32);
     let working = attend.lower(&x)?.temporary_bytes()? as f64 / MIB;
     attend.compile_for(|| x.clone())?;

@@ -24,7 +24,8 @@ impl Model {
     fn new(classes: usize) -> Self {
         let keys: [Key; 4] = Key::new(0).split();
         let options = ConvOptions::new().padding(1).channels_last(true);
-        let layer = |(key, [inputs, outputs]): (&Key, [usize; 2])| Conv::new(key, inputs, outputs, [3, 3], options.clone());
+        let layer =
+            |(key, [inputs, outputs]): (&Key, [usize; 2])| Conv::new(key, inputs, outputs, [3, 3], options.clone());
         let features = keys.iter().zip([[3, 16], [16, 32], [32, 64]]).map(layer).collect();
         Self { features, classes: Linear::new(&keys[3], 64 * (SIDE / 8).pow(2), classes) }
     }
@@ -69,7 +70,9 @@ fn augment((image, label): (Tensor, Tensor), key: Key) -> (Tensor, Tensor) {
 fn main() -> Result<(), Box<dyn Error>> {
     let mut args = std::env::args_os().skip(1);
     let folder = ImageFolder::open(args.next().ok_or("usage: photos FOLDER [EPOCHS]")?)?;
-    let epochs = args.next().map_or(Ok(10), |text| text.to_string_lossy().parse().map_err(|_| "EPOCHS must be a whole number"))?;
+    let epochs = args
+        .next()
+        .map_or(Ok(10), |text| text.to_string_lossy().parse().map_err(|_| "EPOCHS must be a whole number"))?;
     let files = folder.files();
     let count = files.len().unwrap_or(0);
     if count < 5 {
@@ -84,7 +87,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let steps = (count - count / 5).div_ceil(BATCH).saturating_mul(epochs);
     for epoch in 0..epochs {
         let mut losses = Vec::new();
-        for batch in train.epoch(epoch as u64) {
+        for batch in train.epoch(epoch) {
             let (images, labels) = batch?;
             losses.push(step(&mut model, &mut adam, &images, &labels, steps).item::<f32>()?);
         }

@@ -64,8 +64,8 @@ pub mod prelude {
     pub use crate::{
         Axes, Axis, Config, ConvOptions, DType, Dataset, Device, Element, Ellipsis, ErrorKind, Jit, Mesh, NewAxis,
         NewShape, Operand, PadMode, Padding, PoolOptions, Pullback, ResizeMode, Shape, Sharding, Stats, Step, Tensor,
-        TensorGroup, Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp, devices, fori_loop, grad,
-        hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
+        TensorGroup, Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp, devices, fori_loop,
+        grad, hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
     };
 }
 

@@ -27,7 +27,7 @@ pub fn stack(p: &[Tensor], x: &Tensor, heads: usize) -> Tensor {
     p.chunks(4).fold(x.clone(), |x, block| {
         let parts = layer_norm(&x).matmul(&block[0]).split(3, -1);
         let [q, k, v] = [0, 1, 2].map(|part| parts[part].reshape((b, t, heads, -1)).swapaxes(1, 2));
-        let scores = q.matmul(&k.swapaxes(-1, -2)) * ((d / heads) as f64).powf(-0.5);
+        let scores = q.matmul(k.swapaxes(-1, -2)) * ((d / heads) as f64).powf(-0.5);
         let weights = Tensor::tri(t, DType::Bool).select(scores, f32::NEG_INFINITY).softmax(-1);
         let x = x + weights.matmul(&v).swapaxes(1, 2).reshape((b, t, d)).matmul(&block[1]);
         &x + layer_norm(&x).matmul(&block[2]).gelu().matmul(&block[3])

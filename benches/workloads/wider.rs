@@ -108,7 +108,7 @@ fn llama(p: &[Tensor], ids: &Tensor) -> Tensor {
     let mixed = Tensor::einsum("bhts,bshe->bthe", [&(&weights / weights.sum(keep(-1))), &qkv[2]]);
     let x = x + Tensor::einsum("bthe,hed->btd", [&mixed, &p[2]]);
     let x = &x + (rms(&x).matmul(&p[3]).silu() * rms(&x).matmul(&p[4])).matmul(&p[5]);
-    cross_entropy(&rms(&x).matmul(&p[0].transpose()), &ids.i((.., 1..)))
+    cross_entropy(&rms(&x).matmul(p[0].transpose()), &ids.i((.., 1..)))
 }
 
 fn resnet_inputs() -> (Vec<Tensor>, Vec<Tensor>) {

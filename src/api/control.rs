@@ -72,7 +72,11 @@ pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut s
 /// # Ok::<(), tracewright::Error>(())
 /// ```
 #[track_caller]
-pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(step: impl FnMut(C, &X) -> (C, Y), init: C, xs: &X) -> (C, Y) {
+pub fn scan<C: TensorGroup, X: TensorGroup, Y: TensorGroup>(
+    step: impl FnMut(C, &X) -> (C, Y),
+    init: C,
+    xs: &X,
+) -> (C, Y) {
     scan_as("scan: the carry changes", step, init, xs)
 }
 

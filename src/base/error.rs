@@ -51,7 +51,13 @@ pub enum ErrorKind {
 impl Error {
     /// An error of your own, to return from a closure such as the one that `try_map_host` takes.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, message: message.to_string(), location: None, help: None, is_of_whole_source: false }))
+        Self(Box::new(Details {
+            kind,
+            message: message.to_string(),
+            location: None,
+            help: None,
+            is_of_whole_source: false,
+        }))
     }
 
     /// The broad cause.

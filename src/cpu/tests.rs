@@ -34,7 +34,7 @@ fn maps_views_and_folds_need_no_working_memory() {
 
 #[test]
 fn a_product_of_narrow_integers_stores_widened_factors_but_not_its_terms() {
-    let plan = plan(&[&[3000, 32]], |x| x[0].cast(DType::I8).matmul(&x[0].i(..32).cast(DType::I8)));
+    let plan = plan(&[&[3000, 32]], |x| x[0].cast(DType::I8).matmul(x[0].i(..32).cast(DType::I8)));
     assert!(plan.bytes < 3 * 3000 * 32 * size_of::<i32>(), "{} bytes for\n{plan}", plan.bytes);
 }
 

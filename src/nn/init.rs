@@ -39,7 +39,7 @@ pub fn orthogonal(key: &Key, shape: impl Shape, dtype: DType) -> Tensor {
     let mut wide = if rows > columns { matrix.swapaxes(0, 1) } else { matrix };
     // Orthogonalising through the Gram matrix squares the condition number; the second round repairs that.
     for _ in 0..2 {
-        wide = wide.matmul(&wide.swapaxes(0, 1)).cholesky().solve_triangular(&wide, true);
+        wide = wide.matmul(wide.swapaxes(0, 1)).cholesky().solve_triangular(&wide, true);
     }
     if rows > columns { wide.swapaxes(0, 1) } else { wide }.reshape(values.shape()).cast(dtype)
 }

@@ -91,7 +91,7 @@ impl Rows {
         require!(x.shape().last() == Some(&width), "{layer}: the last axis of {} must have size {width}", x.ty());
         require!(x.dtype().is_float(), "{layer}: the input must be floats, not {}", x.ty(); "`cast` it");
         if x.dtype() == DType::F64 {
-            return x.matmul(&self.weights(&self.codes, &self.scales).cast(DType::F64).transpose());
+            return x.matmul(self.weights(&self.codes, &self.scales).cast(DType::F64).transpose());
         }
         let leading = &x.shape()[..x.rank() - 1];
         let stored_width = self.codes.dim(-1) * if self.codes.dtype() == DType::U8 { 2 } else { 1 };

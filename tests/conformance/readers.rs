@@ -73,7 +73,7 @@ fn optdigits_give_the_published_nearest_neighbour_accuracy() {
     assert_eq!(test.to_vec::<f32>().unwrap(), packed.to_vec::<f32>().unwrap());
     let accuracy = jit(|(train, test): (Tensor, Tensor)| {
         let (known, unknown) = (train.i((.., ..64)), test.i((.., ..64)));
-        let nearest = (unknown.matmul(&known.swapaxes(0, 1)) * 2.0 - known.square().sum(1)).argmax(1);
+        let nearest = (unknown.matmul(known.swapaxes(0, 1)) * 2.0 - known.square().sum(1)).argmax(1);
         train.i((.., 64)).i(&nearest).eq(test.i((.., 64))).cast(DType::F32).mean(..)
     });
     assert_eq!(format!("{:.2}", 100.0 * accuracy.call((train, test)).item::<f32>().unwrap()), "98.00");

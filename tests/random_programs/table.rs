@@ -233,9 +233,9 @@ pub static ROWS: &[Row] = rows! {
     }
     products {
         Sums Common: |x, y = factor(x)| x.matmul(y);
-        Sums Common: |x, y = transposed_factor(x)| x.matmul(&y.matrix_transpose());
+        Sums Common: |x, y = transposed_factor(x)| x.matmul(y.matrix_transpose());
         Sums: |x, y = factor(x)| x.matmul_as(y, if x.dtype().is_float() { DType::F32 } else { DType::I32 });
-        Sums: |x, y = transposed_factor(x)| y.matmul(&x.matrix_transpose());
+        Sums: |x, y = transposed_factor(x)| y.matmul(x.matrix_transpose());
         Sums: |x, y = like(x); axis = among(&[-1, -2])| x.vecdot(y, axis);
         Sums: |x, y = factor(x)| Tensor::einsum("...ij,...jk->k...i", [x, y]);
         Sums: |x, y = factor(x)| Tensor::einsum("bij,bjk->ibk", [x, y]);
@@ -246,7 +246,7 @@ pub static ROWS: &[Row] = rows! {
         Absolute Spreading: |x, y = transposed_factor(x)| nn::causal_attention(&x.tanh(), &y.tanh(), y, None);
         Absolute Spreading: |x| nn::attention(&x.tanh(), &x.tanh(), x, Some(&nn::causal_mask(x.dim(-2))));
         Absolute: |x, y = transposed_factor(x)|
-            (x.tanh().matmul(&y.tanh().matrix_transpose()) * 0.125).softmax(-1).matmul(&y.tanh());
+            (x.tanh().matmul(y.tanh().matrix_transpose()) * 0.125).softmax(-1).matmul(y.tanh());
         Absolute Spreading: |x; outputs = among(&[1, 5, 50])| quantized(x.dim(-1), outputs).forward(&x.tanh());
     }
     windows {
@@ -267,8 +267,8 @@ pub static ROWS: &[Row] = rows! {
     }
     solving {
         Absolute Spreading: |x; n = side(x)| definite(&x.i((Ellipsis, ..n, ..n))).cholesky();
-        Absolute Spreading: |x; n = side(x)| definite(&x.i((Ellipsis, ..n, ..n))).flip(-2).solve(&x.take(..n, -2).tanh());
+        Absolute Spreading: |x; n = side(x)| definite(&x.i((Ellipsis, ..n, ..n))).flip(-2).solve(x.take(..n, -2).tanh());
         Absolute Spreading: |x; n = side(x), lower = among(&[false, true])|
-            definite(&x.i((Ellipsis, ..n, ..n))).solve_triangular(&x.take(..n, -2).tanh(), lower);
+            definite(&x.i((Ellipsis, ..n, ..n))).solve_triangular(x.take(..n, -2).tanh(), lower);
     }
 };

@@ -138,7 +138,13 @@ impl Installer {
         self.commands.iter().find(works).map(|words| command(words))
     }
 
-    fn unpack(&self, mut command: Command, requirements: &Path, target: &Path, scratch: &Path) -> std::result::Result<(), String> {
+    fn unpack(
+        &self,
+        mut command: Command,
+        requirements: &Path,
+        target: &Path,
+        scratch: &Path,
+    ) -> std::result::Result<(), String> {
         let output = command
             .args(["install", "--quiet", "--no-deps", "--only-binary", ":all:", "--require-hashes"])
             .args(self.options)

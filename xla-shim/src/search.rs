@@ -43,7 +43,9 @@ impl Search {
         }
         install::check_platform()?;
         let Some(library) = library else {
-            return Err(install::failure("there is no cache folder, since XDG_CACHE_HOME is not set and the user has no home"));
+            return Err(install::failure(
+                "there is no cache folder, since XDG_CACHE_HOME is not set and the user has no home",
+            ));
         };
         if self.offline {
             let (library, by_hand) = (library.display(), install::by_hand());

@@ -11,9 +11,9 @@ pub fn kalman(p: &[Tensor], observations: &Tensor) -> Tensor {
     let sensor_noise = p[3].exp().diag();
     let step = |(mean, covariance): (Tensor, Tensor), y: &Tensor| {
         let mean = motion.matmul(&mean);
-        let covariance = motion.matmul(&covariance).matmul(&motion.transpose()) + &motion_noise;
+        let covariance = motion.matmul(&covariance).matmul(motion.transpose()) + &motion_noise;
         let sensed = sensor.matmul(&covariance);
-        let root = (sensed.matmul(&sensor.transpose()) + &sensor_noise).cholesky();
+        let root = (sensed.matmul(sensor.transpose()) + &sensor_noise).cholesky();
         let gain = root.solve_triangular(&sensed, true);
         let surprise = root.solve_triangular(&(y - sensor.matmul(&mean)), true);
         let likelihood = -0.5 * (surprise.dot(&surprise) + 3.0 * LOG_2PI) - root.diagonal(0).log().sum(..);

@@ -6,7 +6,7 @@ use tracewright::prelude::*;
 pub fn hmc(starts: &Tensor, x: &Tensor, y: &Tensor, group: &Tensor, key: &Key) -> Tensor {
     let log_density = |q: &Tensor| {
         let group_effects = q.i(30) + q.i(31).exp() * q.i(10..30);
-        let eta = x.matmul(&q.i(..10)) + group_effects.i(group);
+        let eta = x.matmul(q.i(..10)) + group_effects.i(group);
         (y * &eta - eta.softplus()).sum(..) - 0.5 * q.square().sum(..)
     };
     let leap = |(q, p, _, slope): (Tensor, Tensor, Tensor, Tensor), _: &Tensor| {

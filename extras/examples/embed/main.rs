@@ -34,7 +34,7 @@ fn main() -> Result<()> {
     for position in cut {
         eprintln!("only the first {} tokens of sentence {} count", embedder.limit, position + 1);
     }
-    let rows = if args.vectors { vectors } else { vectors.matmul(&vectors.transpose()) };
+    let rows = if args.vectors { vectors } else { vectors.matmul(vectors.transpose()) };
     let mut stdout = std::io::stdout();
     for (position, sentence) in args.sentences.iter().enumerate() {
         let row = rows.i(position).to_vec::<f32>()?;

@@ -46,7 +46,7 @@ pub enum Table {
 
 /// With both factors in `bf16`, a CPU that has an instruction for those multiplies twice as fast.
 fn times_rows(x: &Tensor, weight: &Tensor) -> Tensor {
-    x.cast(weight.dtype()).matmul_as(&weight.transpose(), DType::F32)
+    x.cast(weight.dtype()).matmul_as(weight.transpose(), DType::F32)
 }
 
 impl Projection {

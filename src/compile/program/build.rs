@@ -63,7 +63,9 @@ impl Program {
         };
         if !has_plugin {
             static SAID: Once = Once::new();
-            SAID.call_once(|| log!(Warn, "there is no XLA plugin, so traced and lazy code runs on tracewright's own kernels"));
+            SAID.call_once(|| {
+                log!(Warn, "there is no XLA plugin, so traced and lazy code runs on tracewright's own kernels")
+            });
         }
         let is_direct = match if has_plugin { route } else { Route::DirectIfPossible } {
             Route::Xla => false,

@@ -4,8 +4,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::array::{self, Header};
-use super::files::{bad_data};
-use super::input::{read_claimed};
+use super::files::bad_data;
+use super::input::read_claimed;
 use crate::base::{DType, Dims, Result, TensorType};
 use crate::data::Dataset;
 use crate::tensor::Tensor;

@@ -45,7 +45,7 @@ fn after_zeros<R: BufRead>(mut source: R) -> io::Result<Option<R>> {
     loop {
         match source.fill_buf()? {
             [] => return Ok(None),
-            [1.., ..] => return Ok(Some(source)),
+            [1..=u8::MAX, ..] => return Ok(Some(source)),
             bytes => {
                 let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
                 source.consume(zeros);

@@ -8,7 +8,7 @@ use py_literal::Value;
 
 use super::array::{self, Header};
 use super::files::{bad_data, in_file};
-use super::input::{read_claimed};
+use super::input::read_claimed;
 use crate::base::{Array, DType, Dims, Result, TensorType, misuse};
 use crate::data::Dataset;
 use crate::kernels;

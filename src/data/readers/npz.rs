@@ -32,7 +32,8 @@ pub fn read_npz(path: impl AsRef<Path>) -> Result<BTreeMap<String, Tensor>> {
             match any_header(&mut entry).map_err(in_entry)? {
                 Ok(header) => {
                     // The size in the archive's directory is only another claim.
-                    let array = ArrayReader::new(entry, None, header).and_then(ArrayReader::read_whole).map_err(in_entry)?;
+                    let array =
+                        ArrayReader::new(entry, None, header).and_then(ArrayReader::read_whole).map_err(in_entry)?;
                     arrays.insert(name.strip_suffix(".npy").unwrap_or(&name).to_owned(), array);
                 }
                 Err(why) => left_out.push(in_entry(why)),

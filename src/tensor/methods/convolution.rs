@@ -101,7 +101,7 @@ impl Tensor {
         let conv = conv.or_raise();
         // As a product, it shares its tiles with the bias, the norm and the activation that follow.
         let result = match conv.is_pointwise() {
-            true => x.matmul(&weights.reshape(&weights.shape()[weights.rank() - 2..])),
+            true => x.matmul(weights.reshape(&weights.shape()[weights.rank() - 2..])),
             false => bind(&conv, &[&x, &weights]),
         };
         result.images_from_last(options.channels_last)

@@ -40,7 +40,9 @@ impl<'a, T: Element, D: Dimension> TryFrom<&'a Tensor> for ArrayView<'a, T, D> {
     #[track_caller]
     fn try_from(tensor: &'a Tensor) -> Result<Self> {
         let view = match tensor.as_host().filter(|array| array.dtype() == T::DTYPE && array.len() > 0) {
-            Some(array) => ArrayView::from_shape(IxDyn(array.shape()).strides(IxDyn(array.strides())), array.elements()),
+            Some(array) => {
+                ArrayView::from_shape(IxDyn(array.shape()).strides(IxDyn(array.strides())), array.elements())
+            }
             None => ArrayView::from_shape(IxDyn(tensor.shape()), tensor.as_slice()?),
         };
         let at = Location::caller();

@@ -47,11 +47,11 @@ impl Tensor {
         let other = other.as_ref();
         let op = WideMatMul(dtype);
         if !(op.takes(self.dtype()) && op.takes(other.dtype())) || [self.dtype(), other.dtype()] == [dtype; 2] {
-            return self.cast(dtype).matmul(&other.cast(dtype));
+            return self.cast(dtype).matmul(other.cast(dtype));
         }
         inner_axis("matmul", self, other);
         match other.rank() {
-            1 => self.matmul_as(&other.expand_dims(1), dtype).squeeze(-1),
+            1 => self.matmul_as(other.expand_dims(1), dtype).squeeze(-1),
             _ => self.batched_product(other, dtype, &op),
         }
     }

@@ -27,7 +27,7 @@ fn gemm(n: &Node) -> Tensor {
         scale if x.dtype().is_float() => x * scale,
         scale => (x.cast(DType::F64) * scale).cast(x.dtype()),
     };
-    let product = scaled(factor(0, "transA").matmul(&factor(1, "transB")), "alpha");
+    let product = scaled(factor(0, "transA").matmul(factor(1, "transB")), "alpha");
     match n.optional(2) {
         Some(bias) if n.float("beta", 1.0) != 0.0 => product + scaled(stashed(bias), "beta"),
         _ => product,

@@ -55,7 +55,7 @@ fn weights_survive_an_assertion_on_what_the_step_computes() {
     #[trace]
     fn step(w: &mut Tensor, x: &Tensor) -> Result<()> {
         *w = &*w + x;
-        assert(&w.matmul(w).isfinite(), "the weights are finite");
+        assert(&w.matmul(&w).isfinite(), "the weights are finite");
         Ok(())
     }
     for weights in [weights(), weights().to_device(devices().unwrap()[1])] {

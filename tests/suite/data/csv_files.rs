@@ -70,7 +70,9 @@ fn what_could_be_misread_names_the_option_that_reads_it() {
         (format!("# Sizes, in m, by kind, too\n{CLEAN}").into(), "comment('#')", |file| file.comment('#')),
         (CLEAN.replace("Cy", "#Bo,x,y\nCy").into(), "comment('#')", |file| file.comment('#')),
         ("  name   size\n  Ada\t 1.5 \n\"Zoë, Jr\"  NA\nCy  -20\n".into(), "aligned(true)", |file| file.aligned(true)),
-        ("\"name\" \"size\"\n\"1\" Ada 1.5\n\"2\" \"Zoë, Jr\" NA\n\"3\" Cy -20".into(), "aligned(true)", |file| file.aligned(true)),
+        ("\"name\" \"size\"\n\"1\" Ada 1.5\n\"2\" \"Zoë, Jr\" NA\n\"3\" Cy -20".into(), "aligned(true)", |file| {
+            file.aligned(true)
+        }),
         (utf16(CLEAN), "utf-16le", |file| file.encoding("utf-16le")),
     ];
     for (text, option, set) in cases {
@@ -222,7 +224,10 @@ fn the_other_numbers_settle_a_decimal_mark_and_a_doubt_cannot_be_skipped() {
     ] {
         let file = file(".csv", text);
         assert_mentions(first_error(&Csv::new(file.path()).tensors(["a"], DType::F32).skip_errors()), &[option]);
-        assert_mentions(first_error(&csv(file.path()).try_map_host(|row| row.get::<f32>("a")).skip_errors()), &[option]);
+        assert_mentions(
+            first_error(&csv(file.path()).try_map_host(|row| row.get::<f32>("a")).skip_errors()),
+            &[option],
+        );
     }
     let with_a_slip = file(".csv", "a;b\n0.5;2.5\n1,5;1\n");
     assert_eq!(all(&Csv::new(with_a_slip.path()).tensors(["a"], DType::F32).skip_errors()).len(), 1);
@@ -230,7 +235,8 @@ fn the_other_numbers_settle_a_decimal_mark_and_a_doubt_cannot_be_skipped() {
 
 #[test]
 fn a_quote_between_tabs_never_merges_rows_silently() {
-    let texts = |options: Csv| Vec::from_iter(all(&options.records()).iter().map(|row| row.get::<String>(1).unwrap().unwrap()));
+    let texts =
+        |options: Csv| Vec::from_iter(all(&options.records()).iter().map(|row| row.get::<String>(1).unwrap().unwrap()));
     for cells in [["\"So", "it", "goes\""], ["\"So\" it", "goes", "on"], ["\"So", "it", "goes"]] {
         let file = file(".tsv", format!("id\ttext\n1\t{}\n2\t{}\n3\t{}\n", cells[0], cells[1], cells[2]));
         assert_mentions(first_error(&csv(file.path()).skip_errors()), &["line 2", "quoting(false)"]);
@@ -258,7 +264,10 @@ fn a_run_of_spaces_never_shifts_columns() {
         assert_mentions(first_error(&unsettled.tensors([0], DType::I32).skip_errors()), &["aligned(true)"]);
     }
     assert_eq!(batches(&options.clone().aligned(true).tensors(0..2, DType::I32)), [[1, 2], [3, 4]]);
-    assert_eq!(all(&options.delimiter(' ').aligned(false).records())[0].cells().collect::<Vec<_>>(), ["", "1", "", "2"]);
+    assert_eq!(
+        all(&options.delimiter(' ').aligned(false).records())[0].cells().collect::<Vec<_>>(),
+        ["", "1", "", "2"]
+    );
 }
 
 #[test]
@@ -267,7 +276,10 @@ fn booleans_are_read_in_any_spelling_and_as_any_number() {
     let expected = [true, false, true, false, true, false, true];
     for options in [Csv::new(file.path()), Csv::new(file.path()).decimal(',')] {
         for dtype in [DType::Bool, DType::U8, DType::F32] {
-            assert_eq!(all(&options.tensors([0], dtype).batch(9))[0].cast(DType::Bool).to_vec::<bool>().unwrap(), expected);
+            assert_eq!(
+                all(&options.tensors([0], dtype).batch(9))[0].cast(DType::Bool).to_vec::<bool>().unwrap(),
+                expected
+            );
         }
         for (row, flag) in all(&options.records()).iter().zip(expected) {
             assert_eq!((row.get(0).unwrap(), row.get(0).unwrap()), (Some(flag), Some(i32::from(flag))));

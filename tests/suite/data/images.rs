@@ -6,8 +6,15 @@ use tracewright::data::{ImageFolder, decode_image, read_image};
 
 use super::*;
 
-const FILES: [&str; 7] =
-    ["red-alpha.png", "red-palette.png", "grey-16.png", "grey.jpg", "red-progressive.jpg", "red-cmyk.jpg", "red-turned.jpg"];
+const FILES: [&str; 7] = [
+    "red-alpha.png",
+    "red-palette.png",
+    "grey-16.png",
+    "grey.jpg",
+    "red-progressive.jpg",
+    "red-cmyk.jpg",
+    "red-turned.jpg",
+];
 
 #[test]
 fn every_kind_of_image_comes_upright_in_three_channels() {
@@ -52,7 +59,8 @@ fn a_folder_gives_its_classes_in_order_and_a_damaged_file_fails_alone() {
     assert_mentions(ImageFolder::open(&root).unwrap_err(), &["no folder in it holds"]);
     let image = fs::read(stored("grey.jpg")).unwrap();
     let kept = ["cats/deep/a.JPG", "cats/misnamed.png", "dogs/cut.jpg", "dogs/z.jpeg"];
-    let passed_over = ["cats/._a.jpg", "cats/notes.txt", "__MACOSX/a.jpg", ".cache/a.jpg", "aside/notes.txt", "top.jpg"];
+    let passed_over =
+        ["cats/._a.jpg", "cats/notes.txt", "__MACOSX/a.jpg", ".cache/a.jpg", "aside/notes.txt", "top.jpg"];
     for name in kept.iter().chain(&passed_over) {
         let path = root.path().join(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -25,7 +25,11 @@ fn numbers_and_lists_keep_their_dtypes_and_values() {
     for (name, dtype, values) in expected {
         let tensors = all(&kinds(&[name]).fill_missing(1.0).rows().try_map_host(move |row| row.tensor(name)));
         assert!(tensors.iter().all(|x| x.dtype() == dtype && x.rank() == usize::from(name.ends_with('s'))), "{name}");
-        assert_eq!(Vec::from_iter(tensors.iter().map(|x| x.cast(DType::F64).to_vec::<f64>().unwrap())), values, "{name}");
+        assert_eq!(
+            Vec::from_iter(tensors.iter().map(|x| x.cast(DType::F64).to_vec::<f64>().unwrap())),
+            values,
+            "{name}"
+        );
     }
     assert_eq!(batches(&kinds(&["small", "tokens"]).tensors(DType::I16)), [vec![-128, 1, 2, 3], vec![0], vec![127]]);
 }
@@ -34,7 +38,10 @@ fn numbers_and_lists_keep_their_dtypes_and_values() {
 fn texts_bytes_and_fields_are_read() {
     let rows = all(&kinds(&["name", "tags", "image.bytes"]).rows());
     assert_eq!(Vec::from_iter(rows.iter().map(|row| row.text("name").unwrap())), [Some("Zoë"), None, Some("x")]);
-    assert_eq!(Vec::from_iter(rows.iter().map(|row| row.bytes("image.bytes").unwrap())), [Some(&[255, 0][..]), None, None]);
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(|row| row.bytes("image.bytes").unwrap())),
+        [Some(&[255, 0][..]), None, None]
+    );
     assert_eq!(rows[0].texts("tags").unwrap(), [Some("a"), None]);
     assert_mentions(rows[0].text("image.bytes").unwrap_err(), &["row 1", "not UTF-8"]);
     assert_mentions(rows[0].text("tags").unwrap_err(), &["lists of text"]);
@@ -46,7 +53,9 @@ fn a_bad_value_fails_its_row_and_a_bad_column_the_file() {
     assert_mentions(first_error(&kinds(&["flag"]).tensors(DType::F32)), &["kinds.parquet, row 3", "\"flag\"", "null"]);
     assert_mentions(first_error(&kinds(&["small"]).tensors(DType::U8)), &["row 1", "-128 does not fit u8"]);
     assert_eq!(batches(&kinds(&["small", "flag"]).tensors(DType::U8).skip_errors()), [[0, 0]]);
-    for (column, cause) in [("size", "no column"), ("image", "image.path"), ("grid", "lists of lists"), ("name", "not numbers")] {
+    for (column, cause) in
+        [("size", "no column"), ("image", "image.path"), ("grid", "lists of lists"), ("name", "not numbers")]
+    {
         assert_mentions(first_error(&kinds(&[column]).tensors(DType::F32).skip_errors()), &["kinds.parquet", cause]);
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::values::is_number;
 use crate::base::Result;
-use crate::data::readers::files::{bad_data};
+use crate::data::readers::files::bad_data;
 
 pub(super) const TITLE_HELP: &str = "if a title stands above the table, pass over it with `Csv::skip_lines`";
 pub(super) const HEADER_HELP: &str = "set `Csv::header(false)`, or `Csv::header(true)` if the row names the columns";

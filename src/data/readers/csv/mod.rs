@@ -18,7 +18,7 @@ use encoding_rs::{Encoding, UTF_8};
 use self::record::sealed::{Find, Label};
 pub use self::record::{Column, Record};
 use self::rows::RowReader;
-use super::files::{file_outline};
+use super::files::file_outline;
 use crate::base::{DType, misuse, raise};
 use crate::data::outline::Outline;
 use crate::data::pass::Pass;

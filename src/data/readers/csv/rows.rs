@@ -10,7 +10,7 @@ use super::scanner::Scanner;
 use super::sheet::Sheet;
 use super::values::{is_missing_number, is_number};
 use crate::base::Result;
-use crate::data::readers::files::{bad_data};
+use crate::data::readers::files::bad_data;
 
 /// So many rows must agree that the file has row names.
 const ROWS_WITH_NAMES: usize = 32;
@@ -91,7 +91,9 @@ impl RowReader {
             && let Some(row) = self.scanner.read(&mut self.record)?
         {
             let name = self.record.cells().next().filter(|name| !name.is_empty());
-            let fits = row.is_ok() && self.record.cells().len() == cells && name.is_some_and(|name| names.insert(name.to_owned()));
+            let fits = row.is_ok()
+                && self.record.cells().len() == cells
+                && name.is_some_and(|name| names.insert(name.to_owned()));
             self.held.push_back(row.map(|()| self.record.clone()));
             if !fits {
                 return Ok(false);

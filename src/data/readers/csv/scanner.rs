@@ -8,7 +8,7 @@ use super::cells::Splitter;
 use super::layout::{ALIGNED_HELP, QUOTING_HELP, evident_delimiter};
 use super::record::Record;
 use crate::base::Result;
-use crate::data::readers::files::{bad_data};
+use crate::data::readers::files::bad_data;
 use crate::data::readers::lines::Lines;
 
 pub(super) struct Scanner {
@@ -125,7 +125,9 @@ impl Scanner {
         if let Some(column) = self.splitter.misquoted {
             let error = record.cell_error(column, "text follows the closing quote");
             let or_else = if ends.len() == 1 { ALIGNED_HELP } else { QUOTING_HELP };
-            return Err(error.help(format!("put the whole cell in quotes, and write a quote within it twice; {or_else}")));
+            return Err(
+                error.help(format!("put the whole cell in quotes, and write a quote within it twice; {or_else}"))
+            );
         }
         let invalid = match std::str::from_utf8(bytes) {
             Ok(text) => match ends.iter().position(|&end| !text.is_char_boundary(end)) {
@@ -144,7 +146,12 @@ impl Scanner {
 
 /// Reads the next line that is no comment and holds more than spaces, and returns its ending. A tab counts if it is the
 /// `delimiter`.
-fn next_filled(lines: &mut Lines, line: &mut Vec<u8>, options: &Csv, delimiter: Option<u8>) -> Result<Option<&'static [u8]>> {
+fn next_filled(
+    lines: &mut Lines,
+    line: &mut Vec<u8>,
+    options: &Csv,
+    delimiter: Option<u8>,
+) -> Result<Option<&'static [u8]>> {
     loop {
         let ending = lines.read(line)?;
         let text = line.trim_ascii();

@@ -12,7 +12,7 @@ use super::record::quoted;
 use super::record::sealed::Label;
 use super::values::{boolean, is_decimal, is_missing_number, is_number, may_mark_thousands};
 use crate::base::Result;
-use crate::data::readers::files::{bad_data};
+use crate::data::readers::files::bad_data;
 
 pub(super) struct Sheet {
     /// The options, with the delimiter that was found.
@@ -36,7 +36,15 @@ impl Sheet {
             positions.entry(name.clone()).and_modify(|first| *first = None).or_insert(Some(position));
         }
         let doubtful_header = options.header.is_none() && names.iter().any(|name| is_number(name));
-        Self { options, width, names, positions, doubtful_header, help: help_for(first_cell, width), marks: OnceLock::new() }
+        Self {
+            options,
+            width,
+            names,
+            positions,
+            doubtful_header,
+            help: help_for(first_cell, width),
+            marks: OnceLock::new(),
+        }
     }
 
     pub fn find(&self, column: &Label) -> Result<usize> {

@@ -37,6 +37,9 @@ pub(super) fn boolean<T: FromStr>(text: &str) -> Option<T> {
 /// Whether the `mark` in a number may separate thousands: that of 1.234 may, but not those of 1.23 and 0.123.
 pub(super) fn may_mark_thousands(mark: char, number: &str) -> bool {
     number.trim_start_matches(['-', '+']).split_once(mark).is_some_and(|(whole, rest)| {
-        (1..=3).contains(&whole.len()) && !whole.starts_with('0') && rest.len() == 3 && rest.bytes().all(|c| c.is_ascii_digit())
+        (1..=3).contains(&whole.len())
+            && !whole.starts_with('0')
+            && rest.len() == 3
+            && rest.bytes().all(|c| c.is_ascii_digit())
     })
 }

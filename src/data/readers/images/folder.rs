@@ -47,7 +47,8 @@ impl ImageFolder {
             if !images.is_empty() {
                 files.extend(images.into_iter().map(|image| (image, classes.len())));
                 let name = folder.file_name().and_then(|name| name.to_str());
-                classes.push(name.ok_or_else(|| bad_data("its name is not UTF-8").context(folder.display()))?.to_owned());
+                classes
+                    .push(name.ok_or_else(|| bad_data("its name is not UTF-8").context(folder.display()))?.to_owned());
             }
         }
         if files.is_empty() {
@@ -86,7 +87,9 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
 
 fn images_in(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     if depth == MAX_DEPTH {
-        return Err(bad_data(format!("folders are nested deeper than the limit of {MAX_DEPTH}")).context(folder.display()));
+        return Err(
+            bad_data(format!("folders are nested deeper than the limit of {MAX_DEPTH}")).context(folder.display())
+        );
     }
     let mut images = Vec::new();
     for path in entries(folder)? {

@@ -22,12 +22,15 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 /// Grey is repeated, transparency is dropped, 16 bits are rounded to 8, and a photo is turned upright as its EXIF data says.
 /// An image of over 2^27 pixels is refused before any memory is taken for it.
 pub fn decode_image(bytes: &[u8]) -> Result<Tensor> {
-    let format = image::guess_format(bytes).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg));
+    let format =
+        image::guess_format(bytes).ok().filter(|format| matches!(format, ImageFormat::Png | ImageFormat::Jpeg));
     let format = format.ok_or_else(|| bad_data("not a PNG or JPEG image"))?;
     let mut decoder = ImageReader::with_format(Cursor::new(bytes), format).into_decoder().map_err(damaged)?;
     let (width, height) = decoder.dimensions();
     if u64::from(width) * u64::from(height) > MAX_PIXELS {
-        return Err(bad_data(format!("the image claims {width} x {height} pixels, more than the limit of {MAX_PIXELS}")));
+        return Err(bad_data(format!(
+            "the image claims {width} x {height} pixels, more than the limit of {MAX_PIXELS}"
+        )));
     }
     if format == ImageFormat::Jpeg && !has_its_end(bytes) {
         return Err(bad_data("the image is truncated"));

@@ -48,9 +48,15 @@ impl Column {
         }
         let listed = |leaves: &[usize]| Vec::from_iter(leaves.iter().take(30).map(|&leaf| &paths[leaf]));
         match found[..] {
-            [position] => Self::of(position, &schema.column(position)).map_err(|error| error.context(format_args!("column {name:?}"))),
-            [] => Err(bad_data(format!("there is no column {name:?} among {:?}", listed(&Vec::from_iter(0..paths.len()))))),
-            _ => Err(bad_data(format!("{name:?} has several columns")).help(format!("name one of {:?}", listed(&found)))),
+            [position] => Self::of(position, &schema.column(position))
+                .map_err(|error| error.context(format_args!("column {name:?}"))),
+            [] => Err(bad_data(format!(
+                "there is no column {name:?} among {:?}",
+                listed(&Vec::from_iter(0..paths.len()))
+            ))),
+            _ => {
+                Err(bad_data(format!("{name:?} has several columns")).help(format!("name one of {:?}", listed(&found))))
+            }
         }
     }
 
@@ -93,7 +99,9 @@ impl Column {
             ColumnReader::FloatColumnReader(reader) => self.cells(reader, rows, |value| float(value.into())),
             ColumnReader::DoubleColumnReader(reader) => self.cells(reader, rows, float),
             ColumnReader::ByteArrayColumnReader(reader) => self.cells(reader, rows, |bytes| self.bytes(bytes)),
-            ColumnReader::FixedLenByteArrayColumnReader(reader) => self.cells(reader, rows, |bytes| self.bytes(bytes.into())),
+            ColumnReader::FixedLenByteArrayColumnReader(reader) => {
+                self.cells(reader, rows, |bytes| self.bytes(bytes.into()))
+            }
             ColumnReader::Int96ColumnReader(_) => unreachable!("such a column was refused"),
         }
     }
@@ -113,14 +121,23 @@ impl Column {
             // Two's complement of any length, from the highest byte.
             (Some(divisor), _, bytes) => {
                 let sign = if bytes.first() >= Some(&0x80) { -1.0 } else { 0.0 };
-                Value::Number(Scalar::Float(bytes.iter().fold(sign, |high, &byte| high * 256.0 + f64::from(byte)) / divisor))
+                Value::Number(Scalar::Float(
+                    bytes.iter().fold(sign, |high, &byte| high * 256.0 + f64::from(byte)) / divisor,
+                ))
             }
-            (_, Some(DType::F16), &[low, high]) => Value::Number(Scalar::Float(half::f16::from_le_bytes([low, high]).into())),
+            (_, Some(DType::F16), &[low, high]) => {
+                Value::Number(Scalar::Float(half::f16::from_le_bytes([low, high]).into()))
+            }
             _ => Value::Bytes(stored),
         }
     }
 
-    fn cells<T: DataType>(&self, reader: &mut ColumnReaderImpl<T>, rows: usize, convert: impl Fn(T::T) -> Value) -> Decoded<Cells> {
+    fn cells<T: DataType>(
+        &self,
+        reader: &mut ColumnReaderImpl<T>,
+        rows: usize,
+        convert: impl Fn(T::T) -> Value,
+    ) -> Decoded<Cells> {
         let [mut definitions, mut repetitions] = [Vec::new(), Vec::new()];
         let mut stored = Vec::new();
         let (_, _, levels) = reader.read_records(rows, Some(&mut definitions), Some(&mut repetitions), &mut stored)?;

@@ -37,7 +37,14 @@ impl Reader {
             let schema = file.metadata().file_metadata().schema_descr();
             let columns = options.columns.iter().map(|name| Column::find(schema, name)).collect::<Result<_>>()?;
             let run = Arc::new(Run { options, columns, cells: Vec::new(), first_row: 0 });
-            Ok(Self { groups: 0..file.num_row_groups(), file, readers: Vec::new(), rows_in_group: 0, run, rows_in_run: 0..0 })
+            Ok(Self {
+                groups: 0..file.num_row_groups(),
+                file,
+                readers: Vec::new(),
+                rows_in_group: 0,
+                run,
+                rows_in_run: 0..0,
+            })
         })
     }
 
@@ -54,13 +61,19 @@ impl Reader {
         while self.rows_in_group == 0 {
             let Some(index) = self.groups.next() else { return Ok(()) };
             let group = self.file.get_row_group(index)?;
-            self.readers = columns.iter().map(|column| group.get_column_reader(column.position)).collect::<Decoded<_>>()?;
+            self.readers =
+                columns.iter().map(|column| group.get_column_reader(column.position)).collect::<Decoded<_>>()?;
             self.rows_in_group = usize::try_from(group.metadata().num_rows())?;
         }
         let rows = self.rows_in_group.min(RUN_ROWS);
         let cells = columns.iter().zip(&mut self.readers).map(|(column, reader)| column.read(reader, rows));
         let first_row = first_row + self.rows_in_run.end;
-        self.run = Arc::new(Run { options: options.clone(), columns: columns.clone(), cells: cells.collect::<Decoded<_>>()?, first_row });
+        self.run = Arc::new(Run {
+            options: options.clone(),
+            columns: columns.clone(),
+            cells: cells.collect::<Decoded<_>>()?,
+            first_row,
+        });
         self.rows_in_group -= rows;
         self.rows_in_run = 0..rows;
         Ok(())

@@ -75,7 +75,8 @@ impl ParquetRow {
     pub(super) fn append_numbers<T: Element>(&self, column: usize, numbers: &mut Vec<T>) -> Result<()> {
         self.run.columns[column].dtype.ok_or_else(|| self.mismatch(column, "numbers"))?;
         for value in self.values(column) {
-            let number = if let Value::Number(number) = value { Some(*number) } else { self.options().fill.map(Scalar::Float) };
+            let number =
+                if let Value::Number(number) = value { Some(*number) } else { self.options().fill.map(Scalar::Float) };
             let help = "give nulls a value with `Parquet::fill_missing`, or drop their rows with `skip_errors`";
             let number = number.ok_or_else(|| self.error(column, "a value is null").help(help))?;
             if !number.fits(T::DTYPE) {
@@ -88,7 +89,8 @@ impl ParquetRow {
 
     fn find(&self, name: &str) -> Result<usize> {
         let Parquet { path, columns, .. } = self.options();
-        let unknown = || bad_data(format!("{name:?} is not among the chosen columns, {columns:?}")).context(path.display());
+        let unknown =
+            || bad_data(format!("{name:?} is not among the chosen columns, {columns:?}")).context(path.display());
         columns.iter().position(|column| column == name).ok_or_else(|| unknown().of_whole_source())
     }
 
