@@ -41,7 +41,10 @@ def run(command: list[str]) -> Row:
     done = subprocess.run(command, capture_output=True, text=True, env=env, check=False)
     if done.returncode:
         sys.exit(f"{done.stderr[-2000:]}\nfailed: {' '.join(command)}")
-    return json.loads(done.stdout.splitlines()[-1])
+    row: Row = json.loads(done.stdout.splitlines()[-1])
+    if "median_us" in row:
+        print(f"{row['workload']:19}{row['peer']:12}{row['median_us'] / 1e3:9.2f} ms", file=sys.stderr)
+    return row
 
 
 def measure(names: list[str], ours: str, python: str) -> Round:

@@ -1,6 +1,6 @@
 //! Trains a classifier on handwritten digits, with a traced `Dataset::map` and a traced training step.
 //!
-//!     cargo run --release --example digits
+//!     cargo run --example digits
 
 mod model;
 

@@ -144,7 +144,7 @@ fn plain(html: &str) -> String {
 #[ignore = "builds the documentation"]
 fn the_public_api_is_the_listed_one() {
     let documented =
-        Command::new(env!("CARGO")).args(["doc", "--workspace", "--no-deps", "--quiet"]).current_dir(ROOT).status();
+        Command::new(env!("CARGO")).args(["doc", "--workspace", "--all-features", "--no-deps", "--quiet"]).current_dir(ROOT).status();
     assert!(documented.unwrap().success());
     let (folder, mut listing) =
         (Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("doc/tracewright"), String::new());
