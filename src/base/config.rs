@@ -31,9 +31,12 @@ pub struct Config {
     pub check_nans: bool,
     /// `TRACEWRIGHT_REWRITES`: whether graphs are simplified and rewritten before XLA sees them. On by default.
     pub rewrites: bool,
-    /// `TRACEWRIGHT_NATIVE`: whether programs for the CPU may use the native kernels. Off leaves all the work to XLA. It is
-    /// on by default, unless tracewright was built without optimisation.
+    /// `TRACEWRIGHT_NATIVE`: whether programs for the CPU may use the native kernels and emitted code. On by default;
+    /// off leaves all the work to XLA.
     pub native: bool,
+    /// `TRACEWRIGHT_KERNELS`: whether those programs may call kernels that are written in Rust, such as the matrix product.
+    /// Off leaves any program that needs one to XLA. It is on by default, unless tracewright was built without optimisation.
+    pub kernels: bool,
     /// `TRACEWRIGHT_THREADS`: how many threads share an op, from 1 to 1024, in the native kernels and in XLA. By default
     /// one for each CPU that the process may use. XLA needs a thread for each CPU device, so fewer than 4 threads also
     /// give fewer devices, unless `cpu_devices` asks for them.
@@ -105,7 +108,8 @@ impl Config {
             eager: switch("TRACEWRIGHT_EAGER")?.unwrap_or(false),
             check_nans: switch("TRACEWRIGHT_CHECK_NANS")?.unwrap_or(false),
             rewrites: switch("TRACEWRIGHT_REWRITES")?.unwrap_or(true),
-            native: switch("TRACEWRIGHT_NATIVE")?.unwrap_or(cfg!(any(test, not(unoptimized)))),
+            native: switch("TRACEWRIGHT_NATIVE")?.unwrap_or(true),
+            kernels: switch("TRACEWRIGHT_KERNELS")?.unwrap_or(cfg!(any(test, not(unoptimized)))),
             threads: parsed("TRACEWRIGHT_THREADS", EXPECTED_THREADS, |text| {
                 text.parse().ok().filter(|count| THREADS.contains(count))
             })?,

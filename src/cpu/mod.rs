@@ -25,5 +25,5 @@ mod updates;
 mod views;
 
 pub(crate) use emit::is_available as can_emit;
-pub(crate) use partition::{Overwriter, can_run_all, partition, takes_all};
+pub(crate) use partition::{Overwriter, can_run_all, needs_no_kernels, partition, takes_all};
 pub(crate) use plan::{Plan, explain};

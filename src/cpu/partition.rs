@@ -3,6 +3,7 @@
 //! The choice depends only on the graph, its donations and the machine. XLA keeps effects, work so small that crossing
 //! over would cost more than it gains, and the updates that only it can make in place.
 
+use super::plan::Plan;
 use super::regroup::{Group, regroup};
 use super::updates::continues;
 use super::views::Views;
@@ -13,6 +14,7 @@ use crate::ops::{Class, Convert, Structure};
 
 /// Crossing to a native node and back costs about as much as XLA takes for this many elements.
 const CROSSING: usize = 1_000;
+const UNOPTIMIZED_CROSSING: usize = 50 * CROSSING;
 /// Up to this many elements, copying what is updated costs less than changing sides.
 const WORTH_COPYING: usize = 1 << 14;
 /// The same holds for an update of more than one element in so many.
@@ -91,6 +93,23 @@ pub(crate) fn partition(graph: &Graph, overwriter: &dyn Fn(usize) -> Overwriter)
 /// Whether one plan can run all of `graph`.
 pub(crate) fn can_run_all(graph: &Graph) -> bool {
     emit::is_available() && graph.nodes().all(|node| obstacle(node).is_none())
+}
+
+/// Whether `graph` is better planned than left to XLA even where our own Rust is unoptimised: it must be emitted code
+/// alone, and if it `crosses` from an XLA program, enough of that to hide a slow crossing.
+pub(crate) fn needs_no_kernels(graph: &Graph, crosses: bool) -> Result<bool> {
+    let is_enough = !crosses || work(graph) >= UNOPTIMIZED_CROSSING;
+    Ok(emit::is_available() && is_enough && is_all_nests(graph) && !Plan::of(graph, Vec::new())?.calls_kernels())
+}
+
+/// Each step of a loop passes through our own Rust too.
+fn is_all_nests(graph: &Graph) -> bool {
+    graph.nodes().all(|node| match (node.op.structure(), node.op.nested()) {
+        (_, Some(op)) => {
+            op.bodies.iter().all(is_all_nests) && op.bodies.iter().any(|body| work(body) >= UNOPTIMIZED_CROSSING)
+        }
+        (structure, None) => structure.is_for_nests() || matches!(structure.class(), Class::Source | Class::View),
+    })
 }
 
 /// Whether `partition` would leave XLA nothing of `graph` to compute.

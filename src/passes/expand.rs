@@ -56,6 +56,7 @@ fn is_better_in_parts(graph: &Graph, node: &Node, uses: &[u32], target: Target) 
     let has_nests = target.has_nests();
     let has_short_rows = || x.shape[x.rank() - 1] <= SHORT_ROW;
     match node.op.structure() {
+        Structure::Rows(_) if target == Target::Nests => true,
         // The parts of one on a transposed operand are then simplified to run in the order of the memory.
         Structure::Rows(_) => is_turned(graph, node.args[0]) || (has_nests && has_short_rows()),
         Structure::Sliding(taps) => {

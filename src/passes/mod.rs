@@ -25,11 +25,13 @@ pub(crate) enum Target {
     Portable,
     /// XLA on the host, which can call the library kernels, and perhaps nests that are compiled for it.
     Native { has_nests: bool },
+    /// The host, for a program that should be nests alone.
+    Nests,
 }
 
 impl Target {
     fn has_nests(self) -> bool {
-        self == Self::Native { has_nests: true }
+        matches!(self, Self::Native { has_nests: true } | Self::Nests)
     }
 }
 

@@ -52,7 +52,7 @@ impl TurnedOperands {
     ) -> Option<Self> {
         // XLA's own products are slower on a transposed operand.
         let is_on_host = graph.inputs().iter().all(|&input| graph.ty(input).placement == Placement::Host);
-        config().ok().filter(|config| config.native && is_on_host)?;
+        config().ok().filter(|config| config.native && config.kernels && is_on_host)?;
         let turned = |(position, operand): (usize, &Tensor)| {
             let is_kept = matches!(donations.get(position), None | Some(Donation::Never | Donation::Possible));
             let transpose = operand.unturned().filter(|_| is_kept)?.transpose.clone();

@@ -143,8 +143,10 @@ fn plain(html: &str) -> String {
 #[test]
 #[ignore = "builds the documentation"]
 fn the_public_api_is_the_listed_one() {
-    let documented =
-        Command::new(env!("CARGO")).args(["doc", "--workspace", "--all-features", "--no-deps", "--quiet"]).current_dir(ROOT).status();
+    let documented = Command::new(env!("CARGO"))
+        .args(["doc", "--workspace", "--all-features", "--no-deps", "--quiet"])
+        .current_dir(ROOT)
+        .status();
     assert!(documented.unwrap().success());
     let (folder, mut listing) =
         (Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name("doc/tracewright"), String::new());

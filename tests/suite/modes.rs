@@ -54,3 +54,28 @@ pub fn assert_at_every_size(inputs: &[Tensor], f: fn(&[Tensor]) -> Vec<Tensor>, 
         }
     }
 }
+
+#[test]
+fn without_kernels_only_programs_of_emitted_code_are_native() {
+    crate::support::in_own_process(&[("TRACEWRIGHT_KERNELS", "0")], || {
+        type Function = fn(Tensor) -> Tensor;
+        let cases: [(Function, usize, bool); 7] = [
+            (|x| (x * 2.0).tanh().sum(0), 256, true),
+            (|x| x.standardize(-1, 1e-5).softmax(-1), 256, true),
+            (|x| (x * 2.0).tanh(), 32, false),
+            (|x| x.matmul(&x).tanh(), 256, false),
+            (|x| x.transpose(), 256, false),
+            (|x| fori_loop(0..3, |_, x| x.tanh(), x), 256, true),
+            (|x| fori_loop(0..300, |_, x| x.tanh(), x), 16, false),
+        ];
+        for (number, (function, side, is_native)) in cases.into_iter().enumerate() {
+            let x = Key::new(0).uniform([side, side], DType::F32);
+            let before = stats().native_executions;
+            let traced = jit(function).call(x.clone());
+            assert_eq!(stats().native_executions > before, is_native, "case {number}");
+            for result in [traced, lazy(|| function(x.clone()))] {
+                crate::compare::assert_all_close(&format!("case {number}"), &[result], &[function(x.clone())], 1e-4);
+            }
+        }
+    });
+}

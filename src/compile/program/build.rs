@@ -5,7 +5,7 @@ use std::sync::Once;
 use indexmap::IndexSet;
 
 use super::{Code, DirectCode, Program, Route, Source, XlaCode};
-use crate::base::{Placement, Result, config};
+use crate::base::{Config, Placement, Result, config};
 use crate::compile::headroom::Headroom;
 use crate::compile::log::log;
 use crate::compile::{Donation, aliases, site};
@@ -53,9 +53,7 @@ impl Program {
     fn unchecked(traced: &Graph, donations: &[Donation], route: Route) -> Result<Self> {
         let on_host = runs_on_host(traced)?;
         let has_plugin = runtime::has_plugin()?;
-        let uses_loops = on_host && (config()?.native || !has_plugin);
-        let target = if uses_loops { Target::Native { has_nests: cpu::can_emit() } } else { Target::Portable };
-        let mut optimized = passes::optimize(traced, target)?;
+        let (mut optimized, uses_loops) = optimize(traced, on_host, route)?;
         let overwriter = |input: usize| match donations.get(input) {
             None | Some(Donation::Never) => Overwriter::Nobody,
             Some(Donation::Possible) => Overwriter::Xla,
@@ -127,6 +125,22 @@ impl Program {
             headroom: None,
         }
     }
+}
+
+/// The graph after the passes, and whether it is for the loop compiler.
+fn optimize(traced: &Graph, on_host: bool, route: Route) -> Result<(Graph, bool)> {
+    let Config { native, kernels, .. } = *config()?;
+    if on_host && ((native && kernels) || !runtime::has_plugin()?) {
+        return Ok((passes::optimize(traced, Target::Native { has_nests: cpu::can_emit() })?, true));
+    }
+    if on_host && native {
+        let as_nests = passes::optimize(traced, Target::Nests)?;
+        let computed = Program::trimmed(&as_nests, &[]).0.graph;
+        if cpu::needs_no_kernels(&computed, route != Route::DirectIfPossible)? {
+            return Ok((as_nests, true));
+        }
+    }
+    Ok((passes::optimize(traced, Target::Portable)?, false))
 }
 
 fn runs_on_host(graph: &Graph) -> Result<bool> {

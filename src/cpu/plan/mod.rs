@@ -28,6 +28,8 @@ pub(super) use tiled::{Compiled, Pointer, Tiled, Work};
 
 /// Up to this many bytes, a copy is not worth sharing among threads.
 const SHORT_COPY: usize = 64 << 10;
+/// So many are copied in tens of microseconds even by unoptimised code.
+const FEW_ELEMENTS: usize = 2048;
 
 pub(crate) struct Plan {
     pub(super) steps: Vec<Runnable>,
@@ -65,6 +67,16 @@ impl Plan {
     /// For a `Native` node whose caller allocates its outputs, and may give it the inputs' memory for those `is_in_place`.
     pub fn standalone(op: &Nested) -> Result<Self> {
         Self::of_native(op, Overlap::Optional)
+    }
+
+    /// Short copies do not count.
+    pub(super) fn calls_kernels(&self) -> bool {
+        self.steps.iter().any(|step| match step {
+            Runnable::Call(Call { kernel: Kernel::Control(_, bodies), .. }) => bodies.iter().any(Self::calls_kernels),
+            Runnable::Call(Call { kernel: Kernel::Copy, types, .. }) => types[0].len() > FEW_ELEMENTS,
+            Runnable::Call(_) => true,
+            _ => false,
+        })
     }
 
     fn of_native(op: &Nested, overlap: Overlap) -> Result<Self> {
