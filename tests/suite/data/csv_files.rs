@@ -37,7 +37,7 @@ fn files_as_spreadsheets_save_them_read_as_the_clean_one() {
         format!("\n,,\n{} , ,\n,,\n", CLEAN.replace('\n', "\n\n \t\n")).into(),
         [gzip(CLEAN), vec![0; 70_000]].concat(),
         [gzip(&CLEAN[..20]), vec![0; 5], gzip(&CLEAN[20..])].concat(),
-        "name,size\n1,Ada,1.5\n2,\"Zoë, Jr\",NA\n3,Cy,-20".into(),
+        "\"name\",\"size\"\n1,Ada,1.5\n2,\"Zoë, Jr\",NA\n3,Cy,-20".into(),
         "name;size\nAda;1.500\nZoë, Jr;\nCy;-20.0".into(),
         CLEAN.replace('\n', ",,\n").into(),
         " name , size ,kind\n Ada\t, 1.5 , x\n  \"Zoë, Jr\"  , NA,y \nCy, \"-20\",x\n".into(),
@@ -219,6 +219,7 @@ fn the_other_numbers_settle_a_decimal_mark_and_a_doubt_cannot_be_skipped() {
     for (text, option) in [
         ("a;b\n2;3\n1.001;11\n", "decimal('.')"),
         ("a;b\n2;3,5\n1.001;1.5\n", "decimal('.')"),
+        ("a\tb\n950\t2,5\n1.234\t1,5\n", "decimal('.')"),
         ("a;b\n2;3\n1,5;11\n", "decimal(',')"),
         ("c;b\n2;3\n", "no column \"a\""),
     ] {
@@ -251,9 +252,11 @@ fn row_names_are_told_from_a_stray_delimiter() {
     let named = file(".csv", "a,b\nx,1,2\ny,3,4\n");
     assert_eq!(numbers_of(&Csv::new(named.path()), &["a", "b"]), [1., 2., 3., 4.]);
     assert_eq!(all(&csv(named.path()))[1].get::<String>(0).unwrap().unwrap(), "y");
-    for text in ["size,b\n1,5,2\n3,4\n", "size,b\n1,5,2\n1,7,4\n"] {
-        assert_mentions(refusal(text), &["line 2", "has 3 cells"]);
+    for text in ["size,b\n1,5,2\n3,4\n", "size,b\nx,5,2\nx,7,4\n", "size,b\n1,2,50\n2,3,75\n", "size\tb\n0.5\t1\t0\n"] {
+        assert_mentions(refusal(text), &["line 2", "has 3 cells", "row_names(true)"]);
     }
+    assert_eq!(numbers_of(&Csv::new(file(".csv", "a,b\n1,2,50\n").path()).row_names(true), &["a"]), [2.]);
+    assert_mentions(first_error(&Csv::new(named.path()).row_names(false).records()), &["has 3 cells"]);
 }
 
 #[test]

@@ -67,9 +67,9 @@ fn a_folder_gives_its_classes_in_order_and_a_damaged_file_fails_alone() {
         fs::write(path, &image[..image.len() - if name.contains("cut") { 9 } else { 0 }]).unwrap();
     }
     let folder = ImageFolder::open(&root).unwrap();
-    assert_eq!(Vec::from_iter(folder.classes().tokens()), ["cats", "dogs"]);
-    assert_eq!(all(&folder.files()), Vec::from_iter(kept.iter().map(|name| root.path().join(name)).zip([0, 0, 1, 1])));
+    assert_eq!(Vec::from_iter(folder.classes().tokens()), ["aside", "cats", "dogs"]);
+    assert_eq!(all(&folder.files()), Vec::from_iter(kept.iter().map(|name| root.path().join(name)).zip([1, 1, 2, 2])));
     let classes = folder.files().try_map_host_parallel(2, |(path, class)| read_image(path).map(|_| class));
     assert_mentions(first_error(&classes), &["cut.jpg", "truncated"]);
-    assert_eq!(all(&classes.skip_errors()), [0, 0, 1]);
+    assert_eq!(all(&classes.skip_errors()), [1, 1, 2]);
 }

@@ -12,14 +12,13 @@ fn kinds(columns: &[&str]) -> Parquet {
 
 #[test]
 fn numbers_and_lists_keep_their_dtypes_and_values() {
-    let expected: [(&str, DType, [&[f64]; 3]); 8] = [
+    let expected: [(&str, DType, [&[f64]; 3]); 7] = [
         ("flag", DType::Bool, [&[1.], &[0.], &[1.]]),
         ("small", DType::I8, [&[-128.], &[0.], &[127.]]),
         ("word", DType::U32, [&[u32::MAX.into()], &[0.], &[1.]]),
         ("large", DType::U64, [&[u64::MAX as f64], &[0.], &[1.]]),
         ("half", DType::F16, [&[1.5], &[-2.], &[0.]]),
         ("price", DType::F64, [&[-1.25], &[300.5], &[1.]]),
-        ("tokens", DType::I32, [&[1., 2., 3.], &[], &[]]),
         ("gaps", DType::F32, [&[1.5, 1.], &[1.], &[2.5]]),
     ];
     for (name, dtype, values) in expected {
@@ -31,7 +30,9 @@ fn numbers_and_lists_keep_their_dtypes_and_values() {
             "{name}"
         );
     }
-    assert_eq!(batches(&kinds(&["small", "tokens"]).tensors(DType::I16)), [vec![-128, 1, 2, 3], vec![0], vec![127]]);
+    let with_lists = kinds(&["small", "tokens"]).fill_missing(1.0).tensors(DType::I16);
+    assert_eq!(outcomes(&with_lists), [Some(vec![-128, 1, 2, 3]), Some(vec![0]), None]);
+    assert_mentions(first_error(&with_lists), &["row 3", "the list is null"]);
 }
 
 #[test]

@@ -4,8 +4,9 @@ use super::Csv;
 use super::rows::RowReader;
 use super::values::{is_number, may_mark_thousands};
 
-/// The search ends after so many such numbers.
+/// The search ends after so many such numbers, or so many rows.
 const ENOUGH: usize = 1000;
+const MOST_ROWS: usize = 100_000;
 
 /// How many numbers surely have each decimal mark.
 #[derive(Clone, Copy, Default)]
@@ -19,7 +20,9 @@ impl Marks {
     pub fn of(options: &Csv) -> Self {
         let mut marks = Self::default();
         let Some(Ok(mut rows)) = options.path.is_file().then(|| RowReader::open(options.clone())) else { return marks };
+        let mut rows_left = 0..MOST_ROWS;
         while marks.points + marks.commas < ENOUGH
+            && rows_left.next().is_some()
             && let Ok(Some(row)) = rows.next()
         {
             for cell in row.iter().flat_map(|row| row.cells()) {

@@ -58,6 +58,7 @@ pub struct Csv {
     quoting: Option<bool>,
     comment: Option<char>,
     header: Option<bool>,
+    row_names: Option<bool>,
     skip_lines: usize,
     missing: Vec<String>,
     decimal: Option<char>,
@@ -78,6 +79,7 @@ impl Csv {
             quoting: None,
             comment: None,
             header: None,
+            row_names: None,
             skip_lines: 0,
             missing: ["", "NA", "N/A", "#N/A", "NULL", "null"].map(String::from).into(),
             decimal: None,
@@ -120,11 +122,17 @@ impl Csv {
 
     /// Whether the first row names the columns. By default it does, but it is an error if it holds only numbers, or
     /// if it holds any and a column is asked for by position.
-    ///
-    /// If it has one cell fewer than the rows, whose first cells all differ, those are row names as R writes them: column
-    /// 0, whose name is empty.
     pub fn header(self, header: bool) -> Self {
         Self { header: Some(header), ..self }
+    }
+
+    /// Whether each row starts with a name for which the header has no cell, as R writes them. That is then column 0, whose
+    /// name is empty.
+    ///
+    /// By default it is so if the first rows have one cell more than the header, and their first cells all differ. Those may be
+    /// numbers only if they are whole, and the header is in quotes or the delimiter is no comma.
+    pub fn row_names(self, row_names: bool) -> Self {
+        Self { row_names: Some(row_names), ..self }
     }
 
     /// Passes over `n` lines, such as a title, at the start of the file.

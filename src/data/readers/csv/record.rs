@@ -83,7 +83,7 @@ impl Record {
             let is_a_whole_row = self.sheet.help.is_some() && words().count() > 1 && words().any(is_number);
             return if is_a_whole_row { error.help(help).of_whole_source() } else { error.help(help) };
         } else if !text.contains(|c: char| c.is_ascii_digit()) {
-            return error.help("if it marks a missing cell, list it in `Csv::missing`");
+            return error.help("if it marks a missing cell, list it in `Csv::missing`; `Csv::ids` numbers categories");
         }
         let Some(mark) = ['.', ','].into_iter().find(|&mark| self.sheet.doubts(mark, text)) else { return error };
         let error = error.help(format!("if {mark:?} marks decimals and not thousands, set `Csv::decimal({mark:?})`"));

@@ -74,9 +74,14 @@ impl RowReader {
         self.record.sheet = Arc::new(Sheet::new(options.clone(), names.clone(), names.len(), &first_cell));
         // One bare word above two columns is more likely a title.
         let may_lack_a_name = cells == names.len() && (cells > 1 || self.scanner.starts_with_quote);
-        if may_lack_a_name && !first_cell.starts_with('#') && self.have_names(cells + 1)? {
+        let has_row_names = match options.row_names {
+            Some(has_row_names) => has_row_names,
+            None => may_lack_a_name && !first_cell.starts_with('#') && self.have_names(cells + 1)?,
+        };
+        if has_row_names {
             names.insert(0, String::new());
-            self.record.sheet = Arc::new(Sheet::new(options, names, cells + 1, ""));
+            let width = names.len();
+            self.record.sheet = Arc::new(Sheet::new(options, names, width, ""));
         } else {
             self.padded_widths.push(cells);
         }
@@ -87,10 +92,14 @@ impl RowReader {
     fn have_names(&mut self, cells: usize) -> Result<bool> {
         let mut names = BTreeSet::new();
         let mut fills_last_column = false;
+        // Otherwise these may be rows with an id and a decimal comma.
+        let may_be_numbered = self.scanner.starts_with_quote || self.sheet().options.delimiter != Some(b',');
+        let is_name =
+            |cell: &&str| !cell.is_empty() && (!is_number(cell) || (may_be_numbered && cell.parse::<u64>().is_ok()));
         while self.held.len() < ROWS_WITH_NAMES
             && let Some(row) = self.scanner.read(&mut self.record)?
         {
-            let name = self.record.cells().next().filter(|name| !name.is_empty());
+            let name = self.record.cells().next().filter(is_name);
             let fits = row.is_ok()
                 && self.record.cells().len() == cells
                 && name.is_some_and(|name| names.insert(name.to_owned()));
@@ -117,7 +126,8 @@ impl RowReader {
         let is_padded = || self.padded_widths.contains(&cells) && self.record.cells().skip(width).all(str::is_empty);
         if cells > width && !is_padded() {
             let error = self.record.row_error(format!("the row has {cells} cells, but the first row has {width}"));
-            let usual = || format!("put cells that hold the delimiter in quotes; {TITLE_HELP}");
+            let names = if cells == width + 1 { "; if rows start with a name, set `Csv::row_names(true)`" } else { "" };
+            let usual = || format!("put cells that hold the delimiter in quotes{names}; {TITLE_HELP}");
             return Err(error.help(self.record.layout_help().unwrap_or_else(usual)));
         }
         self.record.truncate(width);

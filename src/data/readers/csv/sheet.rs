@@ -99,6 +99,9 @@ impl Sheet {
                 may_mark_thousands(mark, number)
                     && (self.options.counts_as_version_1 || self.marks().points == 0 || self.marks().commas > 0)
             }
+            None if mark == '.' && self.options.delimiter != Some(b',') && !self.options.counts_as_version_1 => {
+                may_mark_thousands(mark, number) && self.marks().points == 0 && self.marks().commas > 0
+            }
             decimal => decimal.unwrap_or('.') != mark && number.contains(mark),
         }
     }

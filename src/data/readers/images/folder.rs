@@ -5,16 +5,19 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::base::Result;
+use crate::compile::log::log;
 use crate::data::readers::files::{bad_data, in_file};
 use crate::data::{Dataset, Vocabulary};
 
 const EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "jpe", "jfif"];
+const OTHER_IMAGES: [&str; 7] = ["avif", "bmp", "gif", "heic", "tif", "tiff", "webp"];
 /// Deeper folders are taken for a loop of links.
 const MAX_DEPTH: usize = 16;
 
 /// A folder whose subfolders are classes, each with PNG and JPEG files at any depth.
 ///
-/// Classes and files are sorted by name. Hidden ones, files of other kinds, and folders without an image are passed over.
+/// Classes and files are sorted by name. Hidden ones and files of other kinds are passed over, with a warning if those
+/// are images. A folder without an image is still a class, so that folders for training and testing number theirs alike.
 ///
 /// ```no_run
 /// use tracewright::data::{ImageFolder, read_image};
@@ -43,14 +46,15 @@ impl ImageFolder {
         let mut classes = Vec::new();
         let mut files = Vec::new();
         for folder in entries(path.as_ref())?.into_iter().filter(|entry| entry.is_dir()) {
-            let images = images_in(&folder, 0)?;
-            if !images.is_empty() {
-                files.extend(images.into_iter().map(|image| (image, classes.len())));
-                let name = folder.file_name().and_then(|name| name.to_str());
-                classes
-                    .push(name.ok_or_else(|| bad_data("its name is not UTF-8").context(folder.display()))?.to_owned());
-            }
+            files.extend(files_in(&folder, 0)?.into_iter().map(|file| (file, classes.len())));
+            let name = folder.file_name().and_then(|name| name.to_str());
+            classes.push(name.ok_or_else(|| bad_data("its name is not UTF-8").context(folder.display()))?.to_owned());
         }
+        let mut unreadable = files.iter().map(|(file, _)| file).filter(|file| ends_in(file, &OTHER_IMAGES));
+        if let Some(first) = unreadable.next() {
+            log!(Warn, "left out {} images that are neither PNG nor JPEG, such as {first:?}", 1 + unreadable.count());
+        }
+        files.retain(|(file, _)| ends_in(file, &EXTENSIONS));
         if files.is_empty() {
             let error = bad_data("no folder in it holds a PNG or JPEG file").context(path.as_ref().display());
             return Err(error.help("put the images of each class in a folder of that name"));
@@ -85,19 +89,19 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     })
 }
 
-fn images_in(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+fn files_in(folder: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     if depth == MAX_DEPTH {
         return Err(
             bad_data(format!("folders are nested deeper than the limit of {MAX_DEPTH}")).context(folder.display())
         );
     }
-    let mut images = Vec::new();
+    let mut files = Vec::new();
     for path in entries(folder)? {
-        if path.is_dir() {
-            images.extend(images_in(&path, depth + 1)?);
-        } else if path.extension().is_some_and(|end| EXTENSIONS.iter().any(|known| end.eq_ignore_ascii_case(known))) {
-            images.push(path);
-        }
+        if path.is_dir() { files.extend(files_in(&path, depth + 1)?) } else { files.push(path) }
     }
-    Ok(images)
+    Ok(files)
+}
+
+fn ends_in(path: &Path, extensions: &[&str]) -> bool {
+    path.extension().is_some_and(|end| extensions.iter().any(|known| end.eq_ignore_ascii_case(known)))
 }

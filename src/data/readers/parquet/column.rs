@@ -33,8 +33,10 @@ pub(super) enum Value {
 #[derive(Default)]
 pub(super) struct Cells {
     pub values: Vec<Value>,
-    /// Where each row starts. A null list is as an empty one.
+    /// Where each row starts.
     pub starts: Vec<usize>,
+    /// The rows whose list is null, as opposed to empty, in order.
+    pub null_lists: Vec<usize>,
 }
 
 impl Column {
@@ -151,7 +153,8 @@ impl Column {
             match definitions.get(at).copied().unwrap_or(0) {
                 level if level == self.present_level => cells.values.push(stored.next().unwrap_or(Value::Null)),
                 level if level >= self.element_level.unwrap_or(0) => cells.values.push(Value::Null),
-                _ => {}
+                level if Some(level + 1) == self.element_level => {}
+                _ => cells.null_lists.push(cells.starts.len().saturating_sub(1)),
             }
         }
         if cells.starts.len() != rows {

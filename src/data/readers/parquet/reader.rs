@@ -32,6 +32,9 @@ impl Reader {
     pub fn open(options: Parquet) -> Result<Self> {
         in_file(&options.path.clone(), || {
             ensure!(!options.columns.is_empty(), "no column was chosen");
+            if options.path.is_dir() {
+                return Err(bad_data("it is a folder").help("read its files one after another, with `flat_map`"));
+            }
             let file = File::open(&options.path)?;
             let file = decoding(|| SerializedFileReader::new(file))?;
             let schema = file.metadata().file_metadata().schema_descr();

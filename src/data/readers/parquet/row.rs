@@ -25,8 +25,8 @@ pub struct ParquetRow {
 }
 
 impl ParquetRow {
-    /// A number as a rank-0 tensor, or a list of them as a vector, in the column's own dtype. Decimals are `F64`, and a
-    /// null list is empty.
+    /// A number as a rank-0 tensor, or a list of them as a vector, in the column's own dtype. Decimals are `F64`. A
+    /// null list is an error, since it has no length to fill.
     pub fn tensor(&self, column: &str) -> Result<Tensor> {
         let column = self.find(column)?;
         let Column { dtype, element_level, .. } = self.run.columns[column];
@@ -53,7 +53,7 @@ impl ParquetRow {
         self.bytes(column)?.map(|bytes| self.as_text(self.find(column)?, bytes)).transpose()
     }
 
-    /// The texts of a list, with `None` for a null one.
+    /// The texts of a list, with `None` for a null text. A null list has none.
     pub fn texts(&self, column: &str) -> Result<Vec<Option<&str>>> {
         let column = self.find(column)?;
         let texts = self.values(column).iter().map(|value| match value {
@@ -74,6 +74,9 @@ impl ParquetRow {
 
     pub(super) fn append_numbers<T: Element>(&self, column: usize, numbers: &mut Vec<T>) -> Result<()> {
         self.run.columns[column].dtype.ok_or_else(|| self.mismatch(column, "numbers"))?;
+        if self.run.cells[column].null_lists.binary_search(&self.row).is_ok() {
+            return Err(self.error(column, "the list is null").help("drop such rows with `skip_errors`"));
+        }
         for value in self.values(column) {
             let number =
                 if let Value::Number(number) = value { Some(*number) } else { self.options().fill.map(Scalar::Float) };
