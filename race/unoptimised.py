@@ -6,8 +6,9 @@ import statistics
 import subprocess
 import sys
 
-from race import benchmark_path
 from suites import SUITES
+
+from race import benchmark_path
 
 
 def microseconds(executable: str, arguments: list[str]) -> float:

@@ -11,7 +11,7 @@ fn operands(shapes: [&[usize]; 3], dtype: DType) -> Vec<Tensor> {
 }
 
 fn scores(qkv: &[Tensor]) -> Tensor {
-    qkv[0].matmul(&qkv[1].matrix_transpose()) / (qkv[0].dim(-1) as f64).sqrt()
+    qkv[0].matmul(qkv[1].matrix_transpose()) / (qkv[0].dim(-1) as f64).sqrt()
 }
 
 fn by_hand(qkv: &[Tensor], mask: &Tensor) -> Tensor {

@@ -83,7 +83,7 @@ impl Step {
             &Self::Sine(a) => vec![values[a].sin()],
             &Self::Sum(a, b) => vec![&values[a] + &values[b]],
             &Self::Product(a, b) => vec![&values[a] * &values[b]],
-            &Self::MatrixProduct(a, b) => vec![values[a].reshape([1, 1]).matmul(&values[b].reshape([1, 1])).sum(..)],
+            &Self::MatrixProduct(a, b) => vec![values[a].reshape([1, 1]).matmul(values[b].reshape([1, 1])).sum(..)],
             Self::Branch { tested, above, yes, no } => match values[*tested].gt(*above) {
                 taken if plain => run(if taken.item().unwrap() { yes } else { no }, &[]),
                 taken => cond(&taken, || run(yes, &[]), || run(no, &[])),

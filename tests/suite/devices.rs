@@ -94,7 +94,7 @@ fn host_callbacks_run_in_order_on_a_cpu_device() {
 #[test]
 fn with_a_default_device_host_results_are_fetched_when_read() {
     in_own_process(&[("TRACEWRIGHT_DEVICE", "2"), ("TRACEWRIGHT_PRECISION", "highest")], || {
-        let step = jit(|w: Tensor| w.matmul(&Tensor::eye(64, DType::F32)) + 1.0);
+        let step = jit(|w: Tensor| w.matmul(Tensor::eye(64, DType::F32)) + 1.0);
         let mut w = Tensor::zeros([64, 64], DType::F32);
         let mut kept = Vec::new();
         for index in 0..20 {

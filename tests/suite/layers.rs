@@ -256,7 +256,7 @@ fn orthogonal_matrices_are_orthonormal_along_their_shorter_side() {
         assert_eq!(matrix.shape(), shape);
         let wide = if shape[0] > shape[1] { matrix.swapaxes(0, 1) } else { matrix };
         let index = Tensor::arange(wide.dim(0), DType::I32);
-        assert_near("products", &wide.matmul(&wide.swapaxes(0, 1)), &index.eq(index.expand_dims(1)), 1e-12);
+        assert_near("products", &wide.matmul(wide.swapaxes(0, 1)), &index.eq(index.expand_dims(1)), 1e-12);
     }
 }
 

@@ -60,7 +60,7 @@ fn without_kernels_only_programs_of_emitted_code_are_native() {
     crate::support::in_own_process(&[("TRACEWRIGHT_KERNELS", "0")], || {
         type Function = fn(Tensor) -> Tensor;
         let cases: [(Function, usize, bool); 7] = [
-            (|x| (x * 2.0).tanh().sum(0), 256, true),
+            (|x| (x * 2.0).tanh().sum(1), 256, true),
             (|x| x.standardize(-1, 1e-5).softmax(-1), 256, true),
             (|x| (x * 2.0).tanh(), 32, false),
             (|x| x.matmul(&x).tanh(), 256, false),

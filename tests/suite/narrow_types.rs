@@ -58,7 +58,7 @@ fn long_sums_do_not_stall() {
                     ones.sum(..),
                     ones.cumsum(0).i(-1),
                     ones.matmul(ones),
-                    ones.expand_dims(0).matmul(&Tensor::stack([ones, ones], 1)),
+                    ones.expand_dims(0).matmul(Tensor::stack([ones, ones], 1)),
                     image.conv(&image, &ConvOptions::new()),
                     image.avg_pool(&PoolOptions::new(8192)) * 8192,
                     grad(|scale| (ones * scale).sum(..), &ones.i(0)),
@@ -217,10 +217,10 @@ fn totals_of_narrow_integers_widen() {
 fn a_product_reads_a_widened_weight_as_it_is_stored() {
     let whole_numbers = |seed: u64, shape: &[usize]| Key::new(seed).randint(0, 4, shape, DType::I32);
     let products: [fn(&Tensor, &Tensor) -> Tensor; 4] = [
-        |x, w| x.matmul(&w.cast(x.dtype())),
-        |x, w| x.matmul(&w.cast(x.dtype()).transpose()) + 1.0,
-        |x, w| x.i((.., 8..)).matmul(&w.transpose().cast(x.dtype()).i((8.., ..100))),
-        |x, w| w.cast(x.dtype()).matmul(&x.i(0)),
+        |x, w| x.matmul(w.cast(x.dtype())),
+        |x, w| x.matmul(w.cast(x.dtype()).transpose()) + 1.0,
+        |x, w| x.i((.., 8..)).matmul(w.transpose().cast(x.dtype()).i((8.., ..100))),
+        |x, w| w.cast(x.dtype()).matmul(x.i(0)),
     ];
     let pairs =
         [(DType::F32, DType::BF16), (DType::F32, DType::F16), (DType::F32, DType::U8), (DType::BF16, DType::I8)];
@@ -241,7 +241,7 @@ fn weights_are_not_stored_wide_in_a_program_that_xla_runs_a_part_of() {
     let forward = jit(|(x, weights): (Tensor, Vec<Tensor>)| {
         weights.iter().fold(x, |x, weight| {
             let x = tracewright::debug::host_call(|x: Tensor| x, &x, &x);
-            x.matmul(&weight.cast(DType::F32))
+            x.matmul(weight.cast(DType::F32))
         })
     });
     let bytes = forward.lower(&(Tensor::ones([1, 256], DType::F32), weights)).unwrap().temporary_bytes().unwrap();

@@ -97,7 +97,7 @@ fn results_stay_split_along_the_axes_that_they_inherit() {
             a.transpose(),
             a.sum(0),
             a.argmax(1),
-            a.matmul(&Tensor::ones([6, 3], DType::F32)),
+            a.matmul(Tensor::ones([6, 3], DType::F32)),
             wide,
             a.i(0..3),
         ]

@@ -24,7 +24,7 @@ const APART: [Op; 16] = [
     |h, _, _, t| h * h.dynamic_slice(t % 4, 1, 1),
     |h, x, _, _| h.take_along_axis(&x.gt(0).cast(DType::I32), 1) + h,
     |h, x, w, _| h + w.take(x.i((.., 0)).gt(0).cast(DType::I32), 0),
-    |h, x, _, _| h.reshape((h.dim(0), -1, 4)).matmul(&x.i((.., ..16)).reshape((-1, 4, 4))).reshape(h.shape()),
+    |h, x, _, _| h.reshape((h.dim(0), -1, 4)).matmul(x.i((.., ..16)).reshape((-1, 4, 4))).reshape(h.shape()),
 ];
 
 const MEETING: [Op; 8] = [
@@ -33,7 +33,7 @@ const MEETING: [Op; 8] = [
     |h, _, _, _| h - h.mean(keep(0)),
     |h, _, _, _| h + h.i(0),
     |h, _, _, _| h.transpose().reshape(h.shape()),
-    |h, x, _, _| h.matmul(&x.transpose().matmul(h)) * 0.05,
+    |h, x, _, _| h.matmul(x.transpose().matmul(h)) * 0.05,
     |h, _, _, t| h * h.dynamic_slice(t % 4, 1, 0),
     |h, _, _, _| h.i(1..).pad([(1, 0), (0, 0)], 0.5),
 ];

@@ -253,7 +253,7 @@ fn a_batched_branch_has_the_gradients_of_a_loop_over_its_entries() {
         |x, w| x.i([1, 0, 1]).max(0) / (w.square() + 1.0),
         |x, w| {
             let side = x.shape()[0];
-            x.reshape([1, 1, side, side]).conv(&w.i((..2, ..2)).reshape([1, 1, 2, 2]), &Default::default()).sin()
+            x.reshape([1, 1, side, side]).conv(w.i((..2, ..2)).reshape([1, 1, 2, 2]), &Default::default()).sin()
         },
     ];
     for (layer, side) in layers.into_iter().flat_map(|layer| [(layer, 3), (layer, 40)]) {

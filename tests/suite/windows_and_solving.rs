@@ -23,10 +23,10 @@ fn line(values: &[f64]) -> Tensor {
 #[test]
 fn convolution_slides_the_kernel_without_flipping_it() {
     let image = tensor(&[1., 0., 0., 0., 1., 0., 0., 0., 0.], &[1, 3, 3, 1]);
-    let y = image.conv(&Tensor::ones([2, 2, 1, 1], DType::F64), &ConvOptions::new().channels_last(true));
+    let y = image.conv(Tensor::ones([2, 2, 1, 1], DType::F64), &ConvOptions::new().channels_last(true));
     assert_eq!((y.shape(), numbers(&y)), (&[1, 2, 2, 1][..], vec![2., 1., 1., 1.]));
 
-    let conv = |options: ConvOptions| numbers(&line(&[1., 2., 3., 4.]).conv(&line(&[10., 1.]), &options));
+    let conv = |options: ConvOptions| numbers(&line(&[1., 2., 3., 4.]).conv(line(&[10., 1.]), &options));
     let plain = ConvOptions::new;
     assert_eq!(conv(plain()), [12., 23., 34.]);
     assert_eq!(conv(plain().padding(Padding::Same)), [12., 23., 34., 40.]);
@@ -40,9 +40,9 @@ fn groups_convolve_their_own_channels_in_either_layout() {
     let (x, kernel) = (random(0, &[2, 4, 5, 6]), random(1, &[6, 2, 2, 3]));
     let options = ConvOptions::new().stride([2, 1]).padding([1, 0]);
     let apart =
-        [0, 1].map(|group| x.i((.., 2 * group..2 * group + 2)).conv(&kernel.i(3 * group..3 * group + 3), &options));
+        [0, 1].map(|group| x.i((.., 2 * group..2 * group + 2)).conv(kernel.i(3 * group..3 * group + 3), &options));
     let options = options.groups(2);
-    let last = x.moveaxis(1, -1).conv(&kernel.permute_dims([2, 3, 1, 0]), &options.clone().channels_last(true));
+    let last = x.moveaxis(1, -1).conv(kernel.permute_dims([2, 3, 1, 0]), &options.clone().channels_last(true));
     let expected = Tensor::concat(&apart, 1);
     assert_all_close(
         "groups",
@@ -99,10 +99,10 @@ fn solving_inverts_multiplying_and_broadcasts_batches() {
     let (a, x, vector) = (random(0, &[3, 1, 5, 5]), random(1, &[2, 5, 4]), random(2, &[5]));
     let (single, lower) = (a.i((0, 0)), a.tril(0));
     let solved =
-        [a.solve(&a.matmul(&x)), single.solve(&single.matmul(&vector)), a.solve_triangular(&lower.matmul(&x), true)];
+        [a.solve(a.matmul(&x)), single.solve(single.matmul(&vector)), a.solve_triangular(lower.matmul(&x), true)];
     let all = x.broadcast_to([3, 2, 5, 4]);
     assert_all_close("solve", &solved, &[all.clone(), vector, all], 1e-8);
-    assert!(!numbers(&Tensor::ones([2, 2], DType::F32).solve(&Tensor::from([1f32, 2.])))[1].is_finite());
+    assert!(!numbers(&Tensor::ones([2, 2], DType::F32).solve(Tensor::from([1f32, 2.])))[1].is_finite());
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn cholesky_has_a_symmetric_gradient() {
     let a = tensor(&[4., 2., 2., 10.], &[2, 2]);
     assert_eq!(numbers(&a.cholesky()), [2., 0., 1., 3.]);
     let log_determinant = |a: &Tensor| (a.cholesky() * Tensor::eye(2, DType::F64)).sum(0).log().sum(..) * 2;
-    assert_all_close("inverse", &[grad(log_determinant, &a)], &[a.solve(&Tensor::eye(2, DType::F64))], 1e-12);
+    assert_all_close("inverse", &[grad(log_determinant, &a)], &[a.solve(Tensor::eye(2, DType::F64))], 1e-12);
 }
 
 #[test]
@@ -130,9 +130,9 @@ fn misuse_names_the_op_the_operands_and_the_line() {
         (conv(plain().padding(1 << 30).stride(1 << 30)), "limit of 2^48"),
         (conv(plain().dilation(4)), "the window spans 9 of spatial axis 0, which has 8"),
         (conv(plain().output_padding(1)), "only for `conv_transpose`"),
-        (message(|| x.conv(&kernel.cast(DType::F32), &plain())), "`cast`"),
+        (message(|| x.conv(kernel.cast(DType::F32), &plain())), "`cast`"),
         (message(|| x.i(0).conv(&kernel, &plain())), "the same number of axes"),
-        (message(|| x.conv_transpose(&kernel.swapaxes(0, 1), &plain().padding(5))), "leaves nothing"),
+        (message(|| x.conv_transpose(kernel.swapaxes(0, 1), &plain().padding(5))), "leaves nothing"),
         (
             message(|| x.i((0, 0)).max_pool(&PoolOptions::new(2))),
             "max_pool: cannot pool f64[8, 8]: there must be 1 to 3",
@@ -140,7 +140,7 @@ fn misuse_names_the_op_the_operands_and_the_line() {
         (message(|| x.cast(DType::I32).avg_pool(&PoolOptions::new(2))), "avg_pool: needs a float"),
         (message(|| x.i((.., .., 0)).cholesky()), "cholesky: f64[2, 3, 8] is not a square matrix"),
         (message(|| x.solve(&kernel)), "solve: cannot solve f64[2, 3, 8, 8] for f64[4, 3, 3, 3], which needs 8 rows"),
-        (message(|| x.solve_triangular(&x.swapaxes(0, 1), true)), "do not broadcast"),
+        (message(|| x.solve_triangular(x.swapaxes(0, 1), true)), "do not broadcast"),
     ];
     for (text, expected) in refusals {
         assert!(text.contains(expected) && text.contains(file!()), "{text}");

@@ -56,7 +56,7 @@ fn wrong_dtypes_and_scalars() {
         y.gt(0).select(y, n.i(..3)) => "select:", "cast";
         x.one_hot(3, DType::F32) => "one_hot:";
         x.bitcast(DType::I64) => "bitcast:";
-        y.matmul(&i.i(..3)) => "matmul:", "cast";
+        y.matmul(i.i(..3)) => "matmul:", "cast";
         y.searchsorted(n) => "searchsorted:";
         Tensor::concat([y, n], 0) => "concat:", "cast";
         Tensor::full([1], -1, DType::U8) => "full:";
@@ -108,8 +108,8 @@ fn wrong_shapes_and_axes() {
         y.trace() => "trace:";
         y.top_k(4, 0) => "top_k:";
         x.searchsorted(y) => "searchsorted:";
-        x.matmul(&y.sum(0)) => "matmul:";
-        t.matmul(&m.broadcast_to([3, 3, 3])) => "matmul:", "batch";
+        x.matmul(y.sum(0)) => "matmul:";
+        t.matmul(m.broadcast_to([3, 3, 3])) => "matmul:", "batch";
         x.tensordot(m, 0, 0) => "tensordot:";
         x.vecdot(m, 0) => "vecdot:";
         Tensor::einsum("ij,jk->ik", [x, x]) => "einsum:", "'j'";

@@ -78,7 +78,7 @@ fn weights_survive_a_host_call_that_panics() {
 fn weights_survive_running_out_of_memory() {
     #[trace]
     fn in_working_memory(w: &mut Tensor, x: &Tensor) -> Result<()> {
-        let pairs = x.matmul(&x.transpose());
+        let pairs = x.matmul(x.transpose());
         *w = &*w + pairs.matmul(&pairs).sum(..);
         Ok(())
     }
