@@ -177,6 +177,13 @@ impl Array {
         })
     }
 
+    /// The axes from the longest stride to the shortest. Those with equal strides keep their order.
+    pub fn memory_order(&self) -> Dims {
+        let mut order = Dims::from_iter(0..self.rank());
+        order.sort_by_key(|&axis| std::cmp::Reverse(self.strides[axis]));
+        order
+    }
+
     /// Axis `k` of the result is axis `permutation[k]` of this array.
     pub fn permute(&self, permutation: &[usize]) -> Self {
         self.view(shape::pick(&self.shape, permutation), shape::pick(&self.strides, permutation), 0)

@@ -1,7 +1,5 @@
 //! Reductions over any axes.
 
-use std::cmp::Reverse;
-
 use smallvec::SmallVec;
 
 use super::elementwise::{in_f32, widened};
@@ -33,8 +31,7 @@ pub(crate) fn reduce(kind: Reduction, x: &Array, axes: &[usize], out: &mut Outpu
 
 /// A transposed array is reduced in the order of its memory, and only the result is transposed.
 fn reduce_strided(kind: Reduction, x: &Array, axes: &[usize], out: &mut Output) {
-    let mut order: Dims = (0..x.rank()).collect();
-    order.sort_by_key(|&axis| Reverse(x.strides()[axis]));
+    let order = x.memory_order();
     let dense = x.permute(&order);
     if !dense.is_contiguous() {
         return reduce_dense(kind, &contiguous(x), axes, out);

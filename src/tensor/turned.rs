@@ -4,7 +4,7 @@
 use smallvec::SmallVec;
 
 use super::{Argument, Tensor};
-use crate::base::{Array, Dims, Placement, Result, config, shape};
+use crate::base::{Array, Placement, Result, config, shape};
 use crate::compile::Donation;
 use crate::ir::{Graph, Stage, replay};
 use crate::ops::Transpose;
@@ -33,8 +33,7 @@ impl Tensor {
         let view = self
             .as_host()
             .filter(|view| view.rank() > 1 && self.ty().bytes() >= LEAST_BYTES && !view.is_contiguous())?;
-        let mut order = Dims::from_iter(0..view.rank());
-        order.sort_by_key(|&axis| std::cmp::Reverse(view.strides()[axis]));
+        let order = view.memory_order();
         let stored = Some(view.permute(&order)).filter(Array::is_contiguous)?;
         let make =
             || Box::new(Unturned { tensor: Self::from_array(stored), transpose: Transpose(shape::invert(&order)) });

@@ -53,7 +53,7 @@ impl Program {
     fn unchecked(traced: &Graph, donations: &[Donation], route: Route) -> Result<Self> {
         let on_host = runs_on_host(traced)?;
         let has_plugin = runtime::has_plugin()?;
-        let (mut optimized, uses_loops) = optimize(traced, on_host, route)?;
+        let (mut optimized, uses_loops) = optimize(traced, on_host, has_plugin, route)?;
         let overwriter = |input: usize| match donations.get(input) {
             None | Some(Donation::Never) => Overwriter::Nobody,
             Some(Donation::Possible) => Overwriter::Xla,
@@ -128,9 +128,9 @@ impl Program {
 }
 
 /// The graph after the passes, and whether it is for the loop compiler.
-fn optimize(traced: &Graph, on_host: bool, route: Route) -> Result<(Graph, bool)> {
+fn optimize(traced: &Graph, on_host: bool, has_plugin: bool, route: Route) -> Result<(Graph, bool)> {
     let Config { native, kernels, .. } = *config()?;
-    if on_host && ((native && kernels) || !runtime::has_plugin()?) {
+    if on_host && ((native && kernels) || !has_plugin) {
         return Ok((passes::optimize(traced, Target::Native { has_nests: cpu::can_emit() })?, true));
     }
     if on_host && native {

@@ -3,7 +3,6 @@
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::{__m128i, __m256, _MM_FROUND_TO_NEAREST_INT, _mm256_cvtph_ps, _mm256_cvtps_ph};
 use std::borrow::Cow;
-use std::cmp::Reverse;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
@@ -101,12 +100,10 @@ pub(crate) fn convert(x: &Array, dtype: DType) -> Cow<'_, Array> {
     if x.dtype() == dtype {
         return Cow::Borrowed(x);
     }
-    let axes = shape::others(x.rank(), &[]);
-    let mut order = axes.clone();
-    order.sort_by_key(|&axis| Reverse(x.strides()[axis]));
+    let order = x.memory_order();
     let stored = distinct(x).permute(&order);
     let converted = temporary(dtype, stored.shape(), |out| map(convert_kernel(x.dtype(), dtype), &[&stored], out));
-    Cow::Owned(converted.permute(&shape::invert(&order)).broadcast(x.shape(), &axes))
+    Cow::Owned(converted.permute(&shape::invert(&order)).broadcast(x.shape(), &shape::others(x.rank(), &[])))
 }
 
 /// `x` as `f32` if it is a 16-bit float, and otherwise itself.
