@@ -41,7 +41,8 @@ mod transforms;
 pub use api::jit::{Jit, compile_for, jit, lower, stats_of, trace};
 pub use api::{
     Destination, Device, Mesh, Objective, Pullback, Sharding, Transfer, barrier, bucketed, checkpoint, cond,
-    custom_vjp, devices, fori_loop, grad, hessian, jacobian, jvp, lazy, scan, value_and_grad, vjp, vmap, while_loop,
+    custom_jvp, custom_linear_solve, custom_root, custom_root_with, custom_vjp, devices, fori_loop, grad, hessian,
+    jacobian, jvp, lazy, scan, value_and_grad, vjp, vmap, while_loop,
 };
 pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Precision, Result, catch};
 pub use compile::{Report, Stats, assert_no_compiles, report, stats};
@@ -64,8 +65,9 @@ pub mod prelude {
     pub use crate::{
         Axes, Axis, Config, ConvOptions, DType, Dataset, Device, Element, Ellipsis, ErrorKind, Jit, Mesh, NewAxis,
         NewShape, Operand, PadMode, Padding, PoolOptions, Pullback, ResizeMode, Shape, Sharding, Stats, Step, Tensor,
-        TensorGroup, Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_vjp, devices, fori_loop,
-        grad, hessian, jacobian, jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
+        TensorGroup, Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_jvp, custom_linear_solve,
+        custom_root, custom_root_with, custom_vjp, devices, fori_loop, grad, hessian, jacobian, jit, jvp, keep, lazy,
+        scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
     };
 }
 

@@ -20,20 +20,20 @@ pub fn cond<Y: TensorGroup>(predicate: &Tensor, if_true: impl FnOnce() -> Y, if_
     }
     let mut first = None;
     let mut second = None;
-    let branches = (
+    let branches = vec![
         record("a branch of `cond`", &[], |_| first.insert(if_true()).tensors()),
         record("a branch of `cond`", &[], |_| second.insert(if_false()).tensors()),
-    );
+    ];
     let (first, second) = first.zip(second).expect("both bodies ran");
     check_like("cond: the second branch is not like the first", &second, &first, &types_of(&first)).or_raise();
-    let (bodies, captures) = branches.0.share_captures(branches.1).or_raise();
+    let (bodies, captures) = Recording::share_captures(branches).or_raise();
     first.with_tensors(apply(&Form::Cond.with(bodies), vec![predicate.clone()], captures))
 }
 
 /// Replaces the carry, which starts as `init`, by `step(carry)` while `condition(&carry)` is true.
 ///
-/// The carry's types and static parts cannot change. It can be differentiated only in forward mode: for gradients, use
-/// [`scan`].
+/// The carry's types and static parts cannot change. Its gradient needs no bound on the number of steps: the backward
+/// pass keeps a fixed number of carries, and computes the others again.
 #[track_caller]
 pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut step: impl FnMut(C) -> C, init: C) -> C {
     const CHANGED: &str = "while_loop: the carry changes";
@@ -57,7 +57,7 @@ pub fn while_loop<C: TensorGroup>(mut condition: impl FnMut(&C) -> Tensor, mut s
     let body =
         record("the step of `while_loop`", &types, |carry| next.insert(step(like.with_tensors(carry))).tensors());
     check_carry(CHANGED, &next.expect("the body ran"), &like, &types).or_raise();
-    let (bodies, captures) = test.share_captures(body).or_raise();
+    let (bodies, captures) = Recording::share_captures(vec![test, body]).or_raise();
     like.with_tensors(apply(&Form::While { carries: types.len() }.with(bodies), init.tensors(), captures))
 }
 

@@ -4,9 +4,7 @@ use std::any::type_name;
 use std::panic::Location;
 
 use super::like::check_like;
-use super::vmap;
-use crate::base::{OrRaise, Result, Scalar, TensorType, misuse, raise, shape};
-use crate::raw;
+use crate::base::{OrRaise, Result, Scalar, TensorType, misuse, raise};
 use crate::tensor::group::template;
 use crate::tensor::{Level, Taped, Tensor, TensorGroup, with_tangents, with_tape};
 use crate::transforms::{Derivative, Dual, transpose};
@@ -104,7 +102,11 @@ pub fn vjp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X) -> (Y
 
 /// `vjp`, for the transform of this `name`.
 #[track_caller]
-fn forward_pass<X: TensorGroup, Y: TensorGroup>(name: &str, f: impl FnOnce(&X) -> Y, x: &X) -> (Y, Pullback<X, Y>) {
+pub(super) fn forward_pass<X: TensorGroup, Y: TensorGroup>(
+    name: &str,
+    f: impl FnOnce(&X) -> Y,
+    x: &X,
+) -> (Y, Pullback<X, Y>) {
     let inputs = differentiable(name, x);
     let mut y = None;
     let input_types = inputs.iter().map(|input| input.ty().clone()).collect();
@@ -122,7 +124,7 @@ pub struct Pullback<X, Y> {
     y: Y,
     input_types: Vec<TensorType>,
     output_types: Vec<TensorType>,
-    taped: Taped,
+    pub(super) taped: Taped,
 }
 
 impl<X: TensorGroup, Y: TensorGroup> Pullback<X, Y> {
@@ -144,7 +146,8 @@ impl<X: TensorGroup, Y: TensorGroup> Pullback<X, Y> {
         let mut gradients = Vec::new();
         for ty in &self.input_types {
             gradients.push(
-                or_zeros(if ty.dtype.is_float() { shares.next().flatten() } else { None }, ty).placed(&ty.placement),
+                or_zeros(if ty.dtype.has_derivatives() { shares.next().flatten() } else { None }, ty)
+                    .placed(&ty.placement),
             );
         }
         self.x.with_tensors(gradients)
@@ -165,7 +168,7 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
     let types: Vec<TensorType> = inputs.iter().map(|input| input.ty().clone()).collect();
     check_like("jvp: the tangent is not like the argument", dx, x, &types).or_raise();
     let dual = |(primal, tangent): (Tensor, Tensor)| Dual {
-        tangent: primal.dtype().is_float().then(|| Derivative::certain(tangent)),
+        tangent: primal.dtype().has_derivatives().then(|| Derivative::certain(tangent)),
         primal,
     };
     let outputs = with_tangents(inputs.into_iter().zip(dx.tensors()).map(dual).collect(), |inputs| {
@@ -181,43 +184,12 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
     (y.with_tensors(primals), y.with_tensors(tangents))
 }
 
-/// The derivative of each element of `f(x)`. Each tensor of the result has the axes of `f(x)`, and then its own.
-#[track_caller]
-pub fn jacobian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
-    let (y, pullback) = forward_pass("jacobian", f, x);
-    if !y.dtype().is_float() {
-        raise(misuse!("jacobian: the function gives {}, but must give floats", y.ty()));
-    }
-    let count = y.ty().len();
-    let rows = vmap(
-        |dy| pullback.call(dy),
-        &raw::reshape(&Tensor::eye(count, y.dtype()), &shape::join(&[&[count], y.shape()])),
-    );
-    rows.map_tensors(|rows| raw::reshape(rows, &shape::join(&[y.shape(), &rows.shape()[1..]])))
-}
-
-/// The second derivatives of `f`, which gives a float scalar. For one tensor, the result has its axes twice. For a group
-/// of several, each tensor of the result has a first axis that runs over all the group's float elements, in order.
-#[track_caller]
-pub fn hessian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
-    differentiable("hessian", x);
-    let gradient = |x: &X| {
-        let mut parts = grad(f, x).tensors();
-        if parts.len() == 1 {
-            return parts.swap_remove(0);
-        }
-        parts.retain(|part| part.dtype().is_float());
-        Tensor::concat(parts.iter().map(Tensor::flatten).collect::<Vec<_>>(), 0)
-    };
-    jacobian(gradient, x)
-}
-
 /// The tensors of `x`, of which some must be floats.
 #[track_caller]
-fn differentiable<X: TensorGroup>(name: &str, x: &X) -> Vec<Tensor> {
+pub(super) fn differentiable<X: TensorGroup>(name: &str, x: &X) -> Vec<Tensor> {
     let tensors = x.tensors();
     match tensors.first() {
-        _ if tensors.iter().any(|tensor| tensor.dtype().is_float()) => tensors,
+        _ if tensors.iter().any(|tensor| tensor.dtype().has_derivatives()) => tensors,
         Some(first) => raise(
             misuse!("{name}: cannot differentiate with respect to {}", first.ty())
                 .help("convert it to a float type with `cast`"),

@@ -42,6 +42,11 @@ impl DType {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
+    /// Whether autodiff follows values of this type.
+    pub(crate) const fn has_derivatives(self) -> bool {
+        self.is_float()
+    }
+
     /// Whether this is a signed or unsigned integer type. `Bool` is neither.
     pub const fn is_integer(self) -> bool {
         self.is_signed_integer() || matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)

@@ -61,6 +61,23 @@ impl Builder {
         append(&mut self.0.borrow_mut(), node.op.clone(), args, types, node.at)
     }
 
+    /// Appends a `While`, and gives its last carries. `test` and `step` each take the carries and the constants.
+    pub fn while_loop(
+        &self,
+        init: &[Id],
+        constants: &[Id],
+        test: impl FnOnce(&Self, &[Id], &[Id]) -> Result<Vec<Id>>,
+        step: impl FnOnce(&Self, &[Id], &[Id]) -> Result<Vec<Id>>,
+        at: Location,
+    ) -> Result<Vec<Id>> {
+        let carries = init.len();
+        let args: Ids = init.iter().chain(constants).copied().collect();
+        let types = || args.iter().map(|arg| self.ty(arg));
+        let test = Graph::build(types(), |builder, state| test(builder, &state[..carries], &state[carries..]))?;
+        let step = Graph::build(types(), |builder, state| step(builder, &state[..carries], &state[carries..]))?;
+        Ok(self.push(Form::While { carries }.with([test, step]).share(), args, at)?.into_vec())
+    }
+
     pub fn has_effects_or_checks(&self) -> bool {
         let parts = self.0.borrow();
         parts.has_effects || parts.has_checks

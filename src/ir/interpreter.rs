@@ -83,7 +83,9 @@ impl Stage for Interpreter {
 
     fn nested(&self, op: &Nested, args: &[&Array], _: Location) -> Result<Values<Array>> {
         let results = match op.form {
-            Form::Call | Form::Checkpoint | Form::Native { .. } => self.run(op.body(), args)?,
+            Form::Call | Form::Checkpoint | Form::LinearSolve { .. } | Form::Native { .. } => {
+                self.run(op.body(), args)?
+            }
             Form::Cond => self.run(&op.bodies[usize::from(!is_true(args[0]))], &args[1..])?,
             Form::While { carries } => {
                 let mut state: Vec<Array> = args.iter().copied().cloned().collect();
@@ -95,8 +97,10 @@ impl Stage for Interpreter {
                 state
             }
             Form::Scan(scan) => self.scan(scan, op.body(), args)?,
-            Form::CustomVjp { outputs, .. } => args[..outputs].iter().copied().cloned().collect(),
-            Form::Pullback { .. } => unreachable!("tapes are only transposed"),
+            Form::CustomVjp { outputs, .. } | Form::CustomJvp { outputs, .. } => {
+                args[..outputs].iter().copied().cloned().collect()
+            }
+            Form::Pullback { .. } | Form::TapedWhile { .. } => unreachable!("tapes are never run as they are"),
         };
         Ok(results.into())
     }

@@ -38,6 +38,22 @@ pub(crate) enum Form {
         inputs: usize,
         batch_axes: usize,
     },
+    /// Gives its first `outputs` operands. Their tangents come from those of the next `inputs` operands, through a body
+    /// that takes the results, the other operands, and then those tangents.
+    CustomJvp {
+        outputs: usize,
+        inputs: usize,
+    },
+    /// As `Call`, for a body that inverts the second body, which is a linear map of the first `unknowns` operands. The
+    /// third and fourth are the transposes of those two. Only the maps are differentiated, never the solvers.
+    LinearSolve {
+        unknowns: usize,
+    },
+    /// A `While` with so many `carries`, on a tape. It takes tangents, the loop's operands, and how many steps it took.
+    /// The bodies are the linear map of one step, what makes that map's residuals, and the step itself.
+    TapedWhile {
+        carries: usize,
+    },
     /// A linear map of the operands after the first `known`, given only by its transpose: a body that takes the known
     /// operands and then the results' cotangents. It is found only on tapes, for a `CustomVjp`.
     Pullback {
@@ -78,6 +94,9 @@ impl Form {
             Self::While { .. } => "while_loop",
             Self::Scan(_) => "scan",
             Self::CustomVjp { .. } => "custom_vjp",
+            Self::CustomJvp { .. } => "custom_jvp",
+            Self::LinearSolve { .. } => "custom_linear_solve",
+            Self::TapedWhile { .. } => "taped_while_loop",
             Self::Pullback { .. } => "pullback",
         }
     }
@@ -118,8 +137,13 @@ impl Nested {
             Form::Call if args.iter().zip(body.inputs()).all(|(&arg, &input)| arg == body.ty(input)) => {
                 return Ok(body.output_types().into());
             }
-            Form::Call | Form::Checkpoint | Form::Native { .. } | Form::Cond => body.output_types().into(),
-            Form::While { carries: count } | Form::CustomVjp { outputs: count, .. } => first(count).collect(),
+            Form::Call | Form::Checkpoint | Form::Native { .. } | Form::Cond | Form::TapedWhile { .. } => {
+                body.output_types().into()
+            }
+            Form::While { carries: count }
+            | Form::CustomVjp { outputs: count, .. }
+            | Form::CustomJvp { outputs: count, .. }
+            | Form::LinearSolve { unknowns: count } => first(count).collect(),
             Form::Scan(scan) => {
                 let stacks = body.outputs()[scan.carries..].iter().map(|&entry| scan.stacked(body.ty(entry)));
                 first(scan.carries).chain(stacks).collect()

@@ -46,6 +46,13 @@ impl Nested {
             Form::CustomVjp { outputs: ys, inputs: xs, .. } => {
                 same(&inputs, &[&args[ys + xs..], &args[..ys]].concat()) && same(&outputs, &args[ys..ys + xs])
             }
+            Form::CustomJvp { outputs: ys, inputs: xs } => {
+                same(&inputs, &[args, &args[ys..ys + xs]].concat()) && same(&outputs, &args[..ys])
+            }
+            Form::LinearSolve { unknowns } => {
+                all_take(args) && self.bodies.iter().all(|body| same(&body.output_types(), &args[..unknowns]))
+            }
+            Form::TapedWhile { .. } => same(&outputs, &args[..outputs.len()]),
             Form::Pullback { known, .. } => same(&inputs[..known], &args[..known]) && same(&outputs, &args[known..]),
         }
     }

@@ -27,7 +27,7 @@ struct Duals<'e> {
 impl<'e> Duals<'e> {
     fn add(&self, value: Val<'e>, tangent: Option<Val<'e>>) -> Id {
         let mut values = self.values.borrow_mut();
-        values.push((value, tangent.filter(|_| value.dtype().is_float())));
+        values.push((value, tangent.filter(|_| value.dtype().has_derivatives())));
         Id(values.len() as u32 - 1)
     }
 
@@ -41,7 +41,8 @@ impl Emit for Duals<'_> {
         let (args, tangents): (Vals, Tangents) = args.iter().map(|&arg| self.get(arg)).unzip();
         let results = self.to.emit(op, &args.iter().map(|arg| arg.id).collect::<Ids>());
         let results: Vals = results.into_iter().map(|result| Val::new(self.to, result)).collect();
-        let is_active = tangents.iter().any(Option::is_some) && results.iter().any(|result| result.dtype().is_float());
+        let is_active =
+            tangents.iter().any(Option::is_some) && results.iter().any(|result| result.dtype().has_derivatives());
         let mut tangents = if is_active { op.jvp(&args, &results, &tangents) } else { Tangents::new() }.into_iter();
         results.into_iter().map(|result| self.add(result, tangents.next().flatten())).collect()
     }

@@ -73,8 +73,12 @@ impl Stage for Flat<'_> {
 
     fn nested(&self, op: &Nested, args: &[&Id], at: Location) -> Result<Values<Id>> {
         match op.form {
-            Form::Call | Form::Checkpoint => replay(op.body(), self, args.iter().map(|&&arg| arg)).map(Values::from),
-            Form::CustomVjp { outputs, .. } => Ok(args[..outputs].iter().map(|&&arg| arg).collect()),
+            Form::Call | Form::Checkpoint | Form::LinearSolve { .. } => {
+                replay(op.body(), self, args.iter().map(|&&arg| arg)).map(Values::from)
+            }
+            Form::CustomVjp { outputs, .. } | Form::CustomJvp { outputs, .. } => {
+                Ok(args[..outputs].iter().map(|&&arg| arg).collect())
+            }
             _ => self.0.nested(op, args, at),
         }
     }

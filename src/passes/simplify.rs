@@ -130,10 +130,10 @@ impl Simplifier {
 
     fn nested(&self, op: &Nested, args: &[Id]) -> Result<Ids> {
         let (skipped, own) = match op.form {
-            Form::Call | Form::Checkpoint | Form::Native { .. } => {
+            Form::Call | Form::Checkpoint | Form::LinearSolve { .. } | Form::Native { .. } => {
                 return self.copy(op.body(), args).map(Ids::from);
             }
-            Form::CustomVjp { outputs, .. } => return Ok(args[..outputs].into()),
+            Form::CustomVjp { outputs, .. } | Form::CustomJvp { outputs, .. } => return Ok(args[..outputs].into()),
             Form::Cond => match self.number(Val::new(self, args[0])).filter(|_| self.rewrites) {
                 Some(predicate) => {
                     return self.copy(&op.bodies[usize::from(predicate == 0.0)], &args[1..]).map(Ids::from);
@@ -142,7 +142,7 @@ impl Simplifier {
             },
             Form::While { carries } => (0, carries),
             Form::Scan(scan) => (0, scan.constants()),
-            Form::Pullback { .. } => unreachable!("tapes are only transposed"),
+            Form::Pullback { .. } | Form::TapedWhile { .. } => unreachable!("tapes are never run as they are"),
         };
         let (first, shared) = args.split_at(skipped + own);
         let (bodies, shared) = self.bodies(op, own, shared)?;

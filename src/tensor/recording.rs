@@ -160,11 +160,12 @@ impl Recorder {
 }
 
 impl Recording {
-    /// Two graphs that both take the captures of both.
-    pub fn share_captures(self, other: Self) -> Result<([Graph; 2], Vec<Tensor>)> {
-        let mut captures = self.captures.clone();
-        captures
-            .extend(other.captures.iter().filter(|capture| !self.captures.iter().any(|own| own.is(capture))).cloned());
+    /// Graphs that each take the captures of all.
+    pub fn share_captures(recordings: Vec<Self>) -> Result<(Vec<Graph>, Vec<Tensor>)> {
+        let by_address = |capture: &Tensor| (Arc::as_ptr(&capture.0).addr(), capture.clone());
+        let all = recordings.iter().flat_map(|recording| &recording.captures);
+        let captures: Vec<Tensor> =
+            IndexMap::<_, _, FxBuildHasher>::from_iter(all.map(by_address)).into_values().collect();
         let widen = |Self { graph, captures: own }: Self| {
             let mut types = graph.input_types();
             types.splice(types.len() - own.len().., captures.iter().map(|capture| capture.ty().clone()));
@@ -175,6 +176,6 @@ impl Recording {
                 replay(&graph, builder, args.iter().copied().chain(own))
             })
         };
-        Ok(([widen(self)?, widen(other)?], captures))
+        Ok((recordings.into_iter().map(widen).collect::<Result<_>>()?, captures))
     }
 }

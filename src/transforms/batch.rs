@@ -65,11 +65,22 @@ impl<S: Stage> Stage for Batch<'_, S> {
             Form::While { carries } => self.while_loop(op, carries, given, at)?,
             Form::CustomVjp { outputs, inputs, batch_axes } => {
                 let every = vec![true; outputs + inputs];
-                let mut marks = given;
-                marks[..every.len()].fill(true);
+                let marks = with_first_marked(given, every.len());
                 let rule =
                     self.graph(op.body(), &[&marks[every.len()..], &every[..outputs]].concat(), &every[outputs..], at)?;
                 (Form::CustomVjp { outputs, inputs, batch_axes: batch_axes + 1 }.with([rule]), marks, every)
+            }
+            Form::CustomJvp { outputs, inputs } => {
+                let marks = with_first_marked(given, outputs);
+                let rule_inputs = [&marks, &marks[outputs..outputs + inputs]].concat();
+                let rule = self.graph(op.body(), &rule_inputs, &marks[..outputs], at)?;
+                (op.form.with([rule]), marks, vec![true; outputs])
+            }
+            Form::LinearSolve { unknowns } => {
+                let marks = with_first_marked(given, unknowns);
+                let bodies: Result<Vec<_>> =
+                    op.bodies.iter().map(|body| self.graph(body, &marks, &marks[..unknowns], at)).collect();
+                (op.form.with(bodies?), marks, vec![true; unknowns])
             }
             form => {
                 let (inputs, outputs) = Mark::Batch.through(op, given);
@@ -189,6 +200,11 @@ impl<S: Stage> Batch<'_, S> {
         };
         Ok((op.form.with([test, step]), inputs, outputs))
     }
+}
+
+fn with_first_marked(mut marks: Vec<bool>, count: usize) -> Vec<bool> {
+    marks[..count].fill(true);
+    marks
 }
 
 /// `x`, with an element that `takes` a branch in place of each that does not. The branch then sees only values that are

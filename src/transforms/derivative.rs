@@ -114,6 +114,11 @@ impl DerivativeType {
         a.iter().zip(b).map(join).collect()
     }
 
+    /// That of a sum of many such terms.
+    pub fn summed(&self) -> Self {
+        Self { wide: self.primal.dtype.is_half(), ..self.clone() }
+    }
+
     /// `derivative`, which is of this type but was packed as a more general one.
     pub fn restore<V>(&self, derivative: Option<Derivative<V>>) -> Option<Derivative<V>> {
         match self.liveness {

@@ -52,11 +52,13 @@ pub(super) fn tangents<S: Stage>(
     let (args, tangents): (Vals, Tangents) =
         args.map(|arg| (scope.val(arg.primal), arg.tangent.map(|t| scope.val(t)))).unzip();
     let results: Vals = results.map(|result| scope.val(result)).collect();
-    if tangents.iter().all(Option::is_none) || !results.iter().any(|result| result.dtype().is_float()) {
+    if tangents.iter().all(Option::is_none) || !results.iter().any(|result| result.dtype().has_derivatives()) {
         return Values::new();
     }
     let tangents = op.jvp(&args, &results, &tangents).into_iter().zip(results);
-    tangents.map(|(tangent, result)| tangent.filter(|_| result.dtype().is_float()).map(|t| scope.get(t))).collect()
+    tangents
+        .map(|(tangent, result)| tangent.filter(|_| result.dtype().has_derivatives()).map(|t| scope.get(t)))
+        .collect()
 }
 
 /// Computes tangents beside values, in the same stage.

@@ -1,10 +1,10 @@
 //! Forward mode for ops that hold graphs: the same op, with each operand and result followed by its packed tangent.
 
-use super::chosen;
 use super::derivative::{Derivative, DerivativeType, pack, packed_types, unpack};
 use super::forward::{Dual, Forward, Pair};
 use super::linearize::Linearized;
 use super::transpose::propagate;
+use super::{chosen, custom_jvp, linear_solve};
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Scan, Stage, refs, replay};
 
@@ -15,9 +15,16 @@ pub(super) fn apply<S: Stage>(
     args: &[&Pair<S::Value>],
     at: Location,
 ) -> Result<Vec<Pair<S::Value>>> {
-    if let Form::CustomVjp { outputs, inputs, .. } = op.form {
+    if let Form::CustomVjp { .. } | Form::CustomJvp { .. } | Form::LinearSolve { .. } = op.form {
         let results = stage.nested(op, &Dual::primals(args), at)?;
-        return Ok(Dual::zip(results, custom_tangents(op.body(), stage, &args[outputs..], inputs, at)?).into_vec());
+        let tangents = match op.form {
+            Form::CustomVjp { outputs, inputs, .. } => custom_tangents(op.body(), stage, &args[outputs..], inputs, at),
+            Form::CustomJvp { outputs, inputs } => {
+                custom_jvp::tangents(op.body(), stage, &results, &args[outputs..], inputs, at)
+            }
+            _ => linear_solve::tangents(op, stage, &results, args, at),
+        };
+        return Ok(Dual::zip(results, tangents?).into_vec());
     }
     let (predicate, args) = args.split_at(usize::from(op.form == Form::Cond));
     let tangents: Vec<_> = args.iter().map(|arg| arg.tangent.clone()).collect();
@@ -79,6 +86,22 @@ fn apply_scan<S: Stage>(
         };
     }
     Ok(results)
+}
+
+/// The tangents of the outputs of `graph`. Of its values, only those that they need are computed.
+pub(super) fn tangents_alone<S: Stage>(
+    graph: &Graph,
+    stage: &S,
+    args: &[Pair<S::Value>],
+    at: Location,
+) -> Result<Vec<Option<Derivative<S::Value>>>> {
+    let given: Vec<_> = args.iter().map(|arg| arg.tangent.clone()).collect();
+    let inputs = DerivativeType::of(stage, &given, graph.input_types());
+    let Doubled { graph, outputs } = Doubled::of(graph, &inputs, at)?;
+    let tangents = pair_up(graph.outputs().iter().copied(), &outputs).into_iter().filter_map(|pair| pair.tangent);
+    let packed = Vec::from_iter(tangents.flat_map(|tangent| [Some(tangent.value), tangent.live]).flatten());
+    let values = replay(&graph.extract(graph.inputs(), &packed), stage, interleave(stage, &refs(args), &inputs, at))?;
+    Ok(unpack(&mut values.into_iter(), &outputs))
 }
 
 /// A graph with each input and output followed by its packed tangent.
@@ -156,19 +179,19 @@ fn custom_tangents<S: Stage>(
     let types = rule.input_types();
     let results = &types[saved.len()..];
     let is_cotangent: Vec<bool> =
-        types.iter().enumerate().map(|(index, ty)| index >= saved.len() && ty.dtype.is_float()).collect();
+        types.iter().enumerate().map(|(index, ty)| index >= saved.len() && ty.dtype.has_derivatives()).collect();
     let rule = rule.extract(rule.inputs(), &chosen(rule.outputs(), &Dual::activity(xs)));
     let split = Linearized::of(&rule, &is_cotangent)?;
 
     let zeros = results.iter().map(|ty| stage.zeros(ty, at));
     let residuals =
         replay(&split.residual_graph(), stage, saved.iter().map(|value| value.primal.clone()).chain(zeros))?;
-    let seeds = results.iter().filter(|ty| ty.dtype.is_float()).map(|_| None);
+    let seeds = results.iter().filter(|ty| ty.dtype.has_derivatives()).map(|_| None);
     let given: Vec<_> = xs.iter().map(|x| x.tangent.clone()).filter(Option::is_some).collect();
     let inputs = seeds.chain(residuals.into_iter().map(Some));
     let mut tangents = propagate(&split.linear, stage, inputs, chosen(&given, &split.active_outputs), at)?.into_iter();
     let tangent = |ty: &TensorType| {
-        let tangent = if ty.dtype.is_float() { tangents.next()? } else { None };
+        let tangent = if ty.dtype.has_derivatives() { tangents.next()? } else { None };
         Some(tangent?.rounded(ty.dtype, stage, at))
     };
     Ok(results.iter().map(tangent).collect())

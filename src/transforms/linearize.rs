@@ -8,7 +8,7 @@ use std::ops::Range;
 use indexmap::IndexSet;
 
 use super::linear_ops::ignores_known_floats;
-use super::{Dual, Reverse, Tape, chosen, count, linearize_scan};
+use super::{Dual, Reverse, Tape, chosen, count, custom_jvp, linear_solve, linearize_scan, linearize_while};
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Op, Stage, refs, replay};
 use crate::ops::Id;
@@ -57,7 +57,12 @@ impl Linearized {
             Form::CustomVjp { outputs, inputs, batch_axes } => {
                 Self::of_custom(op, types, active, outputs..outputs + inputs, batch_axes, at)
             }
-            Form::While { .. } | Form::Pullback { .. } => unreachable!("{} is not linearized", op.form.name()),
+            Form::While { carries } => linearize_while::linearize(op, carries, types, active, at),
+            Form::CustomJvp { outputs, inputs } => {
+                custom_jvp::linearize(op, outputs..outputs + inputs, types, active, at)
+            }
+            Form::LinearSolve { unknowns } => linear_solve::linearize(op, unknowns, types, active, at),
+            Form::Pullback { .. } | Form::TapedWhile { .. } => unreachable!("{} is not linearized", op.form.name()),
         }
     }
 
@@ -74,10 +79,8 @@ impl Linearized {
     /// With a tangent, if only zeros, for each of these `outputs`, which include the active ones.
     pub fn giving(self, outputs: &[bool], at: Location) -> Result<Self> {
         let linear = Graph::build(self.linear.input_types(), |builder, inputs| {
-            let mut tangents = replay(&self.linear, builder, inputs.to_vec())?.into_iter();
-            let types = chosen(&self.forward.output_types(), outputs);
-            let tangent = |(ty, active)| if active { tangents.next() } else { Some(builder.zeros(ty, at)) };
-            Ok(types.iter().zip(chosen(&self.active_outputs, outputs)).filter_map(tangent).collect())
+            let tangents = replay(&self.linear, builder, inputs.to_vec())?;
+            Ok(with_zeros(builder, &tangents, &self.forward.output_types(), [&self.active_outputs, outputs], at))
         })?;
         Ok(Self { linear, active_outputs: outputs.to_vec(), ..self })
     }
@@ -100,11 +103,11 @@ impl Linearized {
     ) -> Result<Self> {
         let ys = &types[..xs.start];
         let saved = &types[xs.end..];
-        let active_outputs: Vec<bool> = ys.iter().map(|ty| ty.dtype.is_float()).collect();
+        let active_outputs: Vec<bool> = ys.iter().map(|ty| ty.dtype.has_derivatives()).collect();
         let rule = Graph::build([saved, &chosen(ys, &active_outputs)].concat(), |builder, inputs| {
             let mut given = inputs[saved.len()..].iter().copied();
             let cotangent =
-                |ty: &TensorType| if ty.dtype.is_float() { given.next() } else { Some(builder.zeros(ty, at)) };
+                |ty: &TensorType| if ty.dtype.has_derivatives() { given.next() } else { Some(builder.zeros(ty, at)) };
             let shares = replay(
                 op.body(),
                 builder,
@@ -167,6 +170,19 @@ impl Linearized {
     }
 }
 
+/// A tangent for each `wanted` value of these `types`: the next of `tangents` where one is `given`, and zeros elsewhere.
+pub(super) fn with_zeros(
+    builder: &Builder,
+    tangents: &[Id],
+    types: &[TensorType],
+    [given, wanted]: [&[bool]; 2],
+    at: Location,
+) -> Vec<Id> {
+    let mut tangents = tangents.iter().copied();
+    let tangent = |(ty, given)| if given { tangents.next() } else { Some(builder.zeros(ty, at)) };
+    chosen(types, wanted).iter().zip(chosen(given, wanted)).filter_map(tangent).collect()
+}
+
 /// For each input of `graph` among the `candidates`, whether its outputs have a derivative with respect to it.
 pub(crate) fn differentiable_inputs(graph: &Graph, candidates: &[bool]) -> Result<Vec<bool>> {
     let linear = Linearized::of(graph, candidates)?.linear;
@@ -185,7 +201,7 @@ fn with_fewest_residuals(taped: &Graph, uses: &[Id]) -> Result<(Graph, IndexSet<
             return Ok(None);
         }
         let operand = |(old, &new): (&Id, &Id)| match taped.ty(*old) {
-            ty if is_residual[old.index()] && ty.dtype.is_float() => builder.zeros(ty, node.at),
+            ty if is_residual[old.index()] && ty.dtype.has_derivatives() => builder.zeros(ty, node.at),
             _ => new,
         };
         Ok(Some(builder.push(node.op.clone(), node.args.iter().zip(args).map(operand).collect(), node.at)?.into_vec()))

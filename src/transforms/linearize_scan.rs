@@ -1,6 +1,6 @@
 //! Splitting a `scan` into one that also stacks residuals, and one over tangents.
 
-use super::linearize::Linearized;
+use super::linearize::{Linearized, with_zeros};
 use super::reach::Mark;
 use super::{chosen, count};
 use crate::base::{Location, Result, TensorType};
@@ -38,10 +38,8 @@ pub(super) fn linearize(
     let known_types = forward.types(&forward.outputs()[active_outputs.len()..]);
     let linear = Graph::build([chosen(types, given), known_types].concat(), |builder, inputs| {
         let (tangents, known) = inputs.split_at(count(given));
-        let mut tangents = tangents.iter().copied();
         // A carry may be active only from the second step on.
-        let tangent = |(ty, given)| if given { tangents.next() } else { Some(builder.zeros(ty, at)) };
-        let tangents: Vec<Id> = chosen(types, &active).iter().zip(chosen(given, &active)).filter_map(tangent).collect();
+        let tangents = with_zeros(builder, tangents, types, [given, &active], at);
         Ok(builder.nested(&Form::Scan(over_tangents).with([body]), &refs(&arrange(&tangents, known)), at)?.into_vec())
     })?;
     Ok(Linearized { forward, linear, active_outputs })

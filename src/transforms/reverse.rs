@@ -8,10 +8,9 @@ use smallvec::SmallVec;
 use super::Dual;
 use super::forward::tangents;
 use super::linearize::Linearized;
-use super::reach::Mark;
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Stage, Values, refs, replay};
-use crate::ops::{Id, Ids, Primitive, Underivable};
+use crate::ops::{Id, Ids, Primitive};
 
 /// A linear graph being built. Its inputs are the seeds, and then one for each use of a value of the forward pass.
 pub(crate) struct Tape<V> {
@@ -62,7 +61,7 @@ impl<S: Stage> Stage for Reverse<'_, S> {
     fn nested(&self, op: &Nested, args: &[&Taped<S>], at: Location) -> Result<Values<Taped<S>>> {
         let mut active = Dual::activity(args);
         let primals = Dual::primals(args);
-        if let Form::CustomVjp { outputs, inputs, .. } = op.form {
+        if let Form::CustomVjp { outputs, inputs, .. } | Form::CustomJvp { outputs, inputs } = op.form {
             // The rule takes the place of however the results and the saved values came about.
             active
                 .iter_mut()
@@ -73,18 +72,6 @@ impl<S: Stage> Stage for Reverse<'_, S> {
             args.iter().zip(&active).filter_map(|(arg, &active)| arg.tangent.filter(|_| active)).collect();
         if tangents.is_empty() {
             return Ok(Dual::zip(self.base.nested(op, &primals, at)?, []));
-        }
-        if let Form::While { .. } = op.form {
-            let results = self.base.nested(op, &primals, at)?;
-            let why = "while_loop: cannot be differentiated in reverse mode";
-            let remedy = "use `scan`, whose length is known, or `jvp`";
-            let refusal = |(result, active): (&S::Value, bool)| {
-                let op = Underivable { ty: self.base.ty(result), why, remedy };
-                active.then(|| Ok(self.tape.linear.primitive(&op, &refs(&tangents), at)?[0])).transpose()
-            };
-            let refusals: Result<Vec<_>> =
-                results.iter().zip(Mark::Tangent.through(op, active).1).map(refusal).collect();
-            return Ok(Dual::zip(results, refusals?));
         }
         let types: Vec<TensorType> = args.iter().map(|arg| self.ty(arg)).collect();
         let Linearized { forward, linear, active_outputs } = Linearized::of_op(op, &types, &active, at)?;

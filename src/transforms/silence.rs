@@ -20,8 +20,9 @@ pub(crate) fn checked_only_if(graph: &Graph) -> Result<Graph> {
             });
             return Ok(Some(builder.primitive(check, &[&operand], node.at)?.into_vec()));
         }
-        // The body of a `custom_vjp` does not run here.
-        let runs_checks = |op: &&_| node.op.has_checks() && !matches!(*op, Nested { form: Form::CustomVjp { .. }, .. });
+        // A rule for derivatives does not run here.
+        let is_rule = |op: &Nested| matches!(op.form, Form::CustomVjp { .. } | Form::CustomJvp { .. });
+        let runs_checks = |op: &&Nested| node.op.has_checks() && !is_rule(op);
         let Some(op) = node.op.nested().filter(runs_checks) else { return Ok(None) };
         let op = op.form.with(op.bodies.iter().map(checked_only_if).collect::<Result<Vec<_>>>()?);
         Ok(Some(builder.nested(&op, &refs(&[args, &[counts]].concat()), node.at)?.into_vec()))

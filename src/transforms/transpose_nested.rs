@@ -4,14 +4,14 @@
 
 use super::derivative::{Derivative, DerivativeType, pack, packed_types, unpack};
 use super::transpose::propagate;
-use super::{chosen, count};
+use super::{chosen, count, linear_solve, transpose_while};
 use crate::base::{Location, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Scan, Scope, Stage, refs, replay};
 use crate::kernels::Reduction;
 use crate::ops::{Barrier, Id};
 
 /// One for each of some values. `None` is for one that is never used.
-type Cotangents<V> = Vec<Option<Derivative<V>>>;
+pub(super) type Cotangents<V> = Vec<Option<Derivative<V>>>;
 
 /// The cotangents of the operands of `op` that are not given, from those of its results.
 pub(super) fn shares<S: Stage>(
@@ -26,7 +26,13 @@ pub(super) fn shares<S: Stage>(
     if let Form::Pullback { batch_axes, .. } = op.form {
         return custom(op.body(), batch_axes, stage, known, arriving, at);
     }
+    if let Form::LinearSolve { unknowns } = op.form {
+        return custom(&linear_solve::backward_rule(op, unknowns, at)?, 0, stage, known, arriving, at);
+    }
     let types = DerivativeType::of(stage, &arriving, op.body().output_types());
+    if let Form::TapedWhile { carries } = op.form {
+        return transpose_while::shares(op, carries, stage, known, arriving, &types, at);
+    }
     if let Form::Scan(scan) = op.form {
         return ReverseScan::new(scan, op.body(), &is_known, &types, at)?.run(stage, known, arriving, at);
     }
@@ -64,10 +70,10 @@ pub(super) fn shares<S: Stage>(
 
 /// The transpose of a linear graph.
 #[derive(Clone)]
-struct Backward {
+pub(super) struct Backward {
     /// From the known inputs, and then the outputs' packed cotangents, to those of the other inputs.
     graph: Graph,
-    shares: Vec<DerivativeType>,
+    pub shares: Vec<DerivativeType>,
 }
 
 impl Backward {
@@ -85,7 +91,26 @@ impl Backward {
         })
     }
 
-    fn run(&self, builder: &Builder, inputs: Vec<Id>) -> Result<Cotangents<Id>> {
+    /// For a loop's body. The types of the `carried` cotangents are widened to hold what any step gives, since a carry may
+    /// be used after some steps and not after others.
+    pub fn of_step(
+        body: &Graph,
+        is_known: &[bool],
+        carried: &mut Vec<DerivativeType>,
+        entries: &[DerivativeType],
+        at: Location,
+    ) -> Result<Self> {
+        loop {
+            let step = Self::of(body, is_known, &[carried, entries].concat(), at)?;
+            let joined = DerivativeType::join(carried, &step.shares);
+            if joined == *carried {
+                return Ok(step);
+            }
+            *carried = joined;
+        }
+    }
+
+    pub fn run(&self, builder: &Builder, inputs: Vec<Id>) -> Result<Cotangents<Id>> {
         Ok(unpack(&mut replay(&self.graph, builder, inputs)?.into_iter(), &self.shares))
     }
 
@@ -117,24 +142,15 @@ impl ReverseScan {
     fn new(scan: Scan, body: &Graph, is_known: &[bool], arriving: &[DerivativeType], at: Location) -> Result<Self> {
         let (last, entries) = arriving.split_at(scan.carries);
         let mut carried = last.to_vec();
-        // A carry may be used after some steps and not after others.
-        let step = loop {
-            let step = Backward::of(body, is_known, &[&carried, entries].concat(), at)?;
-            let joined = DerivativeType::join(&carried, &step.shares);
-            if joined == carried {
-                break step;
-            }
-            carried = joined;
-        };
+        let step = Backward::of_step(body, is_known, &mut carried, entries, at)?;
         let known_sequences = count(&is_known[scan.carries..scan.constants()]);
         let (sequences, constants) = step.shares[scan.carries..].split_at(scan.sequences - known_sequences);
         let narrow = |ty: &DerivativeType| DerivativeType { wide: false, ..ty.clone() };
-        let wide = |ty: &DerivativeType| DerivativeType { wide: ty.primal.dtype.is_half(), ..ty.clone() };
         Ok(Self {
             scan,
             known_sequences,
             carried,
-            totals: constants.iter().map(wide).collect(),
+            totals: constants.iter().map(DerivativeType::summed).collect(),
             arriving_entries: entries.to_vec(),
             leaving_entries: sequences.iter().map(narrow).collect(),
             step,
