@@ -22,7 +22,6 @@ impl Generator {
     pub fn add_nested(&mut self) -> Option<()> {
         let forms = Form::ALL.map(|form| match form {
             // Reverse mode does not pass through a loop of unknown length.
-            Form::While if self.is_in_reverse_mode => (form, 0),
             Form::Cond | Form::Scan | Form::Vjp => (form, 3),
             Form::Checkpoint => (form, if self.is_in_reverse_mode { 4 } else { 1 }),
             _ => (form, 2),

@@ -156,13 +156,6 @@ fn a_recurrent_network_has_the_gradients_of_its_unrolled_loop() {
 }
 
 #[test]
-fn reverse_mode_through_a_while_loop_points_to_scan() {
-    for text in [message(|| grad(grow, &scalar(5.0))), message(|| jit(|x: Tensor| grad(grow, &x)).call(scalar(5.0)))] {
-        assert!(text.contains("reverse mode") && text.contains("`scan`") && text.contains(file!()), "{text}");
-    }
-}
-
-#[test]
 fn a_carry_that_changes_is_an_error_in_every_mode() {
     type Case = fn() -> Tensor;
     let cases: [(Case, &str); 5] = [

@@ -21,8 +21,6 @@ struct Case {
     function: Function,
     /// Whether its derivatives are those of its values, so that finite differences can check them.
     smooth: bool,
-    /// Whether reverse mode takes it.
-    reversible: bool,
     /// Whether the modes must also agree on NaN, infinities and signed zeros.
     total: bool,
 }
@@ -91,7 +89,7 @@ impl Case {
         if !x.is_empty() {
             let (y, dy) = jvp(f, &x, &x);
             results.extend(dy);
-            results.extend(self.reversible.then(|| vjp(f, &x).1.call(&y)).into_iter().flatten());
+            results.extend(vjp(f, &x).1.call(&y));
         }
         if !args.is_empty() {
             results.extend(vmap(|args| self.call(args), &stack(&[args.to_vec(), args.to_vec()])));
@@ -151,16 +149,11 @@ fn check_derivatives(case: &Case) {
         let what = format!("{}, differentiated in {chosen:?}", case.name);
         let (x, f) = (pick(&args, &chosen), |x: &Vec<Tensor>| floats(case.of(&args, &chosen)(x)));
         let [dx, dy] = check_tangent(&what, rng, f, &x);
-        if case.reversible {
-            let weights = directions(rng, &dy);
-            let (forward, backward) = (inner_product(&weights, &dy), inner_product(&vjp(f, &x).1.call(&weights), &dx));
-            assert!(
-                (forward - backward).abs() <= 1e-10 * forward.abs().max(1.0),
-                "{what}: {forward} is not {backward}"
-            );
-            let pull = |both: &Vec<Tensor>| vjp(f, &both[..x.len()].to_vec()).1.call(&both[x.len()..].to_vec());
-            check_tangent(&format!("{what}, twice"), rng, pull, &[x.clone(), weights].concat());
-        }
+        let weights = directions(rng, &dy);
+        let (forward, backward) = (inner_product(&weights, &dy), inner_product(&vjp(f, &x).1.call(&weights), &dx));
+        assert!((forward - backward).abs() <= 1e-10 * forward.abs().max(1.0), "{what}: {forward} is not {backward}");
+        let pull = |both: &Vec<Tensor>| vjp(f, &both[..x.len()].to_vec()).1.call(&both[x.len()..].to_vec());
+        check_tangent(&format!("{what}, twice"), rng, pull, &[x.clone(), weights].concat());
     }
 }
 

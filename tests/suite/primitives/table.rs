@@ -22,7 +22,6 @@ macro_rules! case {
                 $body.tensors()
             }),
             smooth: true,
-            reversible: true,
             total: true,
         }
     };
@@ -31,10 +30,6 @@ macro_rules! case {
 impl Case {
     fn not_smooth(self) -> Self {
         Self { smooth: false, ..self }
-    }
-
-    fn forward_only(self) -> Self {
-        Self { reversible: false, ..self }
     }
 
     fn finite_only(self) -> Self {
@@ -252,8 +247,17 @@ pub fn control() -> Vec<Case> {
         case!(|p = mask(&[]), a = data(&[3]), b = data(&[3])| cond(p, || (a * b, a.clone()), || (a + 1, b * b))),
         case!(|n = Whole(vec![], 0, 3, DType::I32), a = data(&[2]), b = data(&[2])| {
             while_loop(|(i, _): &(Tensor, Tensor)| i.lt(n), |(i, x)| (i + 1, x * b), (n.zeros_like(), a * b))
+        }),
+        case!(|a = data(&[3]), b = data(&[3])| {
+            custom_jvp(|(a, b)| a.sin() * b, |(a, b), _, (da, db)| da * a.cos() * b + a.sin() * db, &(a.clone(), b.clone()))
+        }),
+        case!(|a = data(&[2, 2]), b = data(&[2])| {
+            let a = a + Tensor::eye(2, a.dtype()) * 8;
+            let relax = |map: &dyn Fn(&Tensor) -> Tensor, b: &Tensor| fori_loop(0..45, |_, x| &x + (b - map(&x)) * 0.125, b.clone());
+            custom_linear_solve(|x| a.matmul(x), b, relax)
         })
-        .forward_only(),
+        .finite_only(),
+        case!(|a = Data(vec![2], 1.0, 3.0)| custom_root(|x| x.square() - a, &a.sqrt())).finite_only(),
         case!(|x = data(&[3])| x.to_device(tracewright::devices().unwrap()[0]).to_host()),
         case!(|xs = data(&[3])| vmap(|x: &Tensor| cond(&x.gt(0), || x.sin(), || x * x), xs)),
         case!(|a = data(&[3]), b = data(&[3])| checkpoint(|a: &Tensor| a * a * b, a)),
