@@ -35,6 +35,7 @@ mod passes;
 pub mod random;
 pub mod raw;
 mod runtime;
+mod special;
 mod tensor;
 mod transforms;
 
@@ -101,6 +102,8 @@ mod manual {
     mod ops {}
     #[doc = include_str!("../docs/serving.md")]
     mod serving {}
+    #[doc = include_str!("../docs/statistics.md")]
+    mod statistics {}
     #[doc = include_str!("../docs/tracing.md")]
     mod tracing {}
     #[doc = include_str!("../docs/transforms.md")]

@@ -93,7 +93,7 @@ impl Key {
 
     /// `F64`s strictly between 0 and 1, symmetric about a half, as fine as `dtype` and at least as fine as `F32`.
     #[track_caller]
-    fn open_unit(&self, op: &str, shape: &[usize], dtype: DType) -> Tensor {
+    pub(super) fn open_unit(&self, op: &str, shape: &[usize], dtype: DType) -> Tensor {
         self.unit(op, shape, dtype).cast(DType::F64) + 0.5 / (1u64 << fraction_bits(dtype.widened())) as f64
     }
 }

@@ -5,7 +5,11 @@
 //! [`Key::split`] and [`Key::fold_in`].
 
 mod continuous;
+mod counts;
 mod discrete;
+mod gamma;
+mod multivariate;
+mod rejection;
 
 use crate::base::{DType, Scalar};
 use crate::raw::{self, Binary};

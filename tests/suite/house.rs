@@ -7,7 +7,7 @@ use std::process::Command;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Each may use only those before it.
-const LAYERS: [&[&str]; 15] = [
+const LAYERS: [&[&str]; 16] = [
     &["base"],
     &["kernels"],
     &["loops"],
@@ -22,6 +22,7 @@ const LAYERS: [&[&str]; 15] = [
     &["compile"],
     &["tensor", "raw"],
     &["api", "debug"],
+    &["special"],
     &["random", "nn", "optim", "io", "data"],
 ];
 

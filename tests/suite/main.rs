@@ -49,6 +49,7 @@ mod rotary;
 #[cfg(feature = "safetensors")]
 mod sampling;
 mod sharding;
+mod statistics;
 mod strands;
 mod stress;
 mod support;

@@ -130,7 +130,7 @@ pub(crate) fn limits(op: &str, dtype: DType, shape: &[usize]) {
 }
 
 #[track_caller]
-pub(super) fn least_rank(op: &str, x: &Tensor, rank: usize) {
+pub(crate) fn least_rank(op: &str, x: &Tensor, rank: usize) {
     require!(x.rank() >= rank, "{op}: needs rank {rank} or more, not {}", x.ty(); "add axes with `expand_dims`");
 }
 

@@ -107,6 +107,19 @@ impl<'a> Value<'a> {
             Self::Scalar(..) => self.conform(op, dtype.widened(), shape).into_owned(),
         }
     }
+
+    /// This operand as `F64`, whatever its dtype, broadcast to `shape`.
+    #[track_caller]
+    pub(crate) fn in_f64(self, op: &str, shape: &[usize]) -> Tensor {
+        match self {
+            Self::Tensor(x) => {
+                // The first checks under the caller's dtype. The second sums the gradient before it is rounded.
+                stretch(op, x, shape);
+                stretch(op, &x.cast(DType::F64), shape).into_owned()
+            }
+            Self::Scalar(..) => self.conform(op, DType::F64, shape).into_owned(),
+        }
+    }
 }
 
 #[track_caller]
@@ -134,7 +147,7 @@ pub(super) fn stretch<'a>(op: &str, x: &'a Tensor, shape: &[usize]) -> Cow<'a, T
 
 /// The shape that `values` broadcast to.
 #[track_caller]
-pub(super) fn common_shape(op: &str, values: &[Value]) -> Dims {
+pub(crate) fn common_shape(op: &str, values: &[Value]) -> Dims {
     let mut common = Dims::new();
     for value in values {
         let Some(both) = shape::broadcast(&common, value.shape()) else {
@@ -154,7 +167,7 @@ pub(super) fn common_shape(op: &str, values: &[Value]) -> Dims {
 
 /// The dtype in which two operands meet.
 #[track_caller]
-pub(super) fn common_dtype(op: &str, kind: Kind, a: Value, b: Value) -> DType {
+pub(crate) fn common_dtype(op: &str, kind: Kind, a: Value, b: Value) -> DType {
     match (a, b) {
         (Value::Scalar(_, a), Value::Scalar(_, b)) => {
             if b.is_float() || a == DType::Bool {

@@ -163,7 +163,7 @@ impl Tensor {
     }
 }
 
-fn total_dtype(dtype: DType) -> DType {
+pub(super) fn total_dtype(dtype: DType) -> DType {
     match dtype {
         DType::Bool | DType::I8 | DType::I16 => DType::I64,
         DType::U8 | DType::U16 => DType::U64,
