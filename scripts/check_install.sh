@@ -37,13 +37,14 @@ echo "== as on a system without a plugin"
 env -u HOME PATH=/nonexistent TRACEWRIGHT_PLUGIN=none "$app" | grep '12\.0'
 
 echo "== from packages, with an empty cache folder"
-(cd "$repository" && cargo package --quiet --no-verify -p xla-shim -p tracewright-macros -p tracewright)
-for name in xla-shim tracewright-macros tracewright; do
+(cd "$repository" && cargo package --quiet --no-verify -p xla-shim -p tracewright-macros -p tracewright-numerics -p tracewright)
+for name in xla-shim tracewright-macros tracewright-numerics tracewright; do
     mkdir "$work/$name"
     tar -xzmf "$CARGO_TARGET_DIR/package/$name"-[0-9]*.crate -C "$work/$name" --strip-components 1
     test -f "$work/$name/LICENSE-MIT" -a -f "$work/$name/LICENSE-APACHE"
 done
 patches=$'[patch.crates-io]\nxla-shim.path = "../xla-shim"\ntracewright-macros.path = "../tracewright-macros"'
+patches+=$'\ntracewright-numerics.path = "../tracewright-numerics"'
 first_example | build "tracewright.path = \"../tracewright\""$'\n'"$patches"
 XDG_CACHE_HOME="$work/second" "$app" | grep '12\.0'
 

@@ -26,6 +26,7 @@ mod hlo;
 pub mod io;
 mod ir;
 mod kernels;
+mod linalg;
 mod loops;
 mod lower;
 pub mod nn;
@@ -50,6 +51,10 @@ pub use compile::{Report, Stats, assert_no_compiles, report, stats};
 pub use data::Dataset;
 #[doc(no_inline)]
 pub use half::{bf16, f16};
+#[cfg(feature = "linalg")]
+pub use linalg::MatrixNorm;
+#[doc(no_inline)]
+pub use num_complex::Complex;
 pub use random::Key;
 pub use tensor::methods::{
     At, Axes, Axis, ConvOptions, Ellipsis, Keep, NewAxis, NewShape, Operand, PadMode, Padding, PerAxis, PoolOptions,
@@ -61,14 +66,16 @@ pub use tracewright_macros::TensorGroup;
 /// What most programs need: `use tracewright::prelude::*`.
 pub mod prelude {
     pub use crate::Key;
+    #[cfg(feature = "linalg")]
+    pub use crate::MatrixNorm;
     #[cfg(feature = "csv")]
     pub use crate::data::Record;
     pub use crate::{
-        Axes, Axis, Config, ConvOptions, DType, Dataset, Device, Element, Ellipsis, ErrorKind, Jit, Mesh, NewAxis,
-        NewShape, Operand, PadMode, Padding, PoolOptions, Pullback, ResizeMode, Shape, Sharding, Stats, Step, Tensor,
-        TensorGroup, Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_jvp, custom_linear_solve,
-        custom_root, custom_root_with, custom_vjp, devices, fori_loop, grad, hessian, jacobian, jit, jvp, keep, lazy,
-        scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
+        Axes, Axis, Complex, Config, ConvOptions, DType, Dataset, Device, Element, Ellipsis, ErrorKind, Jit, Mesh,
+        NewAxis, NewShape, Operand, PadMode, Padding, PoolOptions, Pullback, ResizeMode, Shape, Sharding, Stats, Step,
+        Tensor, TensorGroup, Transfer, assert_no_compiles, barrier, catch, checkpoint, cond, custom_jvp,
+        custom_linear_solve, custom_root, custom_root_with, custom_vjp, devices, fori_loop, grad, hessian, jacobian,
+        jit, jvp, keep, lazy, scan, stats, trace, value_and_grad, vjp, vmap, while_loop,
     };
 }
 
@@ -98,6 +105,8 @@ mod manual {
     mod lazy {}
     #[doc = include_str!("../docs/models.md")]
     mod models {}
+    #[doc = include_str!("../docs/numerics.md")]
+    mod numerics {}
     #[doc = include_str!("../docs/ops.md")]
     mod ops {}
     #[doc = include_str!("../docs/serving.md")]

@@ -43,7 +43,7 @@ pub fn select(mask: &Tensor, a: &Tensor, b: &Tensor) -> Tensor {
     bind(&ops::Select, &[mask, a, b])
 }
 
-/// The same values in another dtype. Floats saturate as integers, and NaN becomes 0.
+/// The same values in another dtype. Floats saturate as integers, NaN becomes 0, and a complex number its real part.
 #[track_caller]
 pub fn convert(x: &Tensor, dtype: DType) -> Tensor {
     bind(&ops::Convert(dtype), &[x])
@@ -208,7 +208,7 @@ fn by_rows(op: &dyn ops::Primitive, x: &Tensor) -> Tensor {
 /// positive definite, that triangle is NaN.
 #[track_caller]
 pub fn cholesky(a: &Tensor) -> Tensor {
-    bind(&ops::Cholesky, &[a])
+    bind(&ops::Cholesky { is_averaged: false }, &[a])
 }
 
 /// From `a` of `[B.., n, n]` and `b` of `[B.., n, k]`, the `x` with `a x = b`. It reads only the `lower` triangle of `a`

@@ -146,8 +146,7 @@ impl<X: TensorGroup, Y: TensorGroup> Pullback<X, Y> {
         let mut gradients = Vec::new();
         for ty in &self.input_types {
             gradients.push(
-                or_zeros(if ty.dtype.has_derivatives() { shares.next().flatten() } else { None }, ty)
-                    .placed(&ty.placement),
+                or_zeros(if ty.dtype.is_inexact() { shares.next().flatten() } else { None }, ty).placed(&ty.placement),
             );
         }
         self.x.with_tensors(gradients)
@@ -168,7 +167,7 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
     let types: Vec<TensorType> = inputs.iter().map(|input| input.ty().clone()).collect();
     check_like("jvp: the tangent is not like the argument", dx, x, &types).or_raise();
     let dual = |(primal, tangent): (Tensor, Tensor)| Dual {
-        tangent: primal.dtype().has_derivatives().then(|| Derivative::certain(tangent)),
+        tangent: primal.dtype().is_inexact().then(|| Derivative::certain(tangent)),
         primal,
     };
     let outputs = with_tangents(inputs.into_iter().zip(dx.tensors()).map(dual).collect(), |inputs| {
@@ -189,7 +188,7 @@ pub fn jvp<X: TensorGroup, Y: TensorGroup>(f: impl FnOnce(&X) -> Y, x: &X, dx: &
 pub(super) fn differentiable<X: TensorGroup>(name: &str, x: &X) -> Vec<Tensor> {
     let tensors = x.tensors();
     match tensors.first() {
-        _ if tensors.iter().any(|tensor| tensor.dtype().has_derivatives()) => tensors,
+        _ if tensors.iter().any(|tensor| tensor.dtype().is_inexact()) => tensors,
         Some(first) => raise(
             misuse!("{name}: cannot differentiate with respect to {}", first.ty())
                 .help("convert it to a float type with `cast`"),

@@ -103,7 +103,7 @@ pub fn custom_root_with<X: TensorGroup>(
     check_like("custom_root: the residual is not like the root", &result.expect("the body ran"), root, &types)
         .or_raise();
     let root = root.map_tensors(Tensor::stop_gradient);
-    if !captures.iter().any(|capture| capture.dtype().has_derivatives()) {
+    if !captures.iter().any(|capture| capture.dtype().is_inexact()) {
         return root;
     }
     let at = Location::caller();
@@ -134,7 +134,7 @@ fn solve_densely<X: TensorGroup>(map: &dyn Fn(&X) -> X, b: &X) -> X {
 #[track_caller]
 fn expect_floats(op: &str, unknowns: &impl TensorGroup) {
     let tensors = unknowns.tensors();
-    if let Some(other) = tensors.iter().find(|tensor| !tensor.dtype().has_derivatives()) {
+    if let Some(other) = tensors.iter().find(|tensor| !tensor.dtype().is_inexact()) {
         raise(misuse!("{op}: cannot solve for {}", other.ty()).help("convert it to a float type with `cast`"));
     }
     if tensors.is_empty() {

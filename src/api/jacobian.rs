@@ -13,24 +13,43 @@ use crate::transforms::push_forward;
 /// The derivative of each element of `f(x)`. Each tensor of the result has the axes of `f(x)`, and then its own.
 ///
 /// `f` runs once. Its derivatives are then taken by forward mode, unless `x` has more elements than `f(x)`, or `f` uses a
-/// [`custom_vjp`](crate::custom_vjp).
+/// [`custom_vjp`](crate::custom_vjp). Either `x` or `f(x)` may be complex, but not both.
 #[doc(alias = "jacfwd", alias = "jacrev")]
 #[track_caller]
 pub fn jacobian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
     let (y, pullback) = forward_pass("jacobian", f, x);
-    if !y.dtype().has_derivatives() {
+    if !y.dtype().is_inexact() {
         raise(misuse!("jacobian: the function gives {}, but must give floats", y.ty()));
     }
     let mut inputs = x.tensors();
-    inputs.retain(|input| input.dtype().has_derivatives());
+    inputs.retain(|input| input.dtype().is_inexact());
     let columns: usize = inputs.iter().map(Tensor::size).sum();
     let Taped { linear, residuals, active } = &pullback.taped;
     if !active[0] {
         return x.map_tensors(|x| Tensor::zeros(&shape::join(&[y.shape(), x.shape()])[..], x.dtype()));
     }
-    let forwards = (columns <= y.size()).then(|| push_forward(linear, inputs.len(), Location::caller()));
+    // A unit tangent reaches only the real part of an input, and a unit cotangent that of a result.
+    let has_complex_input = inputs.iter().any(|input| input.dtype().is_complex());
+    if has_complex_input && y.dtype().is_complex() {
+        let error = misuse!(
+            "jacobian: the function takes complex numbers and gives {}, so no one matrix is its derivative",
+            y.ty()
+        );
+        raise(
+            error.help(
+                "take the `real` part of the result: for a holomorphic function, that gives its complex derivative",
+            ),
+        );
+    }
+    let forwards = ((columns <= y.size() || y.dtype().is_complex()) && !has_complex_input)
+        .then(|| push_forward(linear, inputs.len(), Location::caller()));
     match forwards.transpose().or_raise().flatten() {
         Some(forwards) => by_columns(&forwards, residuals, x, &inputs, y.shape()),
+        None if y.dtype().is_complex() => {
+            let error =
+                misuse!("jacobian: the function uses a `custom_vjp`, so it must give real numbers, not {}", y.ty());
+            raise(error.help("stack the `real` and `imag` parts of the result"))
+        }
         None => by_rows(&pullback, &y),
     }
 }
@@ -46,7 +65,7 @@ pub fn hessian<X: TensorGroup>(f: impl FnOnce(&X) -> Tensor, x: &X) -> X {
         if parts.len() == 1 {
             return parts.swap_remove(0);
         }
-        parts.retain(|part| part.dtype().has_derivatives());
+        parts.retain(|part| part.dtype().is_inexact());
         Tensor::concat(parts.iter().map(Tensor::flatten).collect::<Vec<_>>(), 0)
     };
     jacobian(gradient, x)
@@ -69,11 +88,12 @@ fn by_columns<X: TensorGroup>(forwards: &Graph, residuals: &[Tensor], x: &X, inp
     let mut start = 0;
     x.map_tensors(|x| {
         let shape = shape::join(&[y, x.shape()]);
-        if !x.dtype().has_derivatives() {
+        if !x.dtype().is_inexact() {
             return Tensor::zeros(&shape[..], x.dtype());
         }
         start += x.size();
-        raw::reshape(&columns.i(start - x.size()..start).moveaxis(0, -1), &shape).cast(x.dtype())
+        let own = raw::reshape(&columns.i(start - x.size()..start).moveaxis(0, -1), &shape);
+        own.cast(if own.dtype().is_complex() { x.dtype().complex() } else { x.dtype() })
     })
 }
 

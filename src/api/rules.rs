@@ -125,9 +125,7 @@ pub fn custom_jvp<X: TensorGroup, Y: TensorGroup>(
         let (values, tangents) = args.split_at(operands.len());
         let (dx, unruled) = tangents.split_at(covered);
         let mut dy = replay(&graph, builder, [&values[..outputs + covered], dx, &values[outputs + inputs..]].concat())?;
-        for tangent in
-            dy.iter_mut().filter(|tangent| !unruled.is_empty() && builder.ty(tangent).dtype.has_derivatives())
-        {
+        for tangent in dy.iter_mut().filter(|tangent| !unruled.is_empty() && builder.ty(tangent).dtype.is_inexact()) {
             let why = "custom_jvp: the function captures a value that needs a derivative, and the rule gives it none";
             let remedy = "pass the value in `x` and cover it in the rule, or hold it constant with `stop_gradient`";
             let refusal =

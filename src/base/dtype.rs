@@ -3,6 +3,7 @@
 use std::fmt;
 
 use half::{bf16, f16};
+use num_complex::Complex;
 
 use super::Scalar;
 
@@ -24,6 +25,10 @@ pub enum DType {
     BF16,
     F32,
     F64,
+    /// A complex number of two `f32`s.
+    C64,
+    /// A complex number of two `f64`s.
+    C128,
 }
 
 impl DType {
@@ -33,18 +38,43 @@ impl DType {
             Self::Bool | Self::I8 | Self::U8 => 1,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::U64 | Self::F64 => 8,
+            Self::I64 | Self::U64 | Self::F64 | Self::C64 => 8,
+            Self::C128 => 16,
         }
     }
 
-    /// Whether this is a floating-point type.
+    /// Whether this is a real floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
-    /// Whether autodiff follows values of this type.
-    pub(crate) const fn has_derivatives(self) -> bool {
-        self.is_float()
+    /// Whether this is `C64` or `C128`.
+    pub const fn is_complex(self) -> bool {
+        matches!(self, Self::C64 | Self::C128)
+    }
+
+    /// Floats and complex numbers: the types that are rounded, and that autodiff follows.
+    pub(crate) const fn is_inexact(self) -> bool {
+        self.is_float() || self.is_complex()
+    }
+
+    /// The type of each part of a complex number. Any other type is its own.
+    pub(crate) const fn real(self) -> Self {
+        match self {
+            Self::C64 => Self::F32,
+            Self::C128 => Self::F64,
+            real => real,
+        }
+    }
+
+    /// The narrowest complex type that holds this inexact one.
+    pub(crate) const fn complex(self) -> Self {
+        if matches!(self, Self::F64 | Self::C128) { Self::C128 } else { Self::C64 }
+    }
+
+    /// The gap above 1 in the type that this inexact one is computed in.
+    pub(crate) const fn epsilon(self) -> f64 {
+        if matches!(self.real(), Self::F64) { f64::EPSILON } else { f32::EPSILON as f64 }
     }
 
     /// Whether this is a signed or unsigned integer type. `Bool` is neither.
@@ -79,14 +109,15 @@ impl DType {
             1 => Self::U8,
             2 => Self::U16,
             4 => Self::U32,
-            _ => Self::U64,
+            8 => Self::U64,
+            _ => panic!("no integer is that wide"),
         }
     }
 
-    /// The least value: negative infinity for floats.
+    /// The least value: negative infinity for floats, and for the parts of complex numbers.
     pub(crate) fn lowest(self) -> Scalar {
         match self {
-            _ if self.is_float() => Scalar::Float(f64::NEG_INFINITY),
+            _ if self.is_inexact() => Scalar::Float(f64::NEG_INFINITY),
             _ if self.is_signed_integer() => Scalar::Int(-(1 << (8 * self.size() - 1))),
             _ => Scalar::Int(0),
         }
@@ -96,7 +127,7 @@ impl DType {
     pub(crate) fn highest(self) -> Scalar {
         match self {
             Self::Bool => Scalar::Int(1),
-            _ if self.is_float() => Scalar::Float(f64::INFINITY),
+            _ if self.is_inexact() => Scalar::Float(f64::INFINITY),
             _ => Scalar::Int((1 << (8 * self.size() - usize::from(self.is_signed_integer()))) - 1),
         }
     }
@@ -109,7 +140,8 @@ impl fmt::Display for DType {
     }
 }
 
-/// A Rust type that a tensor can hold: `bool`, the integers of 8 to 64 bits, `f16`, `bf16`, `f32` and `f64`.
+/// A Rust type that a tensor can hold: `bool`, the integers of 8 to 64 bits, `f16`, `bf16`, `f32`, `f64`, and a
+/// [`Complex`] of `f32` or `f64`.
 pub trait Element: sealed::Repr + Copy + fmt::Debug + Send + Sync + 'static {
     /// The matching run-time type.
     const DTYPE: DType;
@@ -125,7 +157,7 @@ pub(crate) mod sealed {
         fn store(self) -> Self::Stored;
         fn load(stored: Self::Stored) -> Self;
         fn to_scalar(self) -> Scalar;
-        /// Converts as a Rust `as` cast does. A 16-bit float is made from the nearest `f32`.
+        /// Converts as a Rust `as` cast does. A 16-bit float is made from the nearest `f32`, and a real number from the real part.
         fn from_scalar(value: Scalar) -> Self;
     }
 }
@@ -155,7 +187,7 @@ macro_rules! numbers {
             fn from_scalar(value: Scalar) -> $T {
                 match value {
                     Scalar::Int($x) => $from_int,
-                    Scalar::Float($x) => $from_float,
+                    Scalar::Float($x) | Scalar::Complex($x, _) => $from_float,
                 }
             }
         }
@@ -177,6 +209,32 @@ numbers! {
     f64: F64, |x| Scalar::Float(x), x as f64, x;
 }
 
+macro_rules! complex_numbers {
+    ($($Part:ident: $dtype:ident),*) => {$(
+        impl Element for Complex<$Part> {
+            const DTYPE: DType = DType::$dtype;
+        }
+
+        impl sealed::Repr for Complex<$Part> {
+            type Stored = Self;
+            fn store(self) -> Self {
+                self
+            }
+            fn load(stored: Self) -> Self {
+                stored
+            }
+            fn to_scalar(self) -> Scalar {
+                Scalar::Complex(self.re.into(), self.im.into())
+            }
+            fn from_scalar(value: Scalar) -> Self {
+                Self::new($Part::from_scalar(value), value.imag() as $Part)
+            }
+        }
+    )*};
+}
+
+complex_numbers!(f32: C64, f64: C128);
+
 impl Element for bool {
     const DTYPE: DType = DType::Bool;
 }
@@ -193,7 +251,7 @@ impl sealed::Repr for bool {
         Scalar::Int(self.into())
     }
     fn from_scalar(value: Scalar) -> bool {
-        value.to_f64() != 0.0
+        value.to_f64() != 0.0 || value.imag() != 0.0
     }
 }
 
@@ -215,6 +273,8 @@ macro_rules! with_element {
             $crate::base::DType::BF16 => { type $T = ::half::bf16; $body }
             $crate::base::DType::F32 => { type $T = f32; $body }
             $crate::base::DType::F64 => { type $T = f64; $body }
+            $crate::base::DType::C64 => { type $T = ::num_complex::Complex32; $body }
+            $crate::base::DType::C128 => { type $T = ::num_complex::Complex64; $body }
         }
     };
 }

@@ -49,6 +49,10 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    pub(crate) fn out_of_memory(bytes: usize) -> Self {
+        Self::new(ErrorKind::OutOfMemory, format!("out of memory: cannot allocate {bytes} bytes"))
+    }
+
     /// An error of your own, to return from a closure such as the one that `try_map_host` takes.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self(Box::new(Details {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::ptr::NonNull;
 use std::sync::Mutex;
 
-use super::{Error, ErrorKind, Result, lock};
+use super::{Error, Result, lock};
 
 /// What XLA's CPU runtime needs to use memory without copying it.
 pub(crate) const ALIGNMENT: usize = 64;
@@ -41,11 +41,9 @@ unsafe impl Sync for Storage {}
 impl Storage {
     /// `len` aligned bytes of unspecified value.
     pub fn allocate(len: usize) -> Result<Self> {
-        let out_of_memory =
-            || Error::new(ErrorKind::OutOfMemory, format!("out of memory: cannot allocate {len} bytes"));
         // Aligning by hand keeps to the allocator's fast path.
         let alignment = if len >= HUGE_PAGE { HUGE_PAGE } else { ALIGNMENT };
-        let block = len.checked_add(alignment).and_then(Block::obtain).ok_or_else(out_of_memory)?;
+        let block = len.checked_add(alignment).and_then(Block::obtain).ok_or_else(|| Error::out_of_memory(len))?;
         // SAFETY: the block has `alignment` spare bytes, and the offset is smaller than that.
         let start = unsafe { block.start.add(block.start.addr().get().wrapping_neg() & (alignment - 1)) };
         #[cfg(target_os = "linux")]

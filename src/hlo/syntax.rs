@@ -14,6 +14,7 @@ pub(crate) fn tensor_type(ty: &TensorType) -> impl Display {
         match ty.dtype {
             DType::Bool => write!(f, "i1>"),
             DType::BF16 => write!(f, "bf16>"),
+            dtype if dtype.is_complex() => write!(f, "complex<f{}>>", bits / 2),
             dtype if dtype.is_float() => write!(f, "f{bits}>"),
             dtype if dtype.is_signed_integer() => write!(f, "i{bits}>"),
             _ => write!(f, "ui{bits}>"),

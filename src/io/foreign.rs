@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::checkpoint::Checkpoint;
 use super::read::reading;
-use crate::{Error, ErrorKind, Result, Tensor, TensorGroup, catch};
+use crate::{DType, Error, ErrorKind, Result, Tensor, TensorGroup, catch};
 
 /// Reads a group like `like` from a file that another library wrote. For the path and the present value of each tensor,
 /// `make` gives the new one: it may rename, transpose or join tensors of the file, or keep what is there.
@@ -92,7 +92,8 @@ impl fmt::Debug for Reader {
 }
 
 fn fitted(tensor: Tensor, like: &Tensor) -> Result<Tensor> {
-    let converts = tensor.dtype() == like.dtype() || (tensor.dtype().is_float() && like.dtype().is_float());
+    let both = |is_of_kind: fn(DType) -> bool| is_of_kind(tensor.dtype()) && is_of_kind(like.dtype());
+    let converts = tensor.dtype() == like.dtype() || both(DType::is_float) || both(DType::is_complex);
     if converts && tensor.shape() == like.shape() {
         return Ok(tensor.cast(like.dtype()).placed(&like.ty().placement));
     }

@@ -13,7 +13,7 @@ pub(super) const LENGTH_BYTES: usize = size_of::<u64>();
 /// The longest header that the reference implementation reads.
 pub(super) const MAX_HEADER_BYTES: usize = 100_000_000;
 
-const DTYPES: [(DType, Dtype); 13] = [
+const DTYPES: [(DType, Dtype); 14] = [
     (DType::Bool, Dtype::BOOL),
     (DType::I8, Dtype::I8),
     (DType::I16, Dtype::I16),
@@ -27,10 +27,11 @@ const DTYPES: [(DType, Dtype); 13] = [
     (DType::BF16, Dtype::BF16),
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
+    (DType::C64, Dtype::C64),
 ];
 
-pub(super) fn stored_dtype(dtype: DType) -> Dtype {
-    DTYPES.iter().find(|(ours, _)| *ours == dtype).expect("every dtype can be stored").1
+pub(super) fn stored_dtype(dtype: DType) -> Option<Dtype> {
+    DTYPES.iter().find(|(ours, _)| *ours == dtype).map(|(_, theirs)| *theirs)
 }
 
 pub(super) fn tensor_dtype(stored: Dtype) -> Option<DType> {

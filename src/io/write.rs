@@ -51,10 +51,13 @@ fn header(tensors: &[(String, Tensor)], metadata: &BTreeMap<String, String>) -> 
     let entries = tensors.iter().map(|(name, tensor)| {
         let start = end;
         end = end.saturating_add(tensor.ty().bytes());
-        let (dtype, shape) = (stored_dtype(tensor.dtype()), tensor.shape().to_vec());
-        (name.clone(), TensorInfo { dtype, shape, data_offsets: (start, end) })
+        let dtype = stored_dtype(tensor.dtype()).ok_or_else(|| {
+            misuse!("`{name}` is {}, which safetensors cannot hold", tensor.ty())
+                .help("save its `real` and `imag` parts, or use `data::write_npz`")
+        })?;
+        Ok((name.clone(), TensorInfo { dtype, shape: tensor.shape().to_vec(), data_offsets: (start, end) }))
     });
-    let header = Metadata::new(None, entries.collect()).map_err(|error| misuse!("{error}"))?;
+    let header = Metadata::new(None, entries.collect::<Result<_>>()?).map_err(|error| misuse!("{error}"))?;
     let mut json = serde_json::to_vec(&header).map_err(std::io::Error::from)?;
     // The library would write the metadata in the order of a hash map, and equal checkpoints would differ.
     if !metadata.is_empty() {

@@ -25,7 +25,7 @@ impl Interpreter {
             self.unchecked()
                 .compute(&[x], at, |_, x| x[0].ne(x[0]).reduce(Reduction::Max, &Vec::from_iter(0..x[0].rank())))
         };
-        x.dtype().is_float() && is_true(&any(x))
+        x.dtype().is_inexact() && is_true(&any(x))
     }
 
     fn unchecked(&self) -> Self {

@@ -26,7 +26,9 @@ pub(crate) fn extremes(x: &Array) -> Option<RangeInclusive<i128>> {
         DType::I16 => of_slice::<i16>(x.data()),
         DType::I32 => of_slice::<i32>(x.data()),
         DType::I64 => of_slice::<i64>(x.data()),
-        DType::F16 | DType::BF16 | DType::F32 | DType::F64 => unreachable!("floats are not checked"),
+        DType::F16 | DType::BF16 | DType::F32 | DType::F64 | DType::C64 | DType::C128 => {
+            unreachable!("only whole numbers are checked")
+        }
     })
 }
 

@@ -9,10 +9,12 @@ mod cumulative;
 pub(crate) mod elementwise;
 mod extremes;
 mod fold;
+#[cfg(feature = "fft")]
+pub(crate) mod fourier;
 mod indexing;
 mod lanes;
 mod layout;
-mod linalg;
+pub(crate) mod linalg;
 pub(crate) mod math;
 mod movement;
 mod number;
@@ -39,12 +41,11 @@ pub(crate) use attention::{Attended, Attending, Hidden, attention, attention_gra
 pub(crate) use convolution::{conv, conv_input_grad, conv_kernel_grad};
 pub(crate) use cumulative::cumulative;
 pub(crate) use elementwise::{
-    Kernel, convert_kernel, kernel, map, next_after_kernel, retried, select_kernel, threefry_kernel,
+    Kernel, complex, convert_kernel, kernel, map, mapped, next_after_kernel, retried, select_kernel, threefry_kernel,
 };
 pub(crate) use extremes::extremes;
 pub use fold::Reduction;
 pub(crate) use indexing::{gather, scatter};
-pub(crate) use linalg::{cholesky, lu, triangular_solve};
 pub(crate) use movement::{
     concat, contiguous, copy, copy_to_block, duplicate, iota, pad, reverse, stack, update_slice,
 };

@@ -156,7 +156,7 @@ macro_rules! with_float {
 }
 pub(super) use with_float;
 
-/// Evaluates `$body` with `$T` as the unsigned integer of `$dtype`'s size, which is all that moving data needs.
+/// Evaluates `$body` with `$T` as plain bits of `$dtype`'s size, which is all that moving data needs.
 #[rustfmt::skip]
 macro_rules! with_bits {
     ($dtype:expr, $T:ident => $body:expr) => {
@@ -164,7 +164,9 @@ macro_rules! with_bits {
             1 => { type $T = u8; $body }
             2 => { type $T = u16; $body }
             4 => { type $T = u32; $body }
-            _ => { type $T = u64; $body }
+            8 => { type $T = u64; $body }
+            16 => { type $T = [u64; 2]; $body }
+            size => unreachable!("no dtype has {size} bytes"),
         }
     };
 }

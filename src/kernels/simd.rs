@@ -105,6 +105,15 @@ pub(crate) fn flushing_subnormals<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
+/// Runs `body` in the usual floating-point mode, even within such a program.
+#[cfg(feature = "linalg")]
+pub(super) fn keeping_subnormals<R>(body: impl FnOnce() -> R) -> R {
+    let outer = FloatMode::current();
+    let _restore = OnDrop(|| outer.adopt());
+    FloatMode(outer.0 & !FloatMode(0).flushing().0).adopt();
+    body()
+}
+
 impl FloatMode {
     pub fn current() -> Self {
         #[allow(unused_mut, unused_assignments)]

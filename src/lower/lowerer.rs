@@ -84,7 +84,7 @@ impl<'e> Stage for Lowerer<'e> {
             Some(handle) if op.class() == Class::Effect => {
                 self.host_call(Op::Primitive(op.share()), handle, &args, types)
             }
-            _ => op.lower(self.to, &args, &types),
+            _ => self.to.lower(op, &args, &types),
         })
     }
 

@@ -2,6 +2,7 @@
 
 use smallvec::smallvec;
 
+use super::complex_functions::of_two;
 use super::scalar::{ScalarRule, scalar};
 use super::unary::{eval_elementwise, jvp_in_f32};
 use super::*;
@@ -143,7 +144,8 @@ impl Primitive for Binary {
             return Err(misuse!("{name}: the dtypes of {a} and {b} differ").help("convert one of them with `cast`"));
         }
         ensure!(a.shape == b.shape, "{name}: the shapes of {a} and {b} differ");
-        if self.kernel(&[a.dtype]).is_none() {
+        let takes_complex = || matches!(self, Self::Eq | Self::Ne) || of_two(*self).is_some();
+        if self.kernel(&[a.dtype]).is_none() && !(a.dtype.is_complex() && takes_complex()) {
             return Err(misuse!("{name}: cannot take {a} and {b}").help("convert them with `cast`"));
         }
         Ok(one(a.with_dtype(if matches!(self.row().spelling, Compare(_)) { DType::Bool } else { a.dtype })))
@@ -217,7 +219,13 @@ impl Primitive for Binary {
     }
 
     fn kernel(&self, dtypes: &[DType]) -> Option<Kernel> {
-        (self.row().scalar.kernel)(dtypes[0])
+        match (self, dtypes[0]) {
+            (_, dtype) if !dtype.is_complex() => (self.row().scalar.kernel)(dtype),
+            (Self::Add, dtype) => Some(kernels::complex::sum(dtype)),
+            (Self::Sub, dtype) => Some(kernels::complex::difference(dtype)),
+            (Self::Mul, dtype) => Some(kernels::complex::product(dtype)),
+            _ => None,
+        }
     }
 
     fn body<'b>(&self, args: &[Lane<'b>]) -> Lane<'b> {

@@ -71,7 +71,7 @@ impl Primitive for Check {
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
-        ensure!(!args[0].dtype.is_float(), "check: cannot take {}", args[0]);
+        ensure!(!args[0].dtype.is_inexact(), "check: cannot take {}", args[0]);
         Ok(one(args[0].clone()))
     }
 

@@ -74,6 +74,10 @@ impl Primitive for Bitcast {
             x.dtype != DType::Bool && dtype != DType::Bool,
             "bitcast: cannot turn {x} into {dtype}; for bool, use `cast`"
         );
+        ensure!(
+            !x.dtype.is_complex() && !dtype.is_complex(),
+            "bitcast: cannot turn {x} into {dtype}; take the parts apart"
+        );
         Ok(one(x.with_dtype(dtype)))
     }
 

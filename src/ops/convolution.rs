@@ -3,6 +3,7 @@
 
 use smallvec::smallvec;
 
+use super::on_host::eval_on_parts;
 use super::sliding::with_spatial;
 use super::*;
 use crate::base::{Array, DType, Dims, Result, TensorType, ensure, misuse, shape};
@@ -155,6 +156,9 @@ impl Primitive for Conv {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        if args[0].dtype().is_complex() {
+            return eval_on_parts(self, args, out);
+        }
         let kernel = match self.gives {
             Role::Input => kernels::conv_input_grad,
             Role::Kernel => kernels::conv_kernel_grad,

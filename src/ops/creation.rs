@@ -91,7 +91,7 @@ impl Primitive for Iota {
         let ty = TensorType::new(self.dtype, &self.shape);
         ty.check_limits("iota")?;
         ensure!(self.axis < ty.rank(), "iota: {ty} has no axis {}", self.axis);
-        ensure!(self.dtype != DType::Bool, "iota: cannot count in bool");
+        ensure!(self.dtype != DType::Bool && !self.dtype.is_complex(), "iota: cannot count in {}", self.dtype);
         Ok(one(ty))
     }
 

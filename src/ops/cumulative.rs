@@ -1,5 +1,6 @@
 //! Running sums, products and extremes.
 
+use super::on_host::eval_on_parts;
 use super::reduce::{check_dtype, combining, neutral};
 use super::view::linear_jvp;
 use super::*;
@@ -40,6 +41,9 @@ impl Primitive for Cumulative {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        if args[0].dtype().is_complex() {
+            return eval_on_parts(self, args, out);
+        }
         out.write(|out| kernels::cumulative(self.kind, args[0], self.axis, self.reverse, out))
     }
 

@@ -3,6 +3,7 @@
 
 use smallvec::smallvec;
 
+use super::on_host::eval_on_parts;
 use super::view::{linear_jvp, prepend};
 use super::*;
 use crate::base::{Array, DType, Dims, Result, Scalar, TensorType, ensure, misuse, shape};
@@ -182,11 +183,15 @@ impl Primitive for Scatter {
             updates.matches(&expected),
             "scatter: the updates are {updates}, but {x} at {indices} takes {expected}"
         );
+        ensure!(!x.dtype.is_complex() || self.combine != Some(Reduction::Prod), "scatter: cannot multiply into {x}");
         self.combine.map_or(Ok(()), |kind| reduce::check_dtype("scatter", kind, x))?;
         Ok(one(x.clone()))
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        if args[0].dtype().is_complex() && self.combine.is_some() {
+            return eval_on_parts(self, args, out);
+        }
         out.write(|out| kernels::scatter(args[0], args[1], args[2], self.batch, self.combine, out))
     }
 

@@ -27,7 +27,7 @@ struct Duals<'e> {
 impl<'e> Duals<'e> {
     fn add(&self, value: Val<'e>, tangent: Option<Val<'e>>) -> Id {
         let mut values = self.values.borrow_mut();
-        values.push((value, tangent.filter(|_| value.dtype().has_derivatives())));
+        values.push((value, tangent.filter(|_| value.dtype().is_inexact())));
         Id(values.len() as u32 - 1)
     }
 
@@ -42,7 +42,7 @@ impl Emit for Duals<'_> {
         let results = self.to.emit(op, &args.iter().map(|arg| arg.id).collect::<Ids>());
         let results: Vals = results.into_iter().map(|result| Val::new(self.to, result)).collect();
         let is_active =
-            tangents.iter().any(Option::is_some) && results.iter().any(|result| result.dtype().has_derivatives());
+            tangents.iter().any(Option::is_some) && results.iter().any(|result| result.dtype().is_inexact());
         let mut tangents = if is_active { op.jvp(&args, &results, &tangents) } else { Tangents::new() }.into_iter();
         results.into_iter().map(|result| self.add(result, tangents.next().flatten())).collect()
     }

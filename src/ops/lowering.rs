@@ -3,10 +3,10 @@
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Emit, Id, Ids, Primitive, Val, Vals};
+use super::{Complex, Emit, Id, Ids, Part, Primitive, Val, Vals, on_parts};
 use crate::base::{DType, Location, OrRaise, Placement, Precision, TensorType, config};
 use crate::hlo::{Region, Writer};
 
@@ -27,13 +27,22 @@ pub(crate) struct Lowering {
     pub compiler: Compiler,
     /// The values that depend on no parameter.
     constants: RefCell<FxHashSet<u32>>,
+    /// The parts of the complex values that were made from theirs.
+    parts: RefCell<FxHashMap<Id, [Id; 2]>>,
 }
 
 impl Lowering {
     #[track_caller]
     pub fn new(site: Placement, compiler: Compiler) -> Self {
         let at = Cell::new(std::panic::Location::caller());
-        Self { writer: RefCell::default(), at, site, compiler, constants: RefCell::default() }
+        Self {
+            writer: RefCell::default(),
+            at,
+            site,
+            compiler,
+            constants: RefCell::default(),
+            parts: RefCell::default(),
+        }
     }
 
     /// The device or mesh that the program runs on.
@@ -59,6 +68,21 @@ impl Lowering {
         self.wrap(self.writer.borrow_mut().values(types))
     }
 
+    /// Writes `op`, whose results have these `types`.
+    pub fn lower<'e>(&'e self, op: &dyn Primitive, args: &[Val<'e>], types: &[TensorType]) -> Vals<'e> {
+        // XLA would compute both parts to take one, and a chain of such ops would take it for ever to compile.
+        if let Some(&part) = op.downcast::<Part>()
+            && let Some(parts) = self.parts.borrow().get(&args[0].id)
+        {
+            return super::one(Val::new(self, parts[usize::from(part == Part::Imaginary)]));
+        }
+        let results = on_parts(op, args).unwrap_or_else(|| op.lower(self, args, types));
+        if op.downcast::<Complex>().is_some() {
+            self.parts.borrow_mut().insert(results[0].id, [args[0].id, args[1].id]);
+        }
+        results
+    }
+
     /// Appends the op `name`, such as `stablehlo.add`.
     pub fn op(&self, name: &str, args: &[Val], attributes: &str, results: &[TensorType]) -> Vals<'_> {
         self.op_with_regions(name, args, attributes, &[], results)
@@ -77,6 +101,12 @@ impl Lowering {
             self.constants.borrow_mut().extend(results.clone());
         }
         self.wrap(results)
+    }
+
+    /// A custom call that XLA expands into plain ops on every backend.
+    #[cfg(feature = "linalg")]
+    pub fn expanded_call(&self, target: &str, args: &[Val], results: &[TensorType]) -> Vals<'_> {
+        self.op("stablehlo.custom_call", args, &format!("call_target_name = \"{target}\""), results)
     }
 
     /// Whether the plugin may compute `value` while it compiles, with arithmetic of its own.
@@ -136,7 +166,7 @@ impl Emit for Lowering {
         let types: SmallVec<[TensorType; 3]> = args.iter().map(|&arg| self.ty(arg)).collect();
         let results = op.infer(&types.iter().collect::<SmallVec<[_; 3]>>()).expect("rules give well-typed operands");
         let args: Vals = args.iter().map(|&arg| Val::new(self, arg)).collect();
-        op.lower(self, &args, &results).iter().map(|result| result.id).collect()
+        self.lower(op, &args, &results).iter().map(|result| result.id).collect()
     }
 
     fn location(&self) -> Location {

@@ -2,6 +2,7 @@
 
 use smallvec::smallvec;
 
+use super::on_host::eval_on_parts;
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, ensure, misuse, shape};
 use crate::{hlo, kernels};
@@ -44,6 +45,9 @@ impl Primitive for MatMul {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        if args[0].dtype().is_complex() {
+            return eval_on_parts(self, args, out);
+        }
         out.write(|out| kernels::matmul(args[0], args[1], out))
     }
 

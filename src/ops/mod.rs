@@ -3,26 +3,42 @@
 mod attention;
 mod attention_parts;
 mod barrier;
+#[cfg(feature = "linalg")]
+mod bases;
 mod binary;
 mod check;
+mod cholesky;
+mod complex;
+mod complex_functions;
+mod complex_parts;
 mod convert;
 mod convolution;
 mod creation;
 mod cumulative;
 mod dynamic_slice;
+#[cfg(feature = "linalg")]
+mod eigh;
 mod emit;
+#[cfg(feature = "fft")]
+mod fourier;
 mod gather;
 mod host_call;
 mod in_parts;
+#[cfg(feature = "linalg")]
+mod jacobi;
 mod join;
-mod linalg;
 mod lowering;
+mod lu;
 mod matmul;
+mod matrices;
+mod on_host;
 mod order;
 mod place;
 mod placing;
 mod pooling;
 mod primitive;
+#[cfg(feature = "linalg")]
+mod qr;
 mod quantized;
 mod reduce;
 mod results;
@@ -31,7 +47,10 @@ mod scalar;
 mod select;
 pub(crate) mod sliding;
 mod structure;
+#[cfg(feature = "linalg")]
+mod svd;
 mod taps;
+mod triangular;
 mod unary;
 mod value;
 mod view;
@@ -41,18 +60,24 @@ pub(crate) use attention::Attention;
 pub(crate) use barrier::{Barrier, StopGradient, Underivable};
 pub use binary::Binary;
 pub(crate) use check::{Check, Complaint};
+pub(crate) use cholesky::Cholesky;
+pub(crate) use complex::{Complex, Part};
+pub(crate) use complex_parts::on_parts;
 pub(crate) use convert::{Bitcast, Convert};
 pub(crate) use convolution::{Conv, Role};
 pub(crate) use creation::{Constant, Iota};
 pub(crate) use cumulative::Cumulative;
 pub(crate) use dynamic_slice::{DynamicSlice, UpdateSlice};
 pub(crate) use emit::{Emit, Id, Ids};
+#[cfg(feature = "fft")]
+pub(crate) use fourier::{Direction, Fourier};
 pub(crate) use gather::{Gather, Scatter};
 pub(crate) use host_call::HostCall;
 pub(crate) use join::{Concat, Pad};
-pub(crate) use linalg::{Cholesky, Lu, TriangularSolve, side};
 pub(crate) use lowering::{Compiler, Lowering};
+pub(crate) use lu::{Lu, Solve};
 pub(crate) use matmul::MatMul;
+pub(crate) use matrices::{matrix_size, side};
 pub(crate) use order::{ArgReduce, ArgSort, SearchSorted};
 pub(crate) use place::Place;
 pub(crate) use placing::place_results;
@@ -65,7 +90,10 @@ pub(crate) use rows::{Normalize, NormalizeTangent, Softmax, SoftmaxTangent};
 pub(crate) use select::{Choose, Select};
 pub(crate) use sliding::Sliding;
 pub(crate) use structure::{Class, Structure, View};
+pub(crate) use triangular::TriangularSolve;
 pub use unary::Unary;
 pub(crate) use value::{Val, Vals};
 pub(crate) use view::{Broadcast, Reshape, Reverse, Slice, Transpose};
 pub(crate) use wide_matmul::WideMatMul;
+#[cfg(feature = "linalg")]
+pub(crate) use {eigh::Eigh, qr::Qr, svd::Svd};

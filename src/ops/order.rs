@@ -23,6 +23,7 @@ impl Primitive for ArgReduce {
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let (x, axis, name) = (args[0], self.axis, self.name());
         ensure!(matches!(self.kind, Reduction::Max | Reduction::Min), "arg_reduce: {:?} has no position", self.kind);
+        complex::expect_ordered(name, x)?;
         ensure!(axis < x.rank(), "{name}: {x} has no axis {axis}");
         ensure!(x.shape[axis] > 0, "{name}: axis {axis} of {x} is empty");
         Ok(one(TensorType::new(DType::I64, &shape::pick(&x.shape, &shape::others(x.rank(), &[axis])))))
@@ -107,6 +108,7 @@ impl Primitive for ArgSort {
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let (x, count) = (args[0], self.count);
+        complex::expect_ordered(self.name(), x)?;
         ensure!(x.shape.last().is_some_and(|&len| count <= len), "argsort: {x} has no last axis of {count} or more");
         Ok(one(TensorType::new(DType::I64, &shape::resized(&x.shape, x.rank() - 1, count))))
     }
@@ -166,6 +168,7 @@ impl Primitive for SearchSorted {
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let rows = args[0];
         let values = args[1];
+        complex::expect_ordered(self.name(), rows)?;
         let batch_agrees = rows.shape.split_last().is_some_and(|(_, batch)| values.shape.starts_with(batch));
         ensure!(batch_agrees && rows.dtype == values.dtype, "searchsorted: cannot search {rows} for {values}");
         Ok(one(values.with_dtype(DType::I64)))

@@ -37,6 +37,7 @@ impl Primitive for MaxPool {
     }
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
+        complex::expect_ordered(self.name(), args[0])?;
         self.0.check_limits(self.name(), args[0])?;
         let ty = args[0].with_shape(&with_spatial(&args[0].shape, &self.0.output));
         Ok(smallvec![ty.clone(), ty.with_dtype(DType::I32)])

@@ -1,5 +1,6 @@
 //! Sums, products and extremes over axes.
 
+use super::on_host::eval_on_parts;
 use super::unary::jvp_in_f32;
 use super::view::{after_batch, linear_jvp};
 use super::*;
@@ -26,7 +27,7 @@ pub(super) fn check_dtype(name: &str, kind: Reduction, x: &TensorType) -> Result
     if x.dtype == DType::Bool && matches!(kind, Reduction::Sum | Reduction::Prod) {
         return Err(misuse!("{name}: cannot do arithmetic on {x}").help("convert it with `cast`"));
     }
-    Ok(())
+    if matches!(kind, Reduction::Max | Reduction::Min) { complex::expect_ordered(name, x) } else { Ok(()) }
 }
 
 #[derive(Clone, Debug, PartialEq, Hash)]
@@ -78,6 +79,9 @@ impl Primitive for Reduce {
     }
 
     fn eval(&self, args: &[&Array], out: &mut Results) -> Result<()> {
+        if args[0].dtype().is_complex() {
+            return eval_on_parts(self, args, out);
+        }
         out.write(|out| kernels::reduce(self.kind, args[0], &self.axes, out))
     }
 

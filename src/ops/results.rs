@@ -64,6 +64,12 @@ impl<'a> Results<'a> {
         Ok(())
     }
 
+    /// The remaining results have no elements.
+    #[cfg(feature = "linalg")]
+    pub fn all_empty(&mut self) -> Result<()> {
+        (0..self.types.len()).try_for_each(|_| self.write(|_| {}))
+    }
+
     /// The results that were not written into given memory.
     #[inline]
     pub fn finish(&mut self) -> smallvec::Drain<'_, [Array; 1]> {

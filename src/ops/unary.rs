@@ -2,6 +2,8 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
+use super::complex_functions::of_one;
+use super::on_host::eval_on_parts;
 use super::scalar::{ScalarRule, scalar};
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, misuse};
@@ -77,7 +79,8 @@ table! {
     Cosh "cosh", scalar!(quick cosh(x) if number), Op("chlo.cosh"), |x, _, t| t * x.unary(Unary::Sinh);
     Tanh "tanh", scalar!(tanh(x)), Op("stablehlo.tanh"), |_, y, t| t * (1.0 - y.square());
     Asinh "asinh", scalar!(quick asinh(x) if number), Op("chlo.asinh"), |x, _, t| t * (x.square() + 1.0).rsqrt();
-    Acosh "acosh", scalar!(quick acosh(x) if from_one), Op("chlo.acosh"), |x, _, t| t * (x.square() - 1.0).rsqrt();
+    Acosh "acosh", scalar!(quick acosh(x) if from_one), Op("chlo.acosh"),
+        |x, y, t| if x.dtype().is_complex() { t / y.unary(Unary::Sinh) } else { t * (x.square() - 1.0).rsqrt() };
     Atanh "atanh", scalar!(quick atanh(x) if within_one), Op("chlo.atanh"), |x, _, t| t / (1.0 - x.square());
     Logistic "sigmoid", scalar!(logistic(x)), Op("stablehlo.logistic"), |_, y, t| t * (y * (1.0 - y));
     Erf "erf", scalar!(erf(x)), Op("chlo.erf"), |x, _, t| t * ((-x.square()).exp() * FRAC_2_SQRT_PI);
@@ -114,7 +117,8 @@ impl Primitive for Unary {
 
     fn infer(&self, args: &[&TensorType]) -> Result<Types> {
         let x = args[0];
-        if self.kernel(&[x.dtype]).is_none() {
+        let takes_complex = || *self == Self::IsFinite || of_one(*self).is_some();
+        if self.kernel(&[x.dtype]).is_none() && !(x.dtype.is_complex() && takes_complex()) {
             return Err(misuse!("{}: cannot take {x}", self.name()).help("convert it with `cast`"));
         }
         Ok(one(x.with_dtype(if *self == Self::IsFinite { DType::Bool } else { x.dtype })))
@@ -172,7 +176,8 @@ impl Primitive for Unary {
 /// The `eval` of every op that has a `kernel`.
 pub(super) fn eval_elementwise(op: &impl Primitive, args: &[&Array], out: &mut Results) -> Result<()> {
     let dtypes = [args[0].dtype(), args[args.len() - 1].dtype()];
-    let kernel = op.kernel(&dtypes).expect("the shape rule checked the dtypes");
+    // The shape rule lets only complex numbers through without a kernel.
+    let Some(kernel) = op.kernel(&dtypes) else { return eval_on_parts(op, args, out) };
     out.write(|out| kernels::map(kernel, args, out))
 }
 

@@ -24,7 +24,7 @@ pub fn clip_by_global_norm<G: TensorGroup>(grads: &G, max_norm: f64) -> G {
     let to_limit = within.select(1, length.full_like(max_norm)) / within.select(1, &length);
     let mut tensors = grads.tensors();
     for (grad, _) in tensors.iter_mut().zip(weight_mask(grads)).filter(|&(_, trained)| trained) {
-        *grad = (grad.cast(unit.dtype()) * &to_units * &to_limit).cast(grad.dtype());
+        *grad = with_parts_of(grad, unit.dtype()).scaled(&to_units).scaled(&to_limit).cast(grad.dtype());
     }
     grads.with_tensors(tensors)
 }
@@ -34,16 +34,22 @@ pub fn clip_by_global_norm<G: TensorGroup>(grads: &G, max_norm: f64) -> G {
 fn measure(grads: &impl TensorGroup) -> (Tensor, Tensor) {
     let trained = grads.tensors().into_iter().zip(weight_mask(grads));
     let grads: Vec<Tensor> = trained.filter_map(|(grad, trained)| trained.then_some(grad)).collect();
-    let dtype = if grads.iter().any(|grad| grad.dtype() == DType::F64) { DType::F64 } else { DType::F32 };
+    let dtype = if grads.iter().any(|grad| grad.dtype().real() == DType::F64) { DType::F64 } else { DType::F32 };
     let mut magnitudes = Tensor::zeros([], dtype);
     for grad in &grads {
-        magnitudes += grad.stop_gradient().cast(dtype).abs().sum(..);
+        magnitudes += with_parts_of(&grad.stop_gradient(), dtype).rough_magnitude().sum(..);
     }
     let unit = magnitudes.unit_of_measure();
     let to_units = unit.reciprocal();
     let mut squares = Tensor::zeros([], dtype);
     for grad in &grads {
-        squares += (grad.cast(dtype) * &to_units).square().sum(..);
+        squares += with_parts_of(grad, dtype).scaled(&to_units).squared_magnitude().sum(..);
     }
     (squares.root_of_squares(), unit)
+}
+
+/// `x` as the float `dtype`, or as complex numbers made of that.
+#[track_caller]
+fn with_parts_of(x: &Tensor, dtype: DType) -> Tensor {
+    x.cast(if x.dtype().is_complex() { dtype.complex() } else { dtype })
 }

@@ -19,7 +19,7 @@ pub(super) fn zero_state<M: TensorGroup>(params: &M) -> M {
 /// The learning rate as a rank-0 tensor, in the widest dtype that a step on `params` computes in.
 #[track_caller]
 pub(super) fn learning_rate(optimizer: &str, rate: impl Operand, params: &impl TensorGroup) -> Tensor {
-    let double = params.tensors().iter().any(|param| param.dtype() == DType::F64);
+    let double = params.tensors().iter().any(|param| param.dtype().real() == DType::F64);
     let dtype = if double { DType::F64 } else { DType::F32 };
     let Value::Tensor(rate) = rate.value() else { return Tensor::full([], rate, dtype) };
     require!(rate.rank() == 0, "{optimizer}: the learning rate must have rank 0, not {}", rate.ty());
@@ -27,7 +27,7 @@ pub(super) fn learning_rate(optimizer: &str, rate: impl Operand, params: &impl T
 }
 
 /// Replaces each trainable parameter with `rule(parameter, gradient, state)`, where the rule may change the state and
-/// sees no 16-bit floats. Nothing changes unless all of it succeeds.
+/// sees no 16-bit floats and no complex numbers. Nothing changes unless all of it succeeds.
 #[track_caller]
 pub(super) fn update<M: TensorGroup, const N: usize>(
     optimizer: &str,
@@ -60,7 +60,11 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
                 kept.ty()
             );
         }
-        (values[index], new_residuals[index]) = residuals::round(rule(param, grad, &mut state), values[index].dtype());
+        let stepped = match param.dtype().is_complex() {
+            true => on_each_part(&rule, &param, &grad, &mut state),
+            false => rule(param, grad, &mut state),
+        };
+        (values[index], new_residuals[index]) = residuals::round(stepped, values[index].dtype());
         for (slot, kept) in slots.iter_mut().zip(state) {
             slot[index] = kept;
         }
@@ -71,6 +75,22 @@ pub(super) fn update<M: TensorGroup, const N: usize>(
     for (state, slot) in states.into_iter().zip(slots) {
         *state = state.with_tensors(slot);
     }
+}
+
+/// Steps the two parts of a complex parameter as real ones. The slope along the imaginary part is minus that of the gradient.
+#[track_caller]
+fn on_each_part<const N: usize>(
+    rule: impl Fn(Tensor, Tensor, &mut [Tensor; N]) -> Tensor,
+    param: &Tensor,
+    grad: &Tensor,
+    state: &mut [Tensor; N],
+) -> Tensor {
+    let mut real_state = state.each_ref().map(Tensor::real);
+    let mut imag_state = state.each_ref().map(Tensor::imag);
+    let real = rule(param.real(), grad.real(), &mut real_state);
+    let imag = rule(param.imag(), -grad.imag(), &mut imag_state);
+    *state = std::array::from_fn(|index| Tensor::complex(&real_state[index], &imag_state[index]));
+    Tensor::complex(real, imag)
 }
 
 /// Refuses a setting outside `0..1`.

@@ -3,7 +3,9 @@
 use super::simplify::Simplifier;
 use crate::base::{Array, DType, TensorType};
 use crate::ir::{Interpreter, Stage, refs};
-use crate::ops::{Binary, Choose, Class, Convert, Emit, Primitive, Select, StopGradient, Structure, Unary, Val, View};
+use crate::ops::{
+    Binary, Choose, Class, Convert, Emit, Primitive, Select, Solve, StopGradient, Structure, Unary, Val, View,
+};
 
 /// The most elements of a folded constant.
 const FOLDED: usize = 16;
@@ -16,9 +18,12 @@ pub(super) fn rewrite<'e>(graph: &'e Simplifier, op: &dyn Primitive, args: &[Val
     if let Some(folded) = fold(graph, op, args) {
         return Some(folded);
     }
-    // The two differ only in their gradients, which have been taken by now.
+    // These two differ from their parts only in their gradients, which have been taken by now.
     if op.downcast::<Choose>().is_some() {
         return Some(x.select(args[1], args[2]));
+    }
+    if op.downcast::<Solve>().is_some() {
+        return op.decompose(args).map(|results| results[0]);
     }
     if op.downcast::<Select>().is_some() {
         let chosen = graph.number(x).map(|mask| args[if mask == 0.0 { 2 } else { 1 }]);

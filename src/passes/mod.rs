@@ -5,6 +5,7 @@
 mod algebra;
 mod attention;
 pub(crate) mod checks;
+mod complex;
 mod expand;
 mod fences;
 mod indexing;
@@ -45,6 +46,10 @@ pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
         }
         Ok::<bool, crate::base::Error>(graph.nodes().any(|node| node.op.nested().is_some()))
     };
+    if complex::has_work(&graph) {
+        run(&mut graph, "inline", &simplify::inline)?;
+        run(&mut graph, "complex", &complex::run)?;
+    }
     if !config()?.rewrites {
         if target != Target::Portable {
             run(&mut graph, "inline", &simplify::inline)?;

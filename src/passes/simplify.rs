@@ -6,7 +6,7 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::{algebra, attention, indexing, layout};
+use super::{algebra, attention, complex, indexing, layout};
 use crate::base::{Array, Location, OrRaise, Result, TensorType};
 use crate::ir::{Builder, Form, Graph, Nested, Node, Op, Stage};
 use crate::ops::{Broadcast, Class, Constant, Emit, Id, Ids, Primitive, Val, Vals};
@@ -111,8 +111,9 @@ impl Simplifier {
         if let Some(results) = attention::rewrite(self, op, &args) {
             return Some(results.iter().map(|result| result.id).collect());
         }
-        let result =
-            [algebra::rewrite, layout::rewrite, indexing::rewrite].iter().find_map(|rule| rule(self, op, &args))?;
+        let result = [algebra::rewrite, layout::rewrite, indexing::rewrite, complex::cancel]
+            .iter()
+            .find_map(|rule| rule(self, op, &args))?;
         Some([result.id].into_iter().collect())
     }
 

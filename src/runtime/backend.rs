@@ -157,4 +157,4 @@ macro_rules! same_names {
         }
     };
 }
-same_names!(Bool I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64);
+same_names!(Bool I8 I16 I32 I64 U8 U16 U32 U64 F16 BF16 F32 F64 C64 C128);

@@ -224,10 +224,8 @@ pub(crate) fn with_tape(inputs: Vec<Tensor>, body: impl FnOnce(Vec<Tensor>) -> V
     let frame = Frame::new(Kind::Reverse(Tape::new()));
     let at = std::panic::Location::caller();
     let Kind::Reverse(tape) = &frame.kind else { unreachable!("made above") };
-    let seeded = |primal: Tensor| Dual {
-        tangent: primal.dtype().has_derivatives().then(|| tape.seed(primal.ty().clone())),
-        primal,
-    };
+    let seeded =
+        |primal: Tensor| Dual { tangent: primal.dtype().is_inexact().then(|| tape.seed(primal.ty().clone())), primal };
     let inputs = inputs.into_iter().map(|input| frame.reverse_tensor(seeded(input), at)).collect();
     let outputs = mode::within(frame.clone(), false, || body(inputs));
     let (primals, tangents): (Vec<_>, Vec<_>) =

@@ -36,7 +36,7 @@ pub(crate) fn differentiable_captures(args: &[Tensor], body: impl FnOnce(Vec<Ten
     let is_used = |given: &Tensor| inputs.iter().any(|input| input.is(given));
     let is_argument =
         |input: &Tensor| args.iter().zip(&given).any(|(arg, given)| input.is(if is_used(given) { given } else { arg }));
-    let is_candidate = |input: &Tensor| input.is_traced() && input.dtype().has_derivatives() && !is_argument(input);
+    let is_candidate = |input: &Tensor| input.is_traced() && input.dtype().is_inexact() && !is_argument(input);
     let candidates: Vec<bool> = inputs.iter().map(is_candidate).collect();
     if !candidates.contains(&true) {
         return Vec::new();

@@ -52,13 +52,11 @@ pub(super) fn tangents<S: Stage>(
     let (args, tangents): (Vals, Tangents) =
         args.map(|arg| (scope.val(arg.primal), arg.tangent.map(|t| scope.val(t)))).unzip();
     let results: Vals = results.map(|result| scope.val(result)).collect();
-    if tangents.iter().all(Option::is_none) || !results.iter().any(|result| result.dtype().has_derivatives()) {
+    if tangents.iter().all(Option::is_none) || !results.iter().any(|result| result.dtype().is_inexact()) {
         return Values::new();
     }
     let tangents = op.jvp(&args, &results, &tangents).into_iter().zip(results);
-    tangents
-        .map(|(tangent, result)| tangent.filter(|_| result.dtype().has_derivatives()).map(|t| scope.get(t)))
-        .collect()
+    tangents.map(|(tangent, result)| tangent.filter(|_| result.dtype().is_inexact()).map(|t| scope.get(t))).collect()
 }
 
 /// Computes tangents beside values, in the same stage.
@@ -132,7 +130,7 @@ impl<S: Stage> Applied<'_, S> {
                     None => x[0].full(1.0),
                 }))
             };
-            self.rule(ones).next().flatten().map(|counts| stage.compute(&[&counts], at, |_, x| x[0].gt(0.0)))
+            self.rule(ones).next().flatten().map(|counts| stage.compute(&[&counts], at, |_, x| x[0].ne(0.0)))
         } else {
             let lives: Option<Values<_>> = given().map(|tangent| tangent.live.clone()).collect();
             lives.and_then(|lives| lives.into_iter().reduce(|a, b| stage.compute(&[&a, &b], at, |_, x| x[0] | x[1])))

@@ -179,19 +179,19 @@ fn custom_tangents<S: Stage>(
     let types = rule.input_types();
     let results = &types[saved.len()..];
     let is_cotangent: Vec<bool> =
-        types.iter().enumerate().map(|(index, ty)| index >= saved.len() && ty.dtype.has_derivatives()).collect();
+        types.iter().enumerate().map(|(index, ty)| index >= saved.len() && ty.dtype.is_inexact()).collect();
     let rule = rule.extract(rule.inputs(), &chosen(rule.outputs(), &Dual::activity(xs)));
     let split = Linearized::of(&rule, &is_cotangent)?;
 
     let zeros = results.iter().map(|ty| stage.zeros(ty, at));
     let residuals =
         replay(&split.residual_graph(), stage, saved.iter().map(|value| value.primal.clone()).chain(zeros))?;
-    let seeds = results.iter().filter(|ty| ty.dtype.has_derivatives()).map(|_| None);
+    let seeds = results.iter().filter(|ty| ty.dtype.is_inexact()).map(|_| None);
     let given: Vec<_> = xs.iter().map(|x| x.tangent.clone()).filter(Option::is_some).collect();
     let inputs = seeds.chain(residuals.into_iter().map(Some));
     let mut tangents = propagate(&split.linear, stage, inputs, chosen(&given, &split.active_outputs), at)?.into_iter();
     let tangent = |ty: &TensorType| {
-        let tangent = if ty.dtype.has_derivatives() { tangents.next()? } else { None };
+        let tangent = if ty.dtype.is_inexact() { tangents.next()? } else { None };
         Some(tangent?.rounded(ty.dtype, stage, at))
     };
     Ok(results.iter().map(tangent).collect())

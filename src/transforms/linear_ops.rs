@@ -4,9 +4,9 @@
 use crate::base::{Dims, shape};
 use crate::kernels::Reduction;
 use crate::ops::{
-    Attention, Choose, Class, Concat, Conv, Cumulative, DynamicSlice, Gather, MatMul, NormalizeTangent, Pad, Place,
-    Primitive, QuantizedMatMul, Reduce, Reverse, Role, Scatter, Select, SoftmaxTangent, SumPool, TriangularSolve,
-    UpdateSlice, WideMatMul,
+    Attention, Choose, Class, Complex, Concat, Conv, Cumulative, DynamicSlice, Gather, MatMul, NormalizeTangent, Pad,
+    Part, Place, Primitive, QuantizedMatMul, Reduce, Reverse, Role, Scatter, Select, SoftmaxTangent, Solve, SumPool,
+    TriangularSolve, UpdateSlice, WideMatMul,
 };
 
 /// Whether each element of the one result is a plain sum of elements of the operands, often of just one. Such an op
@@ -51,9 +51,14 @@ pub(super) fn axes_kept_apart(op: &dyn Primitive, operand: usize, rank: usize) -
     if let Some(attention) = op.downcast::<Attention>() {
         return (0..rank - 2 + usize::from(attention.keeps_queries_apart(operand))).collect();
     }
+    #[cfg(feature = "fft")]
+    if let Some(fourier) = op.downcast::<crate::ops::Fourier>() {
+        return shape::others(rank, &[fourier.axis]);
+    }
     let mixed = match () {
+        () if op.downcast::<Part>().is_some() || op.downcast::<Complex>().is_some() => 0,
         () if op.downcast::<SoftmaxTangent>().is_some() || op.downcast::<NormalizeTangent>().is_some() => 1,
-        () if op.downcast::<TriangularSolve>().is_some() => 2,
+        () if op.downcast::<TriangularSolve>().is_some() || op.downcast::<Solve>().is_some() => 2,
         () => rank,
     };
     (0..rank - mixed).collect()

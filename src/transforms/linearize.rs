@@ -103,11 +103,11 @@ impl Linearized {
     ) -> Result<Self> {
         let ys = &types[..xs.start];
         let saved = &types[xs.end..];
-        let active_outputs: Vec<bool> = ys.iter().map(|ty| ty.dtype.has_derivatives()).collect();
+        let active_outputs: Vec<bool> = ys.iter().map(|ty| ty.dtype.is_inexact()).collect();
         let rule = Graph::build([saved, &chosen(ys, &active_outputs)].concat(), |builder, inputs| {
             let mut given = inputs[saved.len()..].iter().copied();
             let cotangent =
-                |ty: &TensorType| if ty.dtype.has_derivatives() { given.next() } else { Some(builder.zeros(ty, at)) };
+                |ty: &TensorType| if ty.dtype.is_inexact() { given.next() } else { Some(builder.zeros(ty, at)) };
             let shares = replay(
                 op.body(),
                 builder,
@@ -201,7 +201,7 @@ fn with_fewest_residuals(taped: &Graph, uses: &[Id]) -> Result<(Graph, IndexSet<
             return Ok(None);
         }
         let operand = |(old, &new): (&Id, &Id)| match taped.ty(*old) {
-            ty if is_residual[old.index()] && ty.dtype.has_derivatives() => builder.zeros(ty, node.at),
+            ty if is_residual[old.index()] && ty.dtype.is_inexact() => builder.zeros(ty, node.at),
             _ => new,
         };
         Ok(Some(builder.push(node.op.clone(), node.args.iter().zip(args).map(operand).collect(), node.at)?.into_vec()))

@@ -14,8 +14,7 @@ impl Mark {
     /// The outputs of `graph` that the marked inputs may reach.
     pub fn outputs(self, graph: &Graph, inputs: &[bool]) -> Vec<bool> {
         let passes = |node: &Node, result: Id| {
-            self == Self::Batch
-                || (graph.ty(result).dtype.has_derivatives() && node.op.downcast::<StopGradient>().is_none())
+            self == Self::Batch || (graph.ty(result).dtype.is_inexact() && node.op.downcast::<StopGradient>().is_none())
         };
         let reached = graph.reached(inputs, passes);
         graph.outputs().iter().map(|output| reached[output.index()]).collect()

@@ -40,7 +40,7 @@ pub(super) fn shares<'e>(
     if keeps_flags {
         return each(op.transpose(&args, value), |_, value| Derivative { value, live: Some(live) });
     }
-    let counts = op.transpose(&retyped(&args, DType::has_derivatives), live.convert(DType::F32));
+    let counts = op.transpose(&retyped(&args, DType::is_inexact), live.convert(DType::F32));
     each(op.transpose(&args, value), |operand, value| Derivative {
         value,
         live: counts[operand].map(|count| count.gt(0.0)),
@@ -49,7 +49,7 @@ pub(super) fn shares<'e>(
 
 /// Whether the cotangent is multiplied by values of the forward pass, which may not be finite.
 fn scales(op: &dyn Primitive, args: &[Linear]) -> bool {
-    args.iter().any(|arg| matches!(arg, Linear::Known(value) if value.dtype().has_derivatives()))
+    args.iter().any(|arg| matches!(arg, Linear::Known(value) if value.dtype().is_inexact()))
         && !ignores_known_floats(op)
 }
 

@@ -111,23 +111,16 @@ fn assert_array(name: &str, tensor: &Tensor, expected: &Value) {
         ("f", bits) => {
             (format!("float{bits}"), tensor.cast(DType::F64).to_vec().unwrap().into_iter().map(float).collect())
         }
+        ("c", bits) => {
+            let numbers = tensor.cast(DType::C128).to_vec::<Complex<f64>>().unwrap();
+            (format!("complex{bits}"), numbers.iter().map(|z| json!([float(z.re), float(z.im)])).collect())
+        }
         ("i", bits) => (format!("int{bits}"), json!(tensor.cast(DType::I64).to_vec::<i64>().unwrap())),
         ("u", bits) => (format!("uint{bits}"), json!(tensor.cast(DType::U64).to_vec::<u64>().unwrap())),
         _ => (dtype.clone(), json!(tensor.to_vec::<bool>().unwrap())),
     };
     let expected = json!([expected["dtype"], expected["shape"], expected["data"]]);
     assert_eq!(json!([dtype, tensor.shape(), data]), expected, "{name}");
-}
-
-/// A complex array as floats with a last axis of size 2.
-fn as_real(array: &Value) -> Value {
-    let Some(bits) = array["dtype"].as_str().unwrap().strip_prefix("complex") else { return array.clone() };
-    let list = |value: &Value| value.as_array().unwrap().clone();
-    json!({
-        "dtype": format!("float{}", bits.parse::<u32>().unwrap() / 2),
-        "shape": list(&array["shape"]).into_iter().chain([json!(2)]).collect::<Value>(),
-        "data": list(&array["data"]).iter().flat_map(list).collect::<Value>(),
-    })
 }
 
 #[test]
@@ -142,7 +135,6 @@ fn numpy_files() {
         } else if name.starts_with("nonnumeric") {
             assert!(data::read_npy(path).unwrap_err().to_string().contains("which a tensor cannot hold"), "{name}");
         } else {
-            let expected = &as_real(expected);
             assert_array(name, &data::read_npy(&path).unwrap(), expected);
             if expected["shape"][0].as_u64() > Some(0) {
                 assert_array(name, &whole(&data::npy(&path)), expected);

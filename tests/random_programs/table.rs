@@ -21,6 +21,17 @@ fn definite(x: &Tensor) -> Tensor {
     (&bounded + bounded.matrix_transpose()) + Tensor::eye(x.dim(-1), x.dtype()) * (3 * x.dim(-1))
 }
 
+/// Square matrices of up to six rows, whose values are so far apart that their vectors are well conditioned.
+fn graded(x: &Tensor, side: usize) -> Tensor {
+    let side = side.min(6);
+    let steps = Tensor::arange(side, DType::I32) + 1;
+    x.i((Ellipsis, ..side, ..side)).tanh() / (4 * side) + steps.diag().cast(x.dtype())
+}
+
+fn bounded(real: &Tensor, imag: &Tensor) -> Tensor {
+    Tensor::complex(real.tanh(), imag.tanh())
+}
+
 /// A layer whose weights are the same in every mode, since they are whole numbers that need no rounding.
 fn quantized(inputs: usize, outputs: usize) -> nn::QuantizedLinear {
     let rows = Tensor::arange(inputs, DType::I32).expand_dims(1);
@@ -270,5 +281,15 @@ pub static ROWS: &[Row] = rows! {
         Absolute Spreading: |x; n = side(x)| definite(&x.i((Ellipsis, ..n, ..n))).flip(-2).solve(x.take(..n, -2).tanh());
         Absolute Spreading: |x; n = side(x), lower = among(&[false, true])|
             definite(&x.i((Ellipsis, ..n, ..n))).solve_triangular(x.take(..n, -2).tanh(), lower);
+        Absolute Spreading: |x; n = side(x)| definite(&x.i((Ellipsis, ..n, ..n))).slogdet().1;
+        Absolute Spreading: |x; n = side(x)| graded(x, n).qr().0;
+        Absolute Spreading: |x; n = side(x)| graded(x, n).eigh().1;
+        Absolute Spreading: |x; n = side(x)| graded(x, n).svd().0;
+    }
+    complex {
+        Absolute Spreading: |x, y = like(x)| (bounded(x, y) * bounded(y, x).exp()).imag();
+        Absolute Spreading: |x, y = like(x); axis = axis(x)| (bounded(x, y).cumsum(axis) / (bounded(y, x) + 2)).real();
+        Absolute Spreading: |x, y = like(x); axis = axis(x)| (bounded(x, y).fft(axis).imag() / x.dim(axis)).tanh();
+        Absolute Spreading: |x; axis = axis(x)| x.tanh().rfft(axis).conj().irfft(x.dim(axis), axis);
     }
 };

@@ -14,8 +14,13 @@ pub fn plain_and_optimised(body: impl Fn()) {
     }
 }
 
+/// Each complex number as its two parts.
+pub fn as_real(x: &Tensor) -> Tensor {
+    if x.dtype().is_complex() { Tensor::stack([x.real(), x.imag()], -1) } else { x.clone() }
+}
+
 pub fn numbers(x: &Tensor) -> Vec<f64> {
-    x.cast(DType::F64).to_vec().unwrap()
+    as_real(x).cast(DType::F64).to_vec().unwrap()
 }
 
 /// Floats must agree to `tolerance`, relative above 1, with NaN equal to itself. All else must be equal.
@@ -25,6 +30,7 @@ pub fn first_difference(actual: &[Tensor], expected: &[Tensor], tolerance: f64) 
         return Some(format!("the results are {:?}, not {:?}", types(actual), types(expected)));
     }
     actual.iter().zip(expected).enumerate().find_map(|(index, (actual, expected))| {
+        let (actual, expected) = (&as_real(actual), &as_real(expected));
         let (a, b, same) = (numbers(actual), numbers(expected), actual.eq(expected).to_vec::<bool>().unwrap());
         let close = |a: f64, b: f64| (a.is_nan() && b.is_nan()) || (a - b).abs() / b.abs().max(1.0) <= tolerance;
         let at = (0..a.len()).find(|&at| !(same[at] || (actual.dtype().is_float() && close(a[at], b[at]))))?;

@@ -35,6 +35,8 @@ mod narrow_types;
 #[path = "../shared/native.rs"]
 mod native;
 mod no_plugin;
+#[cfg(all(feature = "fft", feature = "linalg"))]
+mod numerics;
 #[cfg(feature = "safetensors")]
 mod optimizers;
 mod primitives;
@@ -42,6 +44,7 @@ mod primitives;
 mod pytorch;
 mod quantized;
 mod random;
+mod recorded;
 #[cfg(feature = "safetensors")]
 mod resize;
 #[cfg(feature = "safetensors")]

@@ -89,11 +89,12 @@ impl Frame {
 impl View {
     /// The type of the elements, or `None` for a token or a type that this crate lacks.
     pub fn element(&self) -> Option<ElementType> {
-        // The interface numbers types as PJRT does, but for this one.
-        const BF16: c_int = 16;
+        // The interface numbers types as PJRT does only up to `F64`.
         match self.element {
-            BF16 => Some(ElementType::BF16),
-            code => ElementType::from_code(code).filter(|&element| element != ElementType::BF16),
+            15 => Some(ElementType::C64),
+            16 => Some(ElementType::BF16),
+            18 => Some(ElementType::C128),
+            code => ElementType::from_code(code).filter(|_| code <= ElementType::F64 as c_int),
         }
     }
 

@@ -27,6 +27,8 @@ pub enum ElementType {
     F32,
     F64,
     BF16,
+    C64,
+    C128,
 }
 
 impl ElementType {
@@ -36,14 +38,15 @@ impl ElementType {
             Self::Bool | Self::I8 | Self::U8 => 1,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::U64 | Self::F64 => 8,
+            Self::I64 | Self::U64 | Self::F64 | Self::C64 => 8,
+            Self::C128 => 16,
         }
     }
 
     /// The type that PJRT numbers `code`.
     pub(crate) fn from_code(code: i32) -> Option<Self> {
         use ElementType::*;
-        let all = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16];
+        let all = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, BF16, C64, C128];
         all.get(usize::try_from(code).ok()?.checked_sub(1)?).copied()
     }
 }

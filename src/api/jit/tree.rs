@@ -122,7 +122,7 @@ impl Nodes {
                 Some(Next::Ending(_)) => return true,
                 Some(Next::Node(_)) if trail.len() == 1 => return true,
                 Some(&Next::Node(next)) => (position, trail) = (next, &trail[1..]),
-                None if node.branches.len() >= if value.dtype().is_float() { FLOAT_BRANCHES } else { BRANCHES } => {
+                None if node.branches.len() >= if value.dtype().is_inexact() { FLOAT_BRANCHES } else { BRANCHES } => {
                     return false;
                 }
                 None => break,

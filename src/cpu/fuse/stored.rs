@@ -53,9 +53,10 @@ pub(super) struct Stored<'g> {
 /// `node`'s structure, or `Library` if no nest can compute it.
 pub(in crate::cpu) fn structure<'g>(graph: &Graph, node: &'g Node) -> Structure<'g> {
     let is_empty = node.results().chain(node.args.iter().copied()).any(|value| graph.ty(value).len() == 0);
+    let is_complex = node.args.iter().any(|&arg| graph.ty(arg).dtype.is_complex());
     match node.op.structure() {
         structure @ (Structure::Constant | Structure::Fence) => structure,
-        _ if is_empty => Structure::Library,
+        _ if is_empty || is_complex => Structure::Library,
         structure @ (Structure::View(_) | Structure::Rows(_) | Structure::Contraction | Structure::Update) => structure,
         _ if !emit::is_available() => Structure::Library,
         Structure::Sliding(_) => Structure::Library,

@@ -18,8 +18,7 @@ use crate::tensor::Tensor;
 pub(super) struct Header {
     pub ty: TensorType,
     pub big_endian: bool,
-    /// How many leading axes are stored in reverse order: 0 for a row-major file.
-    pub reversed_axes: usize,
+    pub column_major: bool,
     /// The header's own length.
     pub bytes: usize,
 }
@@ -59,8 +58,8 @@ impl<R: Read> ArrayReader<R> {
 
     /// The next elements, in the given shape.
     fn read(&mut self, shape: &[usize]) -> Result<Tensor> {
-        let Header { big_endian, reversed_axes, ty: TensorType { dtype, .. }, .. } = self.header;
-        let axes: Dims = (0..reversed_axes).rev().chain(reversed_axes..shape.len()).collect();
+        let Header { big_endian, column_major, ty: TensorType { dtype, .. }, .. } = self.header;
+        let axes: Dims = if column_major { (0..shape.len()).rev().collect() } else { (0..shape.len()).collect() };
         let shape = shape::pick(shape, &axes);
         let unverified =
             (!self.verified).then(|| read_claimed(&mut self.reader, TensorType::new(dtype, &shape).bytes()));
@@ -70,7 +69,7 @@ impl<R: Read> ArrayReader<R> {
             None => self.reader.read_exact(out.bytes_mut()).map_err(read_error)?,
         }
         if big_endian != cfg!(target_endian = "big") && dtype.size() > 1 {
-            out.bytes_mut().chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+            out.bytes_mut().chunks_exact_mut(dtype.real().size()).for_each(<[u8]>::reverse);
         }
         if dtype == DType::Bool {
             out.bytes_mut().iter_mut().for_each(|byte| *byte = (*byte).min(1));
@@ -113,8 +112,11 @@ pub(super) fn rows(name: &str, path: &Path, format: Format) -> Dataset<Tensor> {
             let no_rows = || bad_data(format!("{ty} has no axis to slice")).context(path.display());
             let mut left = *ty.shape.first().ok_or_else(no_rows)?;
             // In column-major order, no row is complete before the end of the file.
-            let most =
-                if array.header.reversed_axes > 1 { left } else { stack_len(pass.batch, ty.bytes() / left.max(1)) };
+            let most = if array.header.column_major && ty.rank() > 1 {
+                left
+            } else {
+                stack_len(pass.batch, ty.bytes() / left.max(1))
+            };
             Ok(move |_| {
                 in_file(&path, || {
                     let len = left.min(most);

@@ -33,5 +33,5 @@ fn header(reader: &mut dyn Read) -> Result<Header> {
     };
     let sizes = read_claimed(reader, 4 * usize::from(magic[3]))?;
     let shape: Dims = sizes.as_chunks().0.iter().map(|&size| u32::from_be_bytes(size) as usize).collect();
-    Ok(Header { ty: TensorType::new(dtype, &shape), big_endian: true, reversed_axes: 0, bytes: 4 + sizes.len() })
+    Ok(Header { ty: TensorType::new(dtype, &shape), big_endian: true, column_major: false, bytes: 4 + sizes.len() })
 }

@@ -20,17 +20,17 @@ const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 10_000;
 
 #[rustfmt::skip]
-const TYPE_CODES: [(&str, DType); 12] = [
+const TYPE_CODES: [(&str, DType); 14] = [
     ("b1", DType::Bool),
     ("i1", DType::I8), ("i2", DType::I16), ("i4", DType::I32), ("i8", DType::I64),
     ("u1", DType::U8), ("u2", DType::U16), ("u4", DType::U32), ("u8", DType::U64),
     ("f2", DType::F16), ("f4", DType::F32), ("f8", DType::F64),
+    ("c8", DType::C64), ("c16", DType::C128),
 ];
 
 /// The array in a .npy file, plain or gzipped, in either byte order and either memory order.
 ///
-/// Complex numbers come as floats with a last axis of size 2: the real part, then the imaginary part. Strings, dates and
-/// structured elements are an error.
+/// Strings, dates and structured elements are an error.
 pub fn read_npy(path: impl AsRef<Path>) -> Result<Tensor> {
     array::read_whole(path.as_ref(), header)
 }
@@ -99,23 +99,17 @@ pub(super) fn any_header(reader: &mut dyn Read) -> Result<Result<Header>> {
     if text.matches(['(', '[', '{']).count() > 2 {
         return Ok(Err(bad_data("the array holds structured elements, which a tensor cannot hold")));
     }
-    let Some((descr, column_major, mut shape)) = fields(text.trim()) else {
+    let Some((descr, column_major, shape)) = fields(text.trim()) else {
         return Err(bad_data(format!("the header is damaged: {:.200}", text.trim().escape_debug().to_string())));
     };
-    let reversed_axes = if column_major { shape.len() } else { 0 };
-    let (code, parts) = match descr.trim_start_matches(['<', '>', '|', '=']) {
-        "c8" => ("f4", Some(2)),
-        "c16" => ("f8", Some(2)),
-        code => (code, None),
-    };
-    shape.extend(parts);
+    let code = descr.trim_start_matches(['<', '>', '|', '=']);
     let Some(&(_, dtype)) = TYPE_CODES.iter().find(|(known, _)| *known == code) else {
         let error = bad_data(format!("the array holds {descr:?} elements, which a tensor cannot hold"));
         return Ok(Err(error.help("save booleans or numbers")));
     };
     let big_endian = descr.starts_with('>') || (!descr.starts_with('<') && cfg!(target_endian = "big"));
     let bytes = start.len() + len_bytes + len;
-    Ok(Ok(Header { ty: TensorType::new(dtype, &shape), big_endian, reversed_axes, bytes }))
+    Ok(Ok(Header { ty: TensorType::new(dtype, &shape), big_endian, column_major, bytes }))
 }
 
 fn fields(text: &str) -> Option<(String, bool, Dims)> {

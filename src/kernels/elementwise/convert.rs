@@ -95,15 +95,17 @@ fn in_eights<'a, T: bytemuck::Pod, R: bytemuck::Pod, From: bytemuck::Pod, To: by
     (source_rest, target_rest)
 }
 
-/// `x` as `dtype`, copied only if it is of another. It keeps the order of its memory, and what it repeats.
+/// `x` as `dtype`, copied only if it is of another.
 pub(crate) fn convert(x: &Array, dtype: DType) -> Cow<'_, Array> {
-    if x.dtype() == dtype {
-        return Cow::Borrowed(x);
-    }
+    if x.dtype() == dtype { Cow::Borrowed(x) } else { Cow::Owned(mapped(x, dtype, convert_kernel(x.dtype(), dtype))) }
+}
+
+/// What `kernel` makes of `x`, which is of `dtype`. It keeps the order of its memory, and what it repeats.
+pub(crate) fn mapped(x: &Array, dtype: DType, kernel: Kernel) -> Array {
     let order = x.memory_order();
     let stored = distinct(x).permute(&order);
-    let converted = temporary(dtype, stored.shape(), |out| map(convert_kernel(x.dtype(), dtype), &[&stored], out));
-    Cow::Owned(converted.permute(&shape::invert(&order)).broadcast(x.shape(), &shape::others(x.rank(), &[])))
+    let made = temporary(dtype, stored.shape(), |out| map(kernel, &[&stored], out));
+    made.permute(&shape::invert(&order)).broadcast(x.shape(), &shape::others(x.rank(), &[]))
 }
 
 /// `x` as `f32` if it is a 16-bit float, and otherwise itself.

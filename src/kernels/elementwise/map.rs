@@ -31,7 +31,7 @@ pub(crate) fn map(kernel: Kernel, args: &[&Array], out: &mut Output) {
         let mut blocks: [&[u8]; 3] = [&[]; 3];
         blocks.iter_mut().zip(args).for_each(|(block, arg)| *block = arg.bytes());
         kernel(&blocks[..args.len()], out.bytes_mut());
-    } else if len <= TINY {
+    } else if len <= TINY && args.iter().all(|arg| len * arg.dtype().size() <= size_of::<[u64; TINY]>()) {
         map_tiny(kernel, args, len, out);
     } else {
         map_blocks(kernel, args, len, out);

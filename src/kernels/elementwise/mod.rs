@@ -1,5 +1,6 @@
 //! Elementwise kernels: loops over contiguous blocks, and `map`, which feeds them from strided arrays.
 
+pub(crate) mod complex;
 mod convert;
 pub(crate) mod loops;
 mod map;
@@ -7,8 +8,8 @@ mod neighbour;
 pub(crate) mod retry;
 mod threefry;
 
-pub(crate) use convert::convert_kernel;
 pub(super) use convert::{convert, in_f32, widened};
+pub(crate) use convert::{convert_kernel, mapped};
 pub(crate) use loops::{kernel, select_kernel};
 pub(crate) use map::map;
 pub(crate) use neighbour::next_after_kernel;

@@ -1,7 +1,7 @@
 //! Factorisations and triangular solves, checked by multiplying back.
 
 use super::*;
-use crate::kernels::{cholesky, lu, triangular_solve};
+use crate::kernels::linalg::small::{cholesky, lu, triangular_solve};
 
 const SIDES: [usize; 6] = [1, 2, 5, 9, 33, 70];
 
@@ -20,7 +20,8 @@ fn cholesky_reads_the_lower_triangle_and_gives_nan_where_it_is_not_definite() {
     for n in SIDES {
         let mut a = dominant(&mut Rng::with_seed(0), n);
         a[2 * n * n - 1] = -1.0;
-        let factor = values(&run(DType::F64, &[2, n, n], |out| cholesky(&array(DType::F64, &[2, n, n], &a), out)));
+        let factor =
+            values(&run(DType::F64, &[2, n, n], |out| cholesky(&array(DType::F64, &[2, n, n], &a), false, out)));
         let square = product(n, n, |i, k| factor[i * n + k], |k, j| factor[j * n + k]);
         let symmetric: Vec<f64> = (0..n * n).map(|at| a[at.max(at % n * n + at / n)]).collect();
         assert_close(&array(DType::F64, &[n, n], &square), &symmetric, 1e-12);

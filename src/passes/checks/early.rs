@@ -65,7 +65,7 @@ pub(super) fn bytes_behind(graph: &Graph, check: &Node) -> Option<usize> {
             Class::View => {}
             Class::Source => bytes = bytes.saturating_add(ty.bytes()),
             Class::Effect => return None,
-            Class::Opaque if node.op.nested().is_some() || ty.dtype.is_float() => return None,
+            Class::Opaque if node.op.nested().is_some() || ty.dtype.is_inexact() => return None,
             Class::Elementwise | Class::Reduction | Class::Opaque => {
                 bytes = read.fold(bytes.saturating_add(ty.bytes()), usize::saturating_add);
                 ops += 1;

@@ -44,7 +44,9 @@ impl Range {
     fn around(value: Scalar) -> Self {
         match value {
             Scalar::Int(value) => Self::exactly(value),
-            Scalar::Float(value) => Self { low: value.floor() as i128, high: value.ceil() as i128 },
+            Scalar::Float(value) | Scalar::Complex(value, _) => {
+                Self { low: value.floor() as i128, high: value.ceil() as i128 }
+            }
         }
     }
 
@@ -67,6 +69,9 @@ impl Range {
 pub(super) fn of_result(graph: &Graph, node: &Node, args: &[Range]) -> Option<Range> {
     let Op::Primitive(op) = &node.op else { return None };
     let dtype = graph.ty(node.results().next()?).dtype;
+    if dtype.is_complex() || node.args.iter().any(|&arg| graph.ty(arg).dtype.is_complex()) {
+        return None;
+    }
     let range = of_any_dtype(&**op, args).or_else(|| of_integers(graph, node, args).filter(|_| !dtype.is_float()))?;
     // Integers that do not fit have wrapped around.
     Some(range).filter(|&range| Range::of(dtype).holds(range))

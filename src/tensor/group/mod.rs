@@ -162,10 +162,10 @@ pub(crate) fn template<G: TensorGroup>(group: &G) -> G {
     group.map_tensors(|_| Tensor::placeholder())
 }
 
-/// For each tensor, whether it is a weight: a float that is in no `#[group(buffer)]` field.
+/// For each tensor, whether it is a weight: a float or complex one that is in no `#[group(buffer)]` field.
 pub(crate) fn weight_mask(group: &impl TensorGroup) -> Vec<bool> {
     let mut mask = Vec::new();
-    for_each_located(group, |path, tensor| mask.push(tensor.dtype().is_float() && !path.is_buffer()));
+    for_each_located(group, |path, tensor| mask.push(tensor.dtype().is_inexact() && !path.is_buffer()));
     mask
 }
 

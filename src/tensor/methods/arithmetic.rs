@@ -26,12 +26,12 @@ macro_rules! primitives {
 primitives! {
     eq "equal": Any Eq, "Whether `self == other`, as a `Bool` tensor.";
     ne "not_equal": Any Ne, "Whether `self != other`, as a `Bool` tensor.";
-    lt "less": Any Lt, "Whether `self < other`, as a `Bool` tensor.";
-    le "less_equal": Any Le, "Whether `self <= other`, as a `Bool` tensor.";
-    gt "greater": Any Gt, "Whether `self > other`, as a `Bool` tensor.";
-    ge "greater_equal": Any Ge, "Whether `self >= other`, as a `Bool` tensor.";
-    maximum: Any Max, "The greater of each pair. NaN propagates, and a tie shares the gradient equally.";
-    minimum: Any Min, "The lesser of each pair. NaN propagates, and a tie shares the gradient equally.";
+    lt "less": Ordered Lt, "Whether `self < other`, as a `Bool` tensor.";
+    le "less_equal": Ordered Le, "Whether `self <= other`, as a `Bool` tensor.";
+    gt "greater": Ordered Gt, "Whether `self > other`, as a `Bool` tensor.";
+    ge "greater_equal": Ordered Ge, "Whether `self >= other`, as a `Bool` tensor.";
+    maximum: Ordered Max, "The greater of each pair. NaN propagates, and a tie shares the gradient equally.";
+    minimum: Ordered Min, "The lesser of each pair. NaN propagates, and a tie shares the gradient equally.";
     atan2 "arctan2": Float Atan2, "The angle of the point whose y is `self` and whose x is `other`. Its gradient at the origin is 0.";
     nextafter: Float NextAfter, "The next float after `self` in the direction of `other`.";
 }
@@ -70,10 +70,10 @@ impl Tensor {
     #[doc(alias = "power", alias = "powi", alias = "powf")]
     #[track_caller]
     pub fn pow(&self, exponent: impl Operand) -> Tensor {
-        Kind::Number.expect("pow", self);
+        Kind::Arithmetic.expect("pow", self);
         if let Value::Scalar(value, _) = exponent.value() {
             require!(
-                self.dtype().is_float() || value.to_f64() >= 0.0,
+                self.dtype().is_inexact() || value.to_f64() >= 0.0,
                 "pow: cannot raise the integers of {} to the power {value}", self.ty();
                 "convert them first, as with `cast(DType::F32)`"
             );
@@ -84,7 +84,7 @@ impl Tensor {
                 _ => {}
             }
         }
-        binary("pow", Kind::Number, Binary::Pow, self.value(), exponent.value())
+        binary("pow", Kind::Arithmetic, Binary::Pow, self.value(), exponent.value())
     }
 
     /// The quotient rounded down, as Python's `//`. On integers, `/` rounds toward zero instead.
@@ -143,8 +143,9 @@ impl Tensor {
     #[track_caller]
     pub fn isclose(&self, other: impl Operand, rtol: f64, atol: f64) -> Tensor {
         let (a, b) = widened_pair("isclose", Kind::Any, self.value(), other.value());
-        let a = a.cast(DType::F64);
-        let b = b.cast(DType::F64);
+        let widest = if a.dtype().is_complex() { DType::C128 } else { DType::F64 };
+        let a = a.cast(widest);
+        let b = b.cast(widest);
         let within = (&a - &b).abs().le(b.abs() * rtol + atol);
         a.eq(&b) | (within & a.isfinite() & b.isfinite())
     }

@@ -104,7 +104,11 @@ impl Tensor {
     fn summed_by(&self, op: &str, ids: &Tensor, groups: usize) -> Tensor {
         let dtype = total_dtype(self.dtype());
         // A scatter adds one entry at a time, and so an `F32` total of a million would keep only two or three digits.
-        let working_dtype = if dtype.is_float() { DType::F64 } else { dtype };
+        let working_dtype = match dtype {
+            _ if dtype.is_complex() => DType::C128,
+            _ if dtype.is_float() => DType::F64,
+            _ => dtype,
+        };
         let shape = shape::join(&[&[groups], &self.shape()[ids.rank()..]]);
         check::limits(op, working_dtype, &shape);
         if self.size() == 0 {

@@ -30,8 +30,14 @@ pub(crate) enum Kind {
     Bool,
     Integer,
     Float,
+    /// Floats and complex numbers.
+    Inexact,
     /// Integers and floats.
     Number,
+    /// Those, and complex numbers.
+    Arithmetic,
+    /// All but complex numbers.
+    Ordered,
     /// Integers and booleans.
     Bits,
 }
@@ -44,8 +50,11 @@ impl Kind {
             Self::Bool => dtype == DType::Bool,
             Self::Integer => dtype.is_integer(),
             Self::Float => dtype.is_float(),
-            Self::Number => dtype != DType::Bool,
-            Self::Bits => !dtype.is_float(),
+            Self::Inexact => dtype.is_inexact(),
+            Self::Number => dtype != DType::Bool && !dtype.is_complex(),
+            Self::Arithmetic => dtype != DType::Bool,
+            Self::Ordered => !dtype.is_complex(),
+            Self::Bits => !dtype.is_inexact(),
         }
     }
 
@@ -68,15 +77,17 @@ impl Kind {
     #[track_caller]
     pub fn refuse(self, op: &str, ty: &TensorType) -> ! {
         let (name, example) = self.description();
+        require!(!ty.dtype.is_complex(), "{op}: needs {name} tensor, not {ty}"; "take `real`, `imag` or `abs` first");
         refuse!("{op}: needs {name} tensor, not {ty}"; "convert it first, as with `cast(DType::{example:?})`")
     }
 
     fn description(self) -> (&'static str, DType) {
         match self {
-            Self::Any | Self::Number => ("an integer or float", DType::F32),
+            Self::Ordered => ("a real", DType::F32),
+            Self::Any | Self::Number | Self::Arithmetic => ("an integer or float", DType::F32),
             Self::Bool => ("a bool", DType::Bool),
             Self::Integer => ("an integer", DType::I64),
-            Self::Float => ("a float", DType::F32),
+            Self::Float | Self::Inexact => ("a float", DType::F32),
             Self::Bits => ("an integer or bool", DType::I64),
         }
     }
@@ -135,9 +146,10 @@ pub(crate) fn least_rank(op: &str, x: &Tensor, rank: usize) {
 }
 
 #[track_caller]
-pub(super) fn same_dtype(op: &str, a: &Tensor, b: &Tensor) {
+pub(crate) fn same_dtype(op: &str, a: &Tensor, b: &Tensor) {
+    let breadth = |x: &Tensor| (x.dtype().is_complex(), x.dtype().is_float());
     require!(
         a.dtype() == b.dtype(), "{op}: {} and {} have different dtypes", a.ty(), b.ty();
-        "convert one of them, as with `cast(DType::{:?})`", if b.dtype().is_float() && !a.dtype().is_float() { b } else { a }.dtype()
+        "convert one of them, as with `cast(DType::{:?})`", if breadth(b) > breadth(a) { b } else { a }.dtype()
     );
 }

@@ -77,7 +77,7 @@ impl Tensor {
             refuse!("arange_step: the bounds and step fix the shape, so they cannot be tensors"; "scale and shift an `arange`");
         };
         require!(
-            step.to_f64() != 0.0 && [start, stop, step].iter().all(|value| value.to_f64().is_finite()),
+            step.to_f64() != 0.0 && [start, stop, step].iter().all(|value| value.to_f64().is_finite() && value.imag() == 0.0),
             "arange_step: cannot count from {start} to {stop} by {step}"; "give finite bounds and a step other than 0"
         );
         expect_fit("arange_step", start, dtype);

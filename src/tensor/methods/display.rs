@@ -122,12 +122,34 @@ fn single(value: Scalar, dtype: DType, precision: Option<usize>) -> String {
         (Scalar::Int(value), _) => value.to_string(),
         (Scalar::Float(value), Some(precision)) => format!("{value:.precision$}"),
         (Scalar::Float(value), None) => format!("{:?}", shortest(value, dtype)),
+        (Scalar::Complex(real, imag), _) => {
+            let [real, height] = [real, imag.abs()].map(|part| single(Scalar::Float(part), dtype.real(), precision));
+            format!("{real}{}{height}i", sign(imag))
+        }
     }
+}
+
+fn sign(value: f64) -> char {
+    if value.is_sign_negative() && !value.is_nan() { '-' } else { '+' }
+}
+
+/// The real parts in line, and after them the imaginary ones.
+fn complex_cells(values: &[Scalar], dtype: DType, precision: Option<usize>) -> Vec<String> {
+    let parts = |part: fn(Scalar) -> f64| {
+        cells(&Vec::from_iter(values.iter().map(|&value| Scalar::Float(part(value)))), dtype.real(), precision)
+    };
+    let cell = |((value, real), height): ((&Scalar, String), String)| {
+        let digits = height.trim();
+        let [before, after] = [height.len() - height.trim_start().len(), height.len() - height.trim_end().len()];
+        format!("{real}{:before$}{}{digits}i{:after$}", "", sign(value.imag()), "")
+    };
+    values.iter().zip(parts(Scalar::to_f64)).zip(parts(|value| value.imag().abs())).map(cell).collect()
 }
 
 /// The values as text of one width, with their decimal points in line.
 fn cells(values: &[Scalar], dtype: DType, precision: Option<usize>) -> Vec<String> {
     let texts: Vec<_> = match precision {
+        _ if dtype.is_complex() => complex_cells(values, dtype, precision),
         None if dtype.is_float() => {
             floats(&values.iter().map(|value| shortest(value.to_f64(), dtype)).collect::<Vec<_>>())
         }

@@ -34,7 +34,7 @@ impl Tensor {
         let in_steps = parsed.takes_several_steps();
         for (x, labels) in operands.iter().zip(&parsed.inputs) {
             check::same_dtype("einsum", operands[0], x);
-            Kind::Number.expect("einsum", x);
+            Kind::Arithmetic.expect("einsum", x);
             let term = Term::new(x, labels, &parsed.sizes);
             terms.push(if in_steps { Term { tensor: term.tensor.widened(), ..term } } else { term });
         }

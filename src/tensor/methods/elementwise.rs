@@ -23,31 +23,28 @@ macro_rules! primitives {
 }
 
 primitives! {
-    abs: Number Abs, "The absolute value. Its gradient at 0 is 0.";
-    #[doc(alias = "signum")]
-    sign: Number Sign, "-1, 0 or 1, by the sign. NaN stays NaN.";
-    exp: Float Exp, "e to the power of each element.";
+    exp: Inexact Exp, "e to the power of each element.";
     #[doc(alias = "exp_m1")]
-    expm1: Float Expm1, "`exp(x) - 1`, accurate near 0.";
+    expm1: Inexact Expm1, "`exp(x) - 1`, accurate near 0.";
     #[doc(alias = "ln")]
-    log: Float Log, "The natural logarithm.";
+    log: Inexact Log, "The natural logarithm.";
     #[doc(alias = "ln_1p")]
-    log1p: Float Log1p, "`log(1 + x)`, accurate near 0.";
-    sqrt: Float Sqrt, "The square root.";
-    rsqrt: Float Rsqrt, "`1 / sqrt(x)`.";
+    log1p: Inexact Log1p, "`log(1 + x)`, accurate near 0.";
+    sqrt: Inexact Sqrt, "The square root.";
+    rsqrt: Inexact Rsqrt, "`1 / sqrt(x)`.";
     cbrt: Float Cbrt, "The cube root.";
-    sin: Float Sin, "The sine of an angle in radians.";
-    cos: Float Cos, "The cosine of an angle in radians.";
-    tan: Float Tan, "The tangent of an angle in radians.";
-    asin: Float Asin, "The inverse sine.";
-    acos: Float Acos, "The inverse cosine.";
-    atan: Float Atan, "The inverse tangent.";
-    sinh: Float Sinh, "The hyperbolic sine.";
-    cosh: Float Cosh, "The hyperbolic cosine.";
-    tanh: Float Tanh, "The hyperbolic tangent.";
-    asinh: Float Asinh, "The inverse hyperbolic sine.";
-    acosh: Float Acosh, "The inverse hyperbolic cosine.";
-    atanh: Float Atanh, "The inverse hyperbolic tangent.";
+    sin: Inexact Sin, "The sine of an angle in radians.";
+    cos: Inexact Cos, "The cosine of an angle in radians.";
+    tan: Inexact Tan, "The tangent of an angle in radians.";
+    asin: Inexact Asin, "The inverse sine.";
+    acos: Inexact Acos, "The inverse cosine.";
+    atan: Inexact Atan, "The inverse tangent.";
+    sinh: Inexact Sinh, "The hyperbolic sine.";
+    cosh: Inexact Cosh, "The hyperbolic cosine.";
+    tanh: Inexact Tanh, "The hyperbolic tangent.";
+    asinh: Inexact Asinh, "The inverse hyperbolic sine.";
+    acosh: Inexact Acosh, "The inverse hyperbolic cosine.";
+    atanh: Inexact Atanh, "The inverse hyperbolic tangent.";
     erf: Float Erf, "The error function.";
     erfc: Float Erfc, "`1 - erf(x)`, accurate for large `x`.";
     erfinv: Float ErfInv, "The inverse of the error function.";
@@ -62,11 +59,39 @@ primitives! {
 }
 
 impl Tensor {
+    /// The absolute value, which is real for a complex number too. Its gradient at 0 is 0.
+    #[track_caller]
+    pub fn abs(&self) -> Tensor {
+        Kind::Arithmetic.expect("abs", self);
+        if self.dtype().is_complex() { self.real().hypot(self.imag()) } else { raw::unary(Unary::Abs, self) }
+    }
+
+    /// -1, 0 or 1, by the sign; for a complex number, `x / abs(x)` or 0. NaN stays NaN.
+    #[doc(alias = "signum")]
+    #[track_caller]
+    pub fn sign(&self) -> Tensor {
+        Kind::Arithmetic.expect("sign", self);
+        if !self.dtype().is_complex() {
+            return raw::unary(Unary::Sign, self);
+        }
+        let magnitude = self.abs();
+        let divisor = magnitude.eq(0).select(f64::INFINITY, magnitude);
+        Tensor::complex(self.real() / &divisor, self.imag() / &divisor)
+    }
+
     /// Converts to `dtype`. Integers wrap; floats truncate toward zero and saturate, with NaN as 0; what is not 0 is true.
+    /// Complex numbers become real ones only through [`real`](Tensor::real), [`imag`](Tensor::imag) or [`abs`](Tensor::abs).
     #[doc(alias = "astype")]
     #[track_caller]
     pub fn cast(&self, dtype: DType) -> Tensor {
-        if self.dtype() == dtype { self.clone() } else { raw::convert(self, dtype) }
+        if self.dtype() == dtype {
+            return self.clone();
+        }
+        require!(
+            !self.dtype().is_complex() || dtype.is_complex() || dtype == DType::Bool,
+            "cast: {dtype} would drop the imaginary parts of {}", self.ty(); "take `real`, `imag` or `abs` first"
+        );
+        raw::convert(self, dtype)
     }
 
     /// The same bits as another dtype of the same size. Nothing can be read as `Bool`.
@@ -94,21 +119,21 @@ impl Tensor {
     /// `x * x`.
     #[track_caller]
     pub fn square(&self) -> Tensor {
-        Kind::Number.expect("square", self);
+        Kind::Arithmetic.expect("square", self);
         raw::binary(Binary::Mul, self, self)
     }
 
     /// `1 / x`.
     #[track_caller]
     pub fn reciprocal(&self) -> Tensor {
-        Kind::Float.expect("reciprocal", self);
+        Kind::Inexact.expect("reciprocal", self);
         1.0 / self
     }
 
     /// 2 to the power of each element.
     #[track_caller]
     pub fn exp2(&self) -> Tensor {
-        Kind::Float.expect("exp2", self);
+        Kind::Inexact.expect("exp2", self);
         Tensor::full([], 2, self.dtype()).pow(self)
     }
 
@@ -159,7 +184,7 @@ impl Tensor {
     /// Whether each element is neither infinite nor NaN.
     #[track_caller]
     pub fn isfinite(&self) -> Tensor {
-        if self.dtype().is_float() {
+        if self.dtype().is_inexact() {
             raw::unary(Unary::IsFinite, self)
         } else {
             Tensor::ones(self.shape(), DType::Bool)
@@ -169,7 +194,11 @@ impl Tensor {
     /// Whether each element is positive or negative infinity.
     #[track_caller]
     pub fn isinf(&self) -> Tensor {
-        if self.dtype().is_float() { self.abs().eq(f64::INFINITY) } else { Tensor::zeros(self.shape(), DType::Bool) }
+        match self.dtype() {
+            dtype if dtype.is_complex() => self.real().isinf() | self.imag().isinf(),
+            dtype if dtype.is_float() => self.abs().eq(f64::INFINITY),
+            _ => Tensor::zeros(self.shape(), DType::Bool),
+        }
     }
 
     /// Whether the sign bit is set, as it is for -0.0.
@@ -182,6 +211,9 @@ impl Tensor {
     /// Replaces NaN with 0, and each infinity with the finite value nearest to it.
     #[track_caller]
     pub fn nan_to_num(&self) -> Tensor {
+        if self.dtype().is_complex() {
+            return Tensor::complex(self.real().nan_to_num(), self.imag().nan_to_num());
+        }
         if !self.dtype().is_float() {
             return self.clone();
         }
@@ -203,7 +235,10 @@ impl Tensor {
 
     #[track_caller]
     fn scaled_log(&self, op: &str, scale: f64) -> Tensor {
-        Kind::Float.expect(op, self);
+        Kind::Inexact.expect(op, self);
+        if self.dtype().is_complex() {
+            return self.log().scaled(&Tensor::full([], scale, self.dtype().real()));
+        }
         // In f32 the product misses the integers at powers of the base.
         (self.cast(DType::F64).log() * scale).cast(self.dtype())
     }

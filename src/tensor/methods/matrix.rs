@@ -38,7 +38,7 @@ impl Tensor {
     /// The sum of the main diagonal of the last two axes.
     #[track_caller]
     pub fn trace(&self) -> Tensor {
-        Kind::Number.expect("trace", self);
+        Kind::Arithmetic.expect("trace", self);
         self.matrix_size("trace");
         self.diagonal(0).sum(-1)
     }

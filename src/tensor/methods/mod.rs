@@ -9,6 +9,7 @@ mod arithmetic;
 mod arrange;
 mod bins;
 pub(crate) mod check;
+mod complex;
 mod conditions;
 mod convolution;
 mod covariance;
@@ -16,11 +17,12 @@ mod create;
 mod display;
 mod einsum;
 mod elementwise;
+#[cfg(feature = "fft")]
+mod fourier;
 mod index;
 mod interpolate;
 mod iterators;
 mod join;
-mod linalg;
 mod matrix;
 #[cfg(feature = "ndarray")]
 mod ndarrays;

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use half::{bf16, f16};
+use num_complex::Complex;
 
 use super::arguments::for_integers;
 use super::check::{self, Kind, refuse, require};
@@ -51,6 +52,8 @@ operands! {
     for bf16, |x| Value::Scalar(Scalar::Float((*x).into()), DType::F32);
     for f32, |x| Value::Scalar(Scalar::Float((*x).into()), DType::F32);
     for f64, |x| Value::Scalar(Scalar::Float(*x), DType::F32);
+    for Complex<f32>, |x| Value::Scalar(Scalar::Complex(x.re.into(), x.im.into()), DType::C64);
+    for Complex<f64>, |x| Value::Scalar(Scalar::Complex(x.re, x.im), DType::C64);
     for i128, |x| Value::Scalar(Scalar::Int(*x), DType::I64);
     for u128, |x| Value::Scalar(i128::try_from(*x).map_or(Scalar::Float(*x as f64), Scalar::Int), DType::U64);
 }
@@ -132,7 +135,7 @@ fn expect_fit(op: &str, value: Scalar, dtype: DType, shape: &[usize]) {
 
 /// `x` broadcast to `shape` by NumPy's rule.
 #[track_caller]
-pub(super) fn stretch<'a>(op: &str, x: &'a Tensor, shape: &[usize]) -> Cow<'a, Tensor> {
+pub(crate) fn stretch<'a>(op: &str, x: &'a Tensor, shape: &[usize]) -> Cow<'a, Tensor> {
     if x.shape() == shape {
         return Cow::Borrowed(x);
     }
@@ -170,7 +173,7 @@ pub(crate) fn common_shape(op: &str, values: &[Value]) -> Dims {
 pub(crate) fn common_dtype(op: &str, kind: Kind, a: Value, b: Value) -> DType {
     match (a, b) {
         (Value::Scalar(_, a), Value::Scalar(_, b)) => {
-            if b.is_float() || a == DType::Bool {
+            if (b.is_inexact() && !a.is_complex()) || a == DType::Bool {
                 b
             } else {
                 a

@@ -2,6 +2,8 @@
 
 use std::ops;
 
+use num_complex::Complex;
+
 use super::check::Kind;
 use super::operand::sealed::Operand as _;
 use super::operand::{Operand, binary};
@@ -38,7 +40,7 @@ macro_rules! binary_operators {
     )*};
 }
 
-// One float type and one integer type only: with more, `(2.0 * x).sum(..)` could not infer the literal's type.
+// One type of each kind only: with more, `(2.0 * x).sum(..)` could not infer the literal's type.
 macro_rules! scalars_on_the_left {
     ($Trait:ident $method:ident $name:literal $kind:ident $primitive:ident [$($Left:ty),*]) => {$(
         operator!($Trait $method $name $kind $primitive: for $Left, Tensor);
@@ -47,10 +49,10 @@ macro_rules! scalars_on_the_left {
 }
 
 binary_operators! {
-    Add add, AddAssign add_assign: "add" Number Add, [f64, i32];
-    Sub sub, SubAssign sub_assign: "sub" Number Sub, [f64, i32];
-    Mul mul, MulAssign mul_assign: "mul" Number Mul, [f64, i32];
-    Div div, DivAssign div_assign: "div" Number Div, [f64, i32];
+    Add add, AddAssign add_assign: "add" Arithmetic Add, [f64, i32, Complex<f64>];
+    Sub sub, SubAssign sub_assign: "sub" Arithmetic Sub, [f64, i32, Complex<f64>];
+    Mul mul, MulAssign mul_assign: "mul" Arithmetic Mul, [f64, i32, Complex<f64>];
+    Div div, DivAssign div_assign: "div" Arithmetic Div, [f64, i32, Complex<f64>];
     Rem rem, RemAssign rem_assign: "rem" Number Rem, [f64, i32];
     BitAnd bitand, BitAndAssign bitand_assign: "bitand" Bits And, [i32];
     BitOr bitor, BitOrAssign bitor_assign: "bitor" Bits Or, [i32];
@@ -74,6 +76,6 @@ macro_rules! unary_operators {
 }
 
 unary_operators! {
-    Neg neg Number for Tensor, &Tensor;
+    Neg neg Arithmetic for Tensor, &Tensor;
     Not not Bits for Tensor, &Tensor;
 }

@@ -101,7 +101,7 @@ impl Tensor {
         contract("tensordot", (self, &[], &left), (other, &[], &right))
     }
 
-    /// The dot products of the vectors along `axis`. The other axes broadcast.
+    /// The dot products of the vectors along `axis`, with those of `self` conjugated. The other axes broadcast.
     #[track_caller]
     pub fn vecdot(&self, other: impl AsRef<Tensor>, axis: impl Axis) -> Tensor {
         let other = other.as_ref();
@@ -111,8 +111,8 @@ impl Tensor {
             a.dim(-1) == b.dim(-1), "vecdot: the vectors of {} and {} differ in length", self.ty(), other.ty();
             "choose an axis on which the sizes are equal"
         );
-        let (a, b) = widened_pair("vecdot", Kind::Number, a.value(), b.value());
-        (a * b).sum(-1).cast(self.dtype())
+        let (a, b) = widened_pair("vecdot", Kind::Arithmetic, a.value(), b.value());
+        (a.conj() * b).sum(-1).cast(self.dtype())
     }
 
     /// The matrix of the products of each element of `self` with each element of `other`.
@@ -152,7 +152,7 @@ pub(super) fn contract(op: &str, (a, a_batch, a_summed): Factor, (b, b_batch, b_
 #[track_caller]
 fn check_factors(op: &str, a: &Tensor, b: &Tensor) {
     check::same_dtype(op, a, b);
-    Kind::Number.expect(op, a);
+    Kind::Arithmetic.expect(op, a);
 }
 
 /// The axis of `b` that meets the last axis of `a`.

@@ -55,47 +55,48 @@ impl Tensor {
     /// The mean over `axes`.
     #[track_caller]
     pub fn mean(&self, axes: impl Axes) -> Tensor {
-        let over = Over::floats("mean", self, &axes);
+        let over = Over::inexact("mean", self, &axes);
         (over.reduce(Reduction::Sum, &self.widened()) / over.count).cast(self.dtype())
     }
 
     /// The variance over `axes`, dividing by the number of elements.
     #[track_caller]
     pub fn var(&self, axes: impl Axes) -> Tensor {
-        Over::floats("var", self, &axes).variance(self, 0).cast(self.dtype())
+        Over::inexact("var", self, &axes).variance(self, 0).cast(self.dtype().real())
     }
 
     /// The standard deviation over `axes`, dividing by the number of elements. Of equal values, its gradient is 0.
     #[track_caller]
     pub fn std(&self, axes: impl Axes) -> Tensor {
-        Over::floats("std", self, &axes).deviation(self, 0).cast(self.dtype())
+        Over::inexact("std", self, &axes).deviation(self, 0).cast(self.dtype().real())
     }
 
     /// The variance over `axes`, dividing by the number of elements less `ddof`: 1 gives the sample variance.
     #[track_caller]
     pub fn var_ddof(&self, axes: impl Axes, ddof: usize) -> Tensor {
-        Over::floats("var_ddof", self, &axes).variance(self, ddof).cast(self.dtype())
+        Over::inexact("var_ddof", self, &axes).variance(self, ddof).cast(self.dtype().real())
     }
 
     /// The square root of [`var_ddof`](Tensor::var_ddof).
     #[track_caller]
     pub fn std_ddof(&self, axes: impl Axes, ddof: usize) -> Tensor {
-        Over::floats("std_ddof", self, &axes).deviation(self, ddof).cast(self.dtype())
+        Over::inexact("std_ddof", self, &axes).deviation(self, ddof).cast(self.dtype().real())
     }
 
     /// The Euclidean norm over `axes`, without overflow or underflow on the way. Its gradient at 0 is 0.
     #[doc(alias = "vector_norm")]
     #[track_caller]
     pub fn norm(&self, axes: impl Axes) -> Tensor {
-        let over = Over::floats("norm", self, &axes);
+        let over = Over::inexact("norm", self, &axes);
         let (measured, unit) = over.measure(self);
-        (over.reduce(Reduction::Sum, &measured.square()).root_of_squares() * unit).cast(self.dtype())
+        (over.reduce(Reduction::Sum, &measured.squared_magnitude()).root_of_squares() * unit).cast(self.dtype().real())
     }
 
     /// `log(sum(exp(x)))` over `axes`, without overflow. Where the result is infinite, its gradient is that of `max`.
     #[track_caller]
     pub fn logsumexp(&self, axes: impl Axes) -> Tensor {
-        let over = Over::floats("logsumexp", self, &axes);
+        Kind::Float.expect("logsumexp", self);
+        let over = Over::new("logsumexp", self, &axes);
         let x = self.widened();
         let peak = over.reduce(Reduction::Max, &x);
         let finite = peak.isfinite();
@@ -134,12 +135,14 @@ impl Tensor {
     /// The running maximum along `axis`.
     #[track_caller]
     pub fn cummax(&self, axis: impl Axis) -> Tensor {
+        Kind::Ordered.expect("cummax", self);
         raw::cumulative(Reduction::Max, self, check::axis("cummax", self, axis), false)
     }
 
     /// The running minimum along `axis`.
     #[track_caller]
     pub fn cummin(&self, axis: impl Axis) -> Tensor {
+        Kind::Ordered.expect("cummin", self);
         raw::cumulative(Reduction::Min, self, check::axis("cummin", self, axis), false)
     }
 
@@ -193,13 +196,14 @@ impl Over {
     }
 
     #[track_caller]
-    fn floats(op: &str, x: &Tensor, given: &impl Axes) -> Self {
-        Kind::Float.expect(op, x);
+    fn inexact(op: &str, x: &Tensor, given: &impl Axes) -> Self {
+        Kind::Inexact.expect(op, x);
         Self::new(op, x, given)
     }
 
     #[track_caller]
     fn nonempty(op: &str, x: &Tensor, given: &impl Axes) -> Self {
+        Kind::Ordered.expect(op, x);
         let over = Self::new(op, x, given);
         require!(
             over.count > 0, "{op}: {} is empty over the axes {:?}, so there is no element to choose", x.ty(), over.axes;
@@ -224,7 +228,7 @@ impl Over {
     fn variance(&self, x: &Tensor, ddof: usize) -> Tensor {
         let x = x.widened();
         let mean = self.reduce(Reduction::Sum, &x) / self.count;
-        self.reduce(Reduction::Sum, &(x - self.restore(&mean)).square()) / self.count.saturating_sub(ddof)
+        self.reduce(Reduction::Sum, &(x - self.restore(&mean)).squared_magnitude()) / self.count.saturating_sub(ddof)
     }
 
     #[track_caller]
@@ -237,8 +241,8 @@ impl Over {
     #[track_caller]
     fn measure(&self, x: &Tensor) -> (Tensor, Tensor) {
         let x = x.widened();
-        let unit = self.reduce(Reduction::Sum, &x.stop_gradient().abs()).unit_of_measure();
-        (x * self.restore(&unit.reciprocal()), unit)
+        let unit = self.reduce(Reduction::Sum, &x.stop_gradient().rough_magnitude()).unit_of_measure();
+        (x.scaled(&self.restore(&unit.reciprocal())), unit)
     }
 
     #[track_caller]

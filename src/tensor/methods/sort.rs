@@ -1,7 +1,7 @@
 //! Sorting, and searching sorted vectors. NaN is greater than every number throughout.
 
 use super::arguments::Axis;
-use super::check::{self, require};
+use super::check::{self, Kind, require};
 use crate::base::DType;
 use crate::tensor::{Tensor, bind};
 use crate::{ops, raw};
@@ -68,6 +68,7 @@ impl Tensor {
     /// The first `k`, or all, of the indices that sort along `axis`.
     #[track_caller]
     fn order(&self, op: &str, axis: impl Axis, descending: bool, k: Option<usize>) -> Tensor {
+        Kind::Ordered.expect(op, self);
         let axis = check::axis(op, self, axis);
         let last = self.rank() - 1;
         let size = self.shape()[axis];

@@ -256,7 +256,7 @@ impl Queue {
             &Value::Result(_, link, _) => &self.trie[link],
         };
         *steps_left = steps_left.checked_sub(1)?;
-        if link.op.nested().is_some() || !matches!(&link.results[..], [result] if !result.dtype.is_float()) {
+        if link.op.nested().is_some() || !matches!(&link.results[..], [result] if !result.dtype.is_inexact()) {
             return None;
         }
         let args = link.args.iter().map(|&arg| self.preview_within(arg, steps_left)).collect::<Option<Vec<Array>>>()?;

@@ -40,7 +40,7 @@ pub(crate) struct Progress {
 impl Fork {
     /// What remembering a read of this type counts towards the limit.
     pub fn weight(ty: &TensorType) -> usize {
-        let least = if ty.dtype.is_float() { FLOAT_WEIGHT } else { 1 };
+        let least = if ty.dtype.is_inexact() { FLOAT_WEIGHT } else { 1 };
         least + ty.bytes() / BYTES_PER_WEIGHT
     }
 

@@ -37,6 +37,10 @@ impl Operand {
     fn draw(&self, rng: &mut Rng, dtype: DType, special: bool) -> Tensor {
         const SPECIAL: [f64; 8] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0, 1.0, -1.0, 2.5];
         let (Self::Data(shape, ..) | Self::Whole(shape, ..)) = self;
+        if let (Self::Data(..), DType::C64 | DType::C128) = (self, dtype) {
+            let [real, imag] = [(); 2].map(|()| self.draw(rng, DType::F64, special));
+            return Tensor::complex(real, imag).cast(dtype);
+        }
         let len = shape.iter().product();
         let mut whole = |low, high| Tensor::from_vec((0..len).map(|_| rng.i64(low..=high)).collect(), &shape[..]);
         match *self {
@@ -205,10 +209,10 @@ fn check_compiled_transforms(cases: Vec<Case>) {
 }
 
 /// One dtype of each kind, and then all of them.
-const SOME_DTYPES: [DType; 5] = [DType::Bool, DType::I8, DType::U32, DType::BF16, DType::F32];
-const ALL_DTYPES: [DType; 13] = {
+const SOME_DTYPES: [DType; 6] = [DType::Bool, DType::I8, DType::U32, DType::BF16, DType::F32, DType::C128];
+const ALL_DTYPES: [DType; 15] = {
     use DType::*;
-    [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64]
+    [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128]
 };
 
 /// Each of these dtypes that a case's shape rule accepts must compile, and give the eager values on usual operands and
@@ -220,7 +224,7 @@ fn check_compiled_in(dtypes: &[DType], cases: &[Case]) {
         let mut runs = Vec::new();
         for (case, special) in cases.iter().flat_map(|case| [(case, false), (case, true)]) {
             let args = case.draw(rng, dtype, special);
-            let is_defined = !special || case.total || !dtype.is_float();
+            let is_defined = !special || case.total || !(dtype.is_float() || dtype.is_complex());
             if is_defined && catch(|| case.call(&args)).is_ok() {
                 runs.push((format!("{} in {dtype}", case.name), case.function.clone(), args));
             }
@@ -262,7 +266,7 @@ macro_rules! families {
             }
 
             #[test]
-            #[ignore = "compiles the family 26 times"]
+            #[ignore = "compiles the family 30 times"]
             fn compiled_values_match_eager_in_every_dtype() {
                 plain_and_optimised(|| check_compiled_in(&ALL_DTYPES, &table::$family()));
             }
@@ -270,4 +274,4 @@ macro_rules! families {
     };
 }
 
-families!(elementwise arranging indexing reducing windows algebra layers control);
+families!(elementwise arranging indexing reducing windows algebra factors fourier complex layers control);

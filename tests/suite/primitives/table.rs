@@ -8,6 +8,7 @@ use tracewright::raw::{self, Binary, Reduction, Unary};
 
 use super::Operand::{Data, Whole};
 use super::{Case, Operand};
+use crate::compare::as_real;
 
 const KINDS: [Reduction; 4] = [Reduction::Sum, Reduction::Prod, Reduction::Max, Reduction::Min];
 
@@ -220,6 +221,87 @@ pub fn algebra() -> Vec<Case> {
         ]);
     }
     cases.push(case!(|a = data(&[3, 3])| raw::cholesky(&-heavy(a))).not_smooth().finite_only());
+    let solving = [
+        case!(|a = data(&[2, 3, 3]), b = data(&[3, 2])| heavy(a).solve(b)),
+        case!(|a = data(&[0, 0]), b = data(&[0])| (a.solve(b), a.det(), a.expm())),
+        case!(|a = data(&[14, 14]), b = data(&[14])| (heavy(&heavy(a)).cholesky().cholesky_solve(b), heavy(a).solve(b))),
+        case!(|a = data(&[2, 3, 3])| ((heavy(a) / 8).det(), heavy(a).slogdet())),
+        case!(|a = data(&[2, 2])| (a * 2).expm()),
+    ];
+    cases.into_iter().chain(solving.map(Case::finite_only)).collect()
+}
+
+/// `function` of complex numbers, as a function of their parts, so that differences can check its derivatives.
+fn on_parts(real: &Tensor, imag: &Tensor, function: impl Fn(&Tensor) -> Vec<Tensor>) -> Vec<Tensor> {
+    function(&Tensor::complex(real, imag)).iter().map(as_real).collect()
+}
+
+pub fn factors() -> Vec<Case> {
+    // With values far apart, vectors are well conditioned.
+    let spread = |a: &Tensor| {
+        let steps = Tensor::arange(a.dim(-1), DType::F32) * 6 + 6;
+        (a + Tensor::eye_offset(a.dim(-2), a.dim(-1), 0, a.dtype()) * steps.cast(a.dtype())) / 8
+    };
+    let mut cases = vec![
+        case!(|a = data(&[2, 3, 3])| (spread(a).eigh(), a.eigvalsh())),
+        case!(|a = data(&[1, 1])| (a.eigh(), a.svd())),
+        case!(|a = data(&[2, 0, 0])| (a.eigh(), a.svd(), a.qr(), a.pinv())),
+        case!(|a = data(&[4, 2]), b = data(&[2, 4, 1])| (spread(a).lstsq(b), spread(a).pinv())),
+        case!(|a = data(&[2, 3]), b = data(&[2])| spread(a).lstsq(b)),
+        case!(|a = data(&[2, 2]), b = data(&[2, 2])| on_parts(a, b, |z| (spread(z).eigh(), spread(z).qr()).tensors())),
+        case!(|a = data(&[2, 3]), b = data(&[2, 3])| on_parts(a, b, |z| (spread(z).svd(), spread(z).pinv()).tensors())),
+    ];
+    for shape in [&[2, 4, 3][..], &[2, 3]] {
+        cases.push(case!(|a = data(shape)| (spread(a).qr(), spread(a).svd(), a.svdvals())));
+    }
+    cases.into_iter().map(Case::finite_only).collect()
+}
+
+pub fn fourier() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (shape, axis) in [(&[2, 6][..], 1), (&[5, 2], 0), (&[1], 0), (&[0, 3], 1)] {
+        let len = shape[axis];
+        cases.extend([
+            case!(|x = data(shape)| as_real(&x.rfft(axis))),
+            case!(|a = data(shape), b = data(shape)| on_parts(a, b, |z| vec![z.fft(axis), z.ifft(axis), z.irfft(len, axis)])),
+        ]);
+    }
+    cases.into_iter().map(Case::finite_only).collect()
+}
+
+pub fn complex() -> Vec<Case> {
+    use Unary::*;
+    type Function = fn(&Tensor) -> Vec<Tensor>;
+    let functions: [Function; 6] = [
+        |z| vec![z.conj() * z.flip(0), z / z.flip(0), z.pow(z.flip(1)), z.abs(), z.sign(), z.angle()],
+        |z| vec![z.sum(0), z.prod(..), z.cumsum(1), z.cumprod(1), z.var(1), z.norm(..)],
+        |z| {
+            vec![
+                z.matmul(z.adjoint()),
+                z.reshape([1, 2, 3]).conv(z.reshape([1, 2, 3]).i((.., .., 1..)), &ConvOptions::default()),
+            ]
+        },
+        |z| vec![z.at(Tensor::from([1, 1])).add(z * z), z.real().gt(0).select(z, z.square())],
+        |z| {
+            let a = z.adjoint().matmul(z.sin()) / 20 + Tensor::eye(3, z.dtype()) * 4;
+            (a.solve(z.i(0)), a.cholesky(), raw::cholesky(&a), (&a / 4).det(), a.slogdet()).tensors()
+        },
+        |z| {
+            let looped = scan(|c: Tensor, x: &Tensor| (&c * x, c.real()), z.i(0), z);
+            (looped, cond(&z.real().sum(..).gt(0), || z * z, || z.conj())).tensors()
+        },
+    ];
+    let mut cases = Vec::new();
+    for (index, function) in functions.into_iter().enumerate() {
+        cases.push(case!(with index; |a = data(&[2, 3]), b = data(&[2, 3])| on_parts(a, b, function)).finite_only());
+    }
+    for op in
+        [Exp, Expm1, Log, Log1p, Sqrt, Rsqrt, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh]
+    {
+        cases.push(
+            case!(with op; |a = data(&[8]), b = data(&[8])| on_parts(a, b, |z| vec![raw::unary(op, z)])).finite_only(),
+        );
+    }
     cases
 }
 

@@ -7,15 +7,8 @@ mod summaries;
 use tracewright::prelude::*;
 
 use crate::compare::numbers;
+use crate::recorded::{Function, in_every_mode, recorded};
 use crate::support::message;
-
-/// The `F64` vector recorded under `name`.
-fn recorded(name: &str) -> Tensor {
-    let mut lines = include_str!("../stored/statistics.txt").lines();
-    let line = lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(' '));
-    let line = line.unwrap_or_else(|| panic!("{name} is not recorded"));
-    Tensor::from(line.split(' ').map(|number| number.parse().unwrap()).collect::<Vec<f64>>())
-}
 
 /// Zeros, infinities and NaN must be exact, and the rest within a relative `tolerance`.
 #[track_caller]
@@ -25,19 +18,6 @@ fn assert_relative(what: &str, found: &Tensor, expected: &Tensor, tolerance: f64
         let is_close = a == b || (a / b - 1.0).abs() <= tolerance || (a.is_nan() && b.is_nan());
         assert!(is_close, "{what} has {a:e} at {at}, not {b:e}");
     }
-}
-
-type Function = fn(&Vec<Tensor>) -> Vec<Tensor>;
-
-/// `f` of `inputs` in each mode. Under `vmap` they are the second entry, after `neighbours`.
-fn in_every_mode(f: Function, inputs: &Vec<Tensor>, neighbours: &[Tensor]) -> [(&'static str, Vec<Tensor>); 4] {
-    let pending = lazy(|| f(inputs));
-    barrier().unwrap();
-    let stacked: Vec<Tensor> = neighbours.iter().zip(inputs).map(|(a, b)| Tensor::stack([a, b], 0)).collect();
-    // The closure of `checkpoint` cannot read values.
-    let traced = jit(move |inputs: Vec<Tensor>| checkpoint(f, &inputs)).call(inputs.clone());
-    let batched = vmap(f, &stacked).map_tensors(|results| results.i(1));
-    [("eager", f(inputs)), ("lazy", pending), ("traced", traced), ("batched", batched)]
 }
 
 /// Checks the derivative of `f` along `direction`, in forward and reverse mode, against a central difference over that step.

@@ -92,7 +92,7 @@ fn value<T: Element>(
             let unknown = || record.cell_error(column, format!("{} is not in the vocabulary", quoted(text)));
             Some(Scalar::Int(vocabulary.id(text).ok_or_else(unknown)? as i128))
         }
-        None if T::DTYPE.is_float() => sheet.parse(text).map(Scalar::Float),
+        None if T::DTYPE.is_inexact() => sheet.parse(text).map(Scalar::Float),
         // Tools that hold integers as floats write `3.0`. Beyond 2^53 such a number may have lost digits.
         None => (text.parse().ok().map(Scalar::Int))
             .or_else(|| sheet.parse::<f64>(text).filter(|x| x.abs() < 2f64.powi(53)).map(Scalar::Float)),

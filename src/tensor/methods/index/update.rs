@@ -111,7 +111,7 @@ impl At<'_> {
     /// Adds `values` to the elements.
     #[track_caller]
     pub fn add(&self, values: impl Operand) -> Tensor {
-        self.update(Kind::Number, Some(Reduction::Sum), values.value())
+        self.update(Kind::Arithmetic, Some(Reduction::Sum), values.value())
     }
 
     /// Multiplies the elements by `values`.
@@ -123,13 +123,13 @@ impl At<'_> {
     /// Raises the elements to at least `values`.
     #[track_caller]
     pub fn max(&self, values: impl Operand) -> Tensor {
-        self.update(Kind::Any, Some(Reduction::Max), values.value())
+        self.update(Kind::Ordered, Some(Reduction::Max), values.value())
     }
 
     /// Lowers the elements to at most `values`.
     #[track_caller]
     pub fn min(&self, values: impl Operand) -> Tensor {
-        self.update(Kind::Any, Some(Reduction::Min), values.value())
+        self.update(Kind::Ordered, Some(Reduction::Min), values.value())
     }
 
     #[track_caller]
