@@ -25,7 +25,7 @@ fn main() -> tracewright::Result<()> {
         // This loads the plugin, which would otherwise count towards one workload's first call.
         jit(|x: Tensor| x + 1.0).try_call(Tensor::from(1.0))?.wait()?;
     }
-    for workload in SUITES.into_iter().flatten().filter(|workload| is_named(workload.name)) {
+    for workload in SUITES.iter().copied().flatten().filter(|workload| is_named(workload.name)) {
         run(workload, mode)?;
     }
     for (name, pipeline) in PIPELINES.into_iter().filter(|(name, _)| is_named(name)) {

@@ -20,7 +20,7 @@ from pathlib import Path
 
 import models
 from chart import draw
-from suites import LOOPS, SUITES, UNSCORED
+from suites import LOOPS, SUITES
 
 HERE = Path(__file__).resolve().parent
 ENVS = Path.home() / ".cache" / "tracewright-race"
@@ -110,15 +110,14 @@ def describe(name: str, sides: dict[str, dict]) -> str:
     line = f"{name:16}" + "".join(f" {side} {row['median_us']:9,.1f}" for side, row in sides.items()) + " us"
     if "traced" in sides:
         line += f"  => {ratio(sides):5.2f}x the fastest peer, first call {sides['traced']['first_ms']:,.0f} ms"
-    return f"{line} (not scored: {UNSCORED[name]})" if name in UNSCORED else line
+    return line
 
 
 def score(ratios: dict[str, float], first_ms: dict[str, float]) -> dict[str, object]:
-    scored = {name: r for name, r in ratios.items() if name not in UNSCORED}
-    lowest = min(scored, key=lambda name: scored[name], default=None)
+    lowest = min(ratios, key=lambda name: ratios[name])
     return {
-        "geomean": round(statistics.geometric_mean(scored.values()), 2) if scored else None,
-        "lowest": round(scored[lowest], 2) if lowest else None,
+        "geomean": round(statistics.geometric_mean(ratios.values()), 2),
+        "lowest": round(ratios[lowest], 2),
         "lowest_workload": lowest,
         "ratios": {name: round(r, 2) for name, r in ratios.items()},
         "first_ms": {name: round(ms, 1) for name, ms in first_ms.items()},

@@ -49,11 +49,17 @@ SUITES = {
         ["jax"],
         names("hmc kalman gp rk-rev rk-batch cg-stencil"),
     ),
+    "numerics": Suite(
+        "factorisations, Fourier transforms and a Jacobian, against JAX and eager PyTorch",
+        "numerics",
+        ["jax", "torch"],
+        names(
+            "cholesky-64 cholesky-800 solve-64 solve-800 qr-64 qr-800 eigh-64 eigh-800 svd-64 svd-800",
+            "fft-4096 fft-4099 rfft-4096 jacobian-8000",
+        ),
+    ),
     "data": Suite("dataset pipelines, against tf.data", "peer", ["tfdata"], names("map map-batched")),
 }
 
 # torch.compile would unroll their steps.
 LOOPS = {"rnn", "pendulum", "lstm"}
-
-# Shown, but left out of the geometric mean and the lowest ratio, each for its reason.
-UNSCORED = {"gp": "waits for fast factorisations"}

@@ -8,17 +8,7 @@ use tracewright::prelude::*;
 use super::Workload;
 use super::inputs::{distinct, fill, fill_f64, indices, random_key};
 
-/// Rows of `name: (input = value, ..) => results;`, where the results are a tensor or a tuple of them.
-macro_rules! idioms {
-    ($($name:literal: ($($input:ident = $value:expr),+) => $results:expr;)*) => {
-        &[$(workload!($name, (vec![], vec![$($value),+]), |_p, data| {
-            let [$($input),+] = data else { unreachable!("an idiom is called on its own inputs") };
-            $results.tensors()
-        })),*]
-    };
-}
-
-pub const IDIOMS: &[Workload] = idioms! {
+pub const IDIOMS: &[Workload] = on_data! {
     // Short axes
     "image-to-float": (x = indices(1, 256, &[16, 96, 100, 3]).cast(DType::U8)) =>
         x.permute_dims([0, 3, 1, 2]).cast(DType::F32) / 255.0;

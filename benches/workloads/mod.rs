@@ -42,15 +42,34 @@ macro_rules! workload {
     }};
 }
 
+/// Rows of `name: (input = value, ..) => results;`, where the results are a tensor or a tuple of them.
+macro_rules! on_data {
+    ($($name:literal: ($($input:ident = $value:expr),+) => $results:expr;)*) => {
+        &[$(workload!($name, (vec![], vec![$($value),+]), |_p, data| {
+            let [$($input),+] = data else { unreachable!("a workload is called on its own inputs") };
+            $results.tensors()
+        })),*]
+    };
+}
+
 #[allow(unused_imports, reason = "only some benchmarks have workloads of their own")]
 pub(crate) use workload;
 
-// After the macro, which they use.
+// After the macros, which they use.
 pub mod idioms;
+#[cfg(all(feature = "fft", feature = "linalg"))]
+pub mod numerics;
 pub mod science;
 pub mod wider;
 
-pub const SUITES: [&[Workload]; 4] = [&RACE, &wider::WIDER, idioms::IDIOMS, &science::SCIENCE];
+pub const SUITES: &[&[Workload]] = &[
+    &RACE,
+    &wider::WIDER,
+    idioms::IDIOMS,
+    &science::SCIENCE,
+    #[cfg(all(feature = "fft", feature = "linalg"))]
+    numerics::NUMERICS,
+];
 
 pub const RACE: [Workload; 10] = [
     workload!("tiny", (vec![], vec![fill(1, 1.0, &[16]), fill(2, 1.0, &[16])]), |_p, x| vec![
@@ -101,7 +120,11 @@ impl Workload {
 }
 
 pub fn squared(tensors: &[Tensor]) -> f64 {
-    tensors.iter().map(|x| x.cast(DType::F64).square().sum(..).item::<f64>().unwrap()).sum()
+    tensors
+        .iter()
+        .flat_map(|x| [x.real(), x.imag()])
+        .map(|x| x.cast(DType::F64).square().sum(..).item::<f64>().unwrap())
+        .sum()
 }
 
 /// One step of a lazy loop.
