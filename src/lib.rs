@@ -43,8 +43,8 @@ mod transforms;
 pub use api::jit::{Jit, compile_for, jit, lower, stats_of, trace};
 pub use api::{
     Destination, Device, Mesh, Objective, Pullback, Sharding, Transfer, barrier, bucketed, checkpoint, cond,
-    custom_jvp, custom_linear_solve, custom_root, custom_root_with, custom_vjp, devices, fori_loop, grad, hessian,
-    jacobian, jvp, lazy, scan, value_and_grad, vjp, vmap, while_loop,
+    custom_jvp, custom_linear_solve, custom_root, custom_root_with, custom_vjp, devices, eagerly, fori_loop, grad,
+    hessian, jacobian, jvp, lazy, scan, value_and_grad, vjp, vmap, while_loop,
 };
 pub use base::{Config, DType, Element, Error, ErrorKind, LogLevel, Precision, Result, catch};
 pub use compile::{Report, Stats, assert_no_compiles, report, stats};

@@ -66,6 +66,6 @@ fn main() -> anyhow::Result<()> {
     }
     picture(&Tensor::concat([measured, solve(&guess), solve(&logs.exp())], 1))?.save(&path)?;
     println!("the true coefficients are {truth:.4}; saved {path}");
-    anyhow::ensure!(logs.exp().isclose(&truth, 0.1, 0.0).all(..).item()?, "the fit missed them");
+    anyhow::ensure!(logs.exp().isclose(&truth, 0.1, 0.0).all(..).item::<bool>()?, "the fit missed them");
     Ok(())
 }

@@ -18,6 +18,6 @@ pub use devices::{Destination, Device, Mesh, Sharding, Transfer, devices};
 pub use grad::{Objective, Pullback, grad, jvp, value_and_grad, vjp};
 pub use implicit::{custom_linear_solve, custom_root, custom_root_with};
 pub use jacobian::{hessian, jacobian};
-pub use lazy::{barrier, lazy};
+pub use lazy::{barrier, eagerly, lazy};
 pub use rules::{checkpoint, custom_jvp, custom_vjp};
 pub use vmap::vmap;

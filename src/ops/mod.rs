@@ -77,7 +77,9 @@ pub(crate) use join::{Concat, Pad};
 pub(crate) use lowering::{Compiler, Lowering};
 pub(crate) use lu::{Lu, Solve};
 pub(crate) use matmul::MatMul;
-pub(crate) use matrices::{matrix_size, side};
+#[cfg(feature = "linalg")]
+pub(crate) use matrices::matrix_size;
+pub(crate) use matrices::side;
 pub(crate) use order::{ArgReduce, ArgSort, SearchSorted};
 pub(crate) use place::Place;
 pub(crate) use placing::place_results;

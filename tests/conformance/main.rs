@@ -3,7 +3,6 @@
 mod export;
 #[path = "../shared/native.rs"]
 mod native;
-mod onnx;
 #[path = "../shared/outside.rs"]
 mod outside;
 mod readers;

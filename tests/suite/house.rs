@@ -81,7 +81,7 @@ fn no_layer_uses_one_below_it() {
 
 #[test]
 fn every_dependency_is_used() {
-    for package in ["", "extras/", "macros/", "numerics/", "xla-shim/"] {
+    for package in ["", "extras/", "macros/", "numerics/", "onnx/", "xla-shim/"] {
         let (manifest, mut folders) = (fs::read_to_string(format!("{ROOT}/{package}Cargo.toml")).unwrap(), &[][..]);
         for line in manifest.lines().filter(|line| !line.starts_with(['#', ' '])) {
             if line.starts_with('[') {

@@ -1,0 +1,88 @@
+//! Telling a model's weights from its other initializers.
+//!
+//! A file does not say which were trained, and exporters store an op's settings, such as the 2 of a square, in the same way. So it
+//! goes by how each is used.
+
+use std::collections::{BTreeMap, HashSet};
+
+use tracewright::{Result, Tensor};
+
+use crate::graph::{Graph, Node};
+use crate::run::KNOWN_ELEMENTS;
+
+/// No trained number is this large, but a mask that hides by adding is.
+const MASK_VALUE: f64 = 1e4;
+
+#[derive(Default)]
+pub(crate) struct Tensors {
+    pub weights: BTreeMap<String, Tensor>,
+    pub buffers: BTreeMap<String, Tensor>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Use {
+    /// As a layer's parameter, which is trained even if it is one number.
+    Parameter,
+    Statistic,
+    Setting,
+    Other,
+}
+
+impl Tensors {
+    /// Leaves only small constants in `graph`. What it has lost, it finds in the scope around it.
+    pub(super) fn take(graph: &mut Graph) -> Result<Self> {
+        let constants = std::mem::take(&mut graph.constants);
+        let uses = uses(graph);
+        let mut tensors = Self::default();
+        let mut small = BTreeMap::new();
+        for (name, tensor) in constants {
+            let is = |kind: Use| uses.contains(&(name.as_str(), kind));
+            let may_be_weight =
+                tensor.dtype().is_float() && (tensor.size() > 1 || is(Use::Parameter)) && !is(Use::Setting);
+            let group = match () {
+                () if is(Use::Statistic) => &mut tensors.buffers,
+                () if may_be_weight && !tensor.le(-MASK_VALUE).any(..).item::<bool>()? => &mut tensors.weights,
+                () if tensor.size() > KNOWN_ELEMENTS => &mut tensors.buffers,
+                () => &mut small,
+            };
+            group.insert(name, tensor);
+        }
+        graph.constants = small;
+        Ok(tensors)
+    }
+}
+
+fn uses(graph: &Graph) -> HashSet<(&str, Use)> {
+    let mut uses = HashSet::new();
+    let mut products = HashSet::new();
+    for node in &graph.nodes {
+        uses.extend(node.subgraphs().flat_map(self::uses));
+        let adds_bias = node.op.name == "Add" && node.inputs.iter().any(|name| products.contains(name));
+        let of = |position: usize| if adds_bias { Use::Parameter } else { use_of(node, position) };
+        uses.extend(node.inputs.iter().enumerate().map(|(position, name)| (name.as_str(), of(position))));
+        if node.op.name == "MatMul" {
+            products.extend(&node.outputs);
+        }
+    }
+    // Exporters give equal initializers one name, and copy it.
+    for node in graph.nodes.iter().rev().filter(|node| node.op.name == "Identity") {
+        for (copy, original) in node.outputs.iter().zip(&node.inputs) {
+            let kinds = [Use::Parameter, Use::Statistic, Use::Setting]
+                .map(|kind| uses.contains(&(copy.as_str(), kind)).then_some(kind));
+            uses.extend(kinds.into_iter().flatten().map(|kind| (original.as_str(), kind)));
+        }
+    }
+    uses
+}
+
+fn use_of(node: &Node, position: usize) -> Use {
+    match (node.op.name, position) {
+        ("BatchNormalization", 3..) => Use::Statistic,
+        ("Resize" | "Upsample" | "Pow" | "OneHot" | "QuantizeLinear" | "DequantizeLinear", 1..)
+        | ("QLinearConv" | "QLinearMatMul", _) => Use::Setting,
+        ("RotaryEmbedding", 1..) | ("STFT", 2) => Use::Statistic,
+        ("MatMul" | "Gemm" | "Conv" | "ConvTranspose" | "PRelu", 1..) => Use::Parameter,
+        (op, 1..) if op.ends_with("Normalization") => Use::Parameter,
+        _ => Use::Other,
+    }
+}
