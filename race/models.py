@@ -15,6 +15,11 @@ from typing import Any
 
 WIDTHS = ["f32", "bf16", "int8", "int4"]
 ENCODERS = ["minilm-1x16", "minilm-1x128", "minilm-16x128", "resnet18-1", "resnet18-16"]
+IMPORTED = [
+    f"onnx-{name}"
+    for line in ("minilm1x16 minilm1x128 minilm16x128 distilbert llama", "resnet50 mobilenet convnext vit whisper lstm")
+    for name in line.split()
+]
 # The first peer is the one that a ratio is to. `torch` runs the models of transformers.
 PEERS: dict[str, list[str]] = {
     "decode-f32": ["torch"],
@@ -27,6 +32,7 @@ PEERS: dict[str, list[str]] = {
     "prefill-int4": [],
     **{name: ["onnxruntime", "torch"] for name in ENCODERS},
     **{f"conv-{name}": ["onnxruntime", "torch"] for name in ("stem", "depthwise", "wide", "mobile")},
+    **{name: ["onnxruntime"] for name in IMPORTED},
     "attention-forward": ["torch"],
     "attention-backward": ["torch"],
 }
@@ -55,7 +61,9 @@ def measure(names: list[str], ours: str, python: str) -> Round:
         for peer in PEERS[name]:
             row = run([python, script, peer, name])
             if name not in rows:
-                rows[name] = {"traced": run([ours, name])}
+                # The peer has left an imported model in its environment's folder.
+                files = [str(Path(python).parents[1] / name)] if name in IMPORTED else []
+                rows[name] = {"traced": run([ours, name, *files])}
             rows[name][peer] = row
     return rows
 
@@ -109,6 +117,10 @@ def race(names: list[str], rounds: int, text: Path | None, ours: str, python: st
         print(f"{name:19}", ", ".join(f"{label} {value:g}" for label, value in found.items()))
     if found_faults := [fault for name, sides in measured[0].items() for fault in faults(name, sides)]:
         sys.exit("\n".join(found_faults))
-    ratios = [results[name]["ratio"] for name in ENCODERS if name in results]
-    score = {"geomean": round(statistics.geometric_mean(ratios), 2), "lowest": min(ratios)} if ratios else {}
-    print(json.dumps(score | {"figures": results}))
+    imported = {f"imported {label}": value for label, value in score(results, IMPORTED).items()}
+    print(json.dumps(score(results, ENCODERS) | imported | {"figures": results}))
+
+
+def score(results: dict[str, dict[str, float]], names: list[str]) -> dict[str, float]:
+    ratios = [results[name]["ratio"] for name in names if name in results]
+    return {"geomean": round(statistics.geometric_mean(ratios), 2), "lowest": min(ratios)} if ratios else {}

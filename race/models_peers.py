@@ -13,6 +13,7 @@ import torch
 import torch.nn.functional as F
 from common import fill, indices, report
 from huggingface_hub import hf_hub_download
+from imported import prepared
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
@@ -134,10 +135,17 @@ def attention(peer: str, workload: str, direction: str) -> None:
     report(peer, workload, call, lambda results: squared(*results))
 
 
+def onnx(peer: str, workload: str, name: str) -> None:
+    folder = prepared(name)
+    run = session(folder / "model.onnx")
+    inputs = {key: tensor.numpy() for key, tensor in load_file(folder / "inputs.safetensors").items()}
+    report(peer, workload, lambda: run(**inputs), squared)
+
+
 def main() -> None:
     peer, workload = sys.argv[1:]
     kind, variant = workload.split("-")
-    runs = {run.__name__: run for run in (decode, prefill, minilm, resnet18, conv, attention)}
+    runs = {run.__name__: run for run in (decode, prefill, minilm, resnet18, conv, attention, onnx)}
     with torch.no_grad():
         runs[kind](peer, workload, variant)
 

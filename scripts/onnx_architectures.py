@@ -56,9 +56,12 @@ def encoder(config: Any, inputs: Callable[[int, int], Named]) -> Architecture:
     return Architecture(hub.AutoModel.from_config(config), inputs, lambda net, *x: [net(**dict(zip(names, x)))[0]])
 
 
-def decoder() -> Architecture:
+def decoder(config: Any) -> Architecture:
+    layers = range(config.num_hidden_layers)
+    heads, width = config.num_key_value_heads, config.hidden_size // config.num_attention_heads
+
     def inputs(batch: int, length: int) -> Named:
-        past = {f"past.{index}": torch.randn(batch, 2, length + 1, 8) for index in range(4)}
+        past = {f"past.{index}": torch.randn(batch, heads, length + 1, width) for index in range(2 * len(layers))}
         mask = torch.ones(batch, 2 * length + 1, dtype=torch.int64)
         mask[0, :2] = 0
         positions = torch.arange(length + 1, 2 * length + 1).repeat(batch, 1)
@@ -66,12 +69,11 @@ def decoder() -> Architecture:
 
     def call(net: nn.Module, ids: Tensor, mask: Tensor, positions: Tensor, *past: Tensor) -> list[Tensor]:
         cache = hub.DynamicCache()
-        for layer in range(2):
+        for layer in layers:
             cache.update(past[2 * layer], past[2 * layer + 1], layer)
         logits = net(ids, attention_mask=mask, position_ids=positions, past_key_values=cache).logits
         return [logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))]
 
-    config = hub.LlamaConfig(vocab_size=99, num_key_value_heads=2, **SMALL)
     return Architecture(hub.AutoModelForCausalLM.from_config(config), inputs, call)
 
 
@@ -116,7 +118,7 @@ def segmenter() -> Architecture:
 ARCHITECTURES: dict[str, Callable[[], Architecture]] = {
     "bert": lambda: encoder(hub.BertConfig(vocab_size=99, **SMALL), tokens),
     "mpnet": lambda: encoder(hub.MPNetConfig(vocab_size=99, **SMALL), tokens),
-    "llama": decoder,
+    "llama": lambda: decoder(hub.LlamaConfig(vocab_size=99, num_key_value_heads=2, **SMALL)),
     "resnet": lambda: encoder(hub.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 2]), images),
     "convnext": lambda: encoder(hub.ConvNextConfig(num_stages=2, hidden_sizes=[8, 16], depths=[1, 1]), images),
     "vit": lambda: encoder(hub.ViTConfig(image_size=32, patch_size=8, **SMALL), images),

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg
 
 DESTINATION = Path("tests/suite/stored/numerics.txt")
-FUNCTIONS = "exp expm1 log log1p sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh".split()
+FUNCTIONS = "exp expm1 log log1p sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 
 Records = Iterator[tuple[str, ArrayLike]]
 
@@ -28,7 +28,7 @@ def elementary() -> Records:
     turned = [complex(x, y) for x, y in product([0.0, -0.0], [-2.5, 3.0])]
     z = np.array([*sides, *turned, 0.3 - 0.7j, -1.2 + 0.4j, 30 + 2j, -4 - 25j])
     yield "z", z
-    for name in FUNCTIONS:
+    for name in FUNCTIONS.split():
         yield f"z.{name}", getattr(np, name)(z)
     yield "z.pow", z ** (0.7 - 0.2j)
     yield "z.div", z / z[::-1]

@@ -57,19 +57,11 @@ pub(crate) use workload;
 
 // After the macros, which they use.
 pub mod idioms;
-#[cfg(all(feature = "fft", feature = "linalg"))]
 pub mod numerics;
 pub mod science;
 pub mod wider;
 
-pub const SUITES: &[&[Workload]] = &[
-    &RACE,
-    &wider::WIDER,
-    idioms::IDIOMS,
-    &science::SCIENCE,
-    #[cfg(all(feature = "fft", feature = "linalg"))]
-    numerics::NUMERICS,
-];
+pub const SUITES: &[&[Workload]] = &[&RACE, &wider::WIDER, idioms::IDIOMS, &science::SCIENCE, numerics::NUMERICS];
 
 pub const RACE: [Workload; 10] = [
     workload!("tiny", (vec![], vec![fill(1, 1.0, &[16]), fill(2, 1.0, &[16])]), |_p, x| vec![

@@ -35,7 +35,6 @@ mod narrow_types;
 #[path = "../shared/native.rs"]
 mod native;
 mod no_plugin;
-#[cfg(all(feature = "fft", feature = "linalg"))]
 mod numerics;
 #[cfg(feature = "safetensors")]
 mod optimizers;

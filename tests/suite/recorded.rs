@@ -10,10 +10,11 @@ pub fn recorded(name: &str) -> Tensor {
     Tensor::from(line.split(' ').map(|number| number.parse().unwrap()).collect::<Vec<f64>>())
 }
 
-pub type Function = fn(&Vec<Tensor>) -> Vec<Tensor>;
+pub type Function = fn(&[Tensor]) -> Vec<Tensor>;
 
 /// `f` of `inputs` in each mode. Under `vmap` they are the second entry, after `neighbours`.
 pub fn in_every_mode(f: Function, inputs: &Vec<Tensor>, neighbours: &[Tensor]) -> [(&'static str, Vec<Tensor>); 4] {
+    let f = move |inputs: &Vec<Tensor>| f(inputs);
     let pending = lazy(|| f(inputs));
     barrier().unwrap();
     let stacked: Vec<Tensor> = neighbours.iter().zip(inputs).map(|(a, b)| Tensor::stack([a, b], 0)).collect();

@@ -1,4 +1,4 @@
-//! tracewright's side of `race/race.py --models`: `cargo bench --bench models -- WORKLOAD [TEXT]`.
+//! tracewright's side of `race/race.py --models`: `cargo bench --bench models -- WORKLOAD [TEXT | FOLDER]`.
 //!
 //! One process runs one workload, so that its peak of memory is that workload's.
 
@@ -22,11 +22,15 @@ mod tensors;
 #[path = "../../../benches/workloads/mod.rs"]
 mod workloads;
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use hub::Repository;
 use language::Language;
 use tracewright::nn;
 use tracewright::prelude::*;
+use tracewright_onnx::Model;
 use workloads::inputs::{fill, indices};
 use workloads::squared;
 
@@ -59,6 +63,7 @@ fn main() -> Result<()> {
             report(workload, || resnet::classify(&model, &images));
         }
         ("conv", name) => report(workload, convolutions::workload(name).context("there are no such layers")?),
+        ("onnx", _) => imported(workload, args.get(1).context("it needs the folder of race/imported.py")?.as_ref())?,
         ("attention", "forward") => attention(workload, |qkv| vec![attend(qkv)])?,
         ("attention", "backward") => attention(workload, attention_gradients)?,
         _ => bail!("there is no workload {workload}"),
@@ -69,6 +74,17 @@ fn main() -> Result<()> {
 fn report(workload: &str, call: impl FnMut() -> Tensor) {
     let check = |result: &Tensor| squared(std::slice::from_ref(result));
     println!("{{{}}}", workloads::timing::row("traced", workload, call, check));
+}
+
+fn imported(workload: &str, folder: &Path) -> Result<()> {
+    #[trace]
+    fn run(model: &Model, inputs: &BTreeMap<String, Tensor>) -> tracewright::Result<BTreeMap<String, Tensor>> {
+        model.forward(inputs)
+    }
+    let model = Model::load(folder.join("model.onnx"))?;
+    let inputs = tracewright::io::read_safetensors(folder.join("inputs.safetensors"))?;
+    report(workload, || run(&model, &inputs).expect("the model runs")[&model.outputs()[0].name].clone());
+    Ok(())
 }
 
 #[trace]

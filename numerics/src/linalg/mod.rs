@@ -1,9 +1,10 @@
 //! Factoring one matrix, which is not empty. Unless its strides are given, it lies column by column.
 
-mod elimination;
 mod householder;
 mod spectral;
+mod strips;
 mod threads;
+mod triangular;
 
 use faer::c64;
 use faer::dyn_stack::{MemBuffer, StackReq};
@@ -19,6 +20,9 @@ pub enum Failure {
 
 /// Whether the outputs were written.
 pub type Outcome = Result<(), Failure>;
+
+/// Runs a task for each index below a count, on any threads.
+pub type Share = fn(usize, &(dyn Fn(usize) + Sync));
 
 /// One triangle of a square matrix.
 #[derive(Clone, Copy)]
@@ -41,10 +45,10 @@ pub trait Factor: Sized {
     type Real;
 
     /// Replaces the lower triangle by its Cholesky factor, and the rest by zeros.
-    fn cholesky(a: &mut [Self], side: usize, threads: usize) -> Outcome;
+    fn cholesky(a: &mut [Self], side: usize, share: Share) -> Outcome;
 
     /// Replaces `a` by its factors with partial pivoting, of whose product row `i` was row `rows[i]`. A singular matrix has no answer.
-    fn lu(a: &mut [Self], rows: &mut [i64], threads: usize) -> Outcome;
+    fn lu(a: &mut [Self], rows: &mut [i64], share: Share) -> Outcome;
 
     /// Replaces `b`, which lies row by row, by the `x` with `a x = b`.
     fn solve_triangular(a: Triangle<'_, Self>, b: &mut [Self], threads: usize);
@@ -65,16 +69,16 @@ macro_rules! factors {
         impl Factor for $T {
             type Real = $Real;
 
-            fn cholesky(a: &mut [Self], side: usize, threads: usize) -> Outcome {
-                elimination::cholesky(a, side, threads)
+            fn cholesky(a: &mut [Self], side: usize, share: Share) -> Outcome {
+                strips::cholesky(a, side, share)
             }
 
-            fn lu(a: &mut [Self], rows: &mut [i64], threads: usize) -> Outcome {
-                elimination::lu(a, rows, threads)
+            fn lu(a: &mut [Self], rows: &mut [i64], share: Share) -> Outcome {
+                strips::lu(a, rows, share)
             }
 
             fn solve_triangular(a: Triangle<'_, Self>, b: &mut [Self], threads: usize) {
-                elimination::solve_triangular(a, b, threads);
+                triangular::solve_triangular(a, b, threads);
             }
 
             fn qr(a: &mut [Self], rows: usize, q: &mut [Self], r: &mut [Self], threads: usize) -> Outcome {

@@ -33,9 +33,11 @@ pub(crate) fn model(bytes: Vec<u8>, path: Option<&Path>) -> Result<(Function, Te
     );
     let file = proto::Model::decode(Bytes::from(bytes))
         .map_err(|error| invalid!("it is truncated, or not an ONNX model: {error}"))?;
-    let opset = file.opsets.iter().find(|opset| proto::is_standard(&opset.domain)).map(|opset| opset.version);
+    let standard = file.opsets.iter().find(|opset| proto::is_standard(&opset.domain)).map(|opset| opset.version);
+    // A file with only other ops goes on, to be told which those are.
+    let opset = standard.or(file.opsets.iter().any(|opset| opset.version > 0).then_some(*OPSETS.end()));
     let (Some(mut graph), Some(opset)) = (file.graph, opset) else {
-        return Err(invalid!("it is truncated, or not an ONNX model: it lacks a graph or an opset of ONNX's own ops"));
+        return Err(invalid!("it is truncated, or not an ONNX model: it lacks a graph or an opset"));
     };
     ensure!(OPSETS.contains(&opset), "it has opset {opset}, and only {} to {} are known", OPSETS.start(), OPSETS.end());
     functions::inline(&mut graph, &file.functions)?;

@@ -8,7 +8,9 @@ use crate::call::{Call, stashed};
 use crate::ensure;
 
 super::table! { |n|
-    "Attention" 3 [is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision] => attention(n)?,
+    "Attention" 3 [
+        is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode right_window_size scale softcap softmax_precision
+    ] => attention(n)?,
     "RotaryEmbedding" 3 [interleaved num_heads rotary_embedding_dim] => rotary(n)?,
 }
 
@@ -95,14 +97,19 @@ fn added_mask(n: &Call, queries: usize, keys: usize) -> Option<Tensor> {
     });
     let key = Tensor::arange(keys, DType::I64);
     let lengths = n.optional(6).map(|lengths| lengths.reshape([-1, 1, 1, 1]));
-    let causal = n.flag("is_causal", false).then(|| {
-        let before = lengths.as_ref().map_or_else(
-            || Tensor::from(n.optional(4).map_or(0, |past| past.dim(2)) as i64),
-            |lengths| lengths - queries,
-        );
-        hiding(key.le(Tensor::arange(queries, DType::I64).expand_dims(1) + before))
-    });
-    [given, causal, lengths.map(|lengths| hiding(key.lt(lengths)))].into_iter().flatten().reduce(|sum, mask| sum + mask)
+    let past = Tensor::from(n.optional(4).map_or(0, |past| past.dim(2)) as i64);
+    let own = || {
+        Tensor::arange(queries, DType::I64).expand_dims(1)
+            + lengths.as_ref().map_or(past.clone(), |lengths| lengths - queries)
+    };
+    let reach = |name: &str| Some(n.int(name, -1)).filter(|&reach| reach >= 0);
+    let ahead = if n.flag("is_causal", false) { Some(0) } else { reach("right_window_size") };
+    let seen = [
+        ahead.map(|reach| (&key - own()).le(reach)),
+        reach("left_window_size").map(|reach| (own() - &key).le(reach)),
+        lengths.as_ref().map(|lengths| key.lt(lengths)),
+    ];
+    given.into_iter().chain(seen.into_iter().flatten().reduce(|a, b| a & b).map(hiding)).reduce(|a, b| a + b)
 }
 
 /// The inputs are the vectors, the cosines and sines, and perhaps the position of each vector in those.

@@ -102,7 +102,7 @@ fn widely(n: &Call, function: impl Fn(&Tensor) -> Tensor) -> Tensor {
 fn dropout(n: &Call) -> Result<Vec<Tensor>> {
     let is_training = n.read::<bool>(2)?.is_some_and(|flags| flags.contains(&true));
     let drops = is_training && n.read::<f32>(1)? != Some(vec![0.0]);
-    ensure!(!drops, "it was exported in training mode, which needs random numbers: export after `eval()`");
+    ensure!(!drops, "training mode is not supported: export after `eval()`");
     Ok(vec![n.x().clone(), Tensor::from(true).broadcast_to(n.x().shape())])
 }
 

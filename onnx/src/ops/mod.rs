@@ -15,6 +15,7 @@ mod resize;
 mod sampling;
 mod sequences;
 mod shape;
+mod signal;
 mod window;
 
 use std::collections::HashMap;
@@ -54,6 +55,7 @@ pub(crate) fn named(name: &str) -> Option<&'static Op> {
             sampling::OPS,
             sequences::OPS,
             shape::OPS,
+            signal::OPS,
             window::OPS,
         ];
         tables.into_iter().flatten().map(|op| (op.name, op)).collect()

@@ -17,7 +17,7 @@ super::table! { |n|
     "LayerNormalization" 2 [axis epsilon stash_type] => layer_norm(n)?,
     "LpNormalization" 1 [axis p] => unit_vectors(n)?,
     "LRN" 1 [alpha beta bias size] => local_response(n)?,
-    "MeanVarianceNormalization" 1 [axes] => n.x().standardize(n.ints("axes").unwrap_or(&[0, 2, 3]), 1e-18),
+    "MeanVarianceNormalization" 1 [axes epsilon] => mean_variance(n),
     "RMSNormalization" 2 [axis epsilon stash_type] => rms_norm(n)?,
 }
 
@@ -84,6 +84,12 @@ fn batch_norm(n: &Call) -> Vec<Tensor> {
     let [mean, factor, bias] =
         [mean, scale * (variance + epsilon(n)).rsqrt(), bias].map(|vector| along(&vector, 1, x.rank()));
     [vec![((x - mean) * factor + bias).cast(n.x().dtype())], running].concat()
+}
+
+fn mean_variance(n: &Call) -> Tensor {
+    let x = stashed(n.x());
+    let axes = keep(n.ints("axes").unwrap_or(&[0, 2, 3]));
+    ((&x - x.mean(axes)) / (x.std(axes) + n.float("epsilon", 1e-9))).cast(n.x().dtype())
 }
 
 fn unit_vectors(n: &Call) -> Result<Tensor> {

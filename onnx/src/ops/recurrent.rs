@@ -12,6 +12,8 @@ super::table! { |n|
     "RNN" 3 [activations clip direction hidden_size layout] => recur(n, &RNN)?,
 }
 
+type Activation = fn(&Tensor) -> Tensor;
+
 struct Kind {
     gates: usize,
     /// The hidden state, and perhaps a cell.
@@ -33,7 +35,7 @@ struct Cell<'a> {
     recurrence: Tensor,
     recurrent_bias: Tensor,
     peepholes: Option<Tensor>,
-    activations: Vec<fn(&Tensor) -> Tensor>,
+    activations: Vec<Activation>,
 }
 
 impl Cell<'_> {
@@ -140,9 +142,9 @@ fn recur(n: &Call, kind: &Kind) -> Result<Vec<Tensor>> {
     Ok([all].into_iter().chain((1..=kind.states).map(|state| in_layout(&joined(state, 0)))).collect())
 }
 
-fn activations(n: &Call, kind: &Kind, direction: usize) -> Result<Vec<fn(&Tensor) -> Tensor>> {
+fn activations(n: &Call, kind: &Kind, direction: usize) -> Result<Vec<Activation>> {
     let given = n.texts("activations").unwrap_or_default();
-    let function = |(index, &usual): (usize, &&str)| -> Result<fn(&Tensor) -> Tensor> {
+    let function = |(index, &usual): (usize, &&str)| -> Result<Activation> {
         let name = given.get(direction * kind.activations.len() + index).map_or(usual, String::as_str);
         Ok(match name.to_lowercase().as_str() {
             "relu" => Tensor::relu,

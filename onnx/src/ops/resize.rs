@@ -144,7 +144,7 @@ impl Stretch {
         let repeats = copies > 0
             && self.to == copies * self.from
             && indices.iter().enumerate().all(|(at, &index)| index as usize == at / copies);
-        Ok(if repeats { x.repeat(copies, self.axis) } else { x.take(&Tensor::from(indices), self.axis) })
+        Ok(if repeats { x.repeat(copies, self.axis) } else { x.take(Tensor::from(indices), self.axis) })
     }
 
     fn mixed(&self, n: &Call, x: &Tensor, places: &[f64]) -> Result<Tensor> {
@@ -172,7 +172,7 @@ impl Stretch {
         let indices = Tensor::from_vec(indices, [self.to, taps]);
         let weights = Tensor::from_vec(weights, [self.to, taps]).cast(x.dtype());
         Ok((0..taps)
-            .map(|tap| x.take(&indices.i((.., tap)), self.axis) * along(&weights.i((.., tap)), self.axis, x.rank()))
+            .map(|tap| x.take(indices.i((.., tap)), self.axis) * along(&weights.i((.., tap)), self.axis, x.rank()))
             .sum())
     }
 }

@@ -44,10 +44,15 @@ fn their_gradients_match_pytorch() {
         for (name, theirs) in io::read_safetensors(folder.join("gradients.safetensors")).unwrap() {
             let size = theirs.abs().max(..).item::<f32>().unwrap();
             let is_close = |ours: &Tensor| {
-                ours.shape() == theirs.shape()
-                    && ours.isclose(&theirs, 0.0, 1e-3 * f64::from(size) + 1e-7).all(..).item::<bool>().unwrap()
+                ours.size() == theirs.size()
+                    && ours
+                        .reshape(theirs.shape())
+                        .isclose(&theirs, 0.0, 1e-3 * f64::from(size) + 1e-7)
+                        .all(..)
+                        .item::<bool>()
+                        .unwrap()
             };
-            // They rename a matrix that they transpose.
+            // They rename a tensor that they transpose or reshape.
             let found = ours
                 .get(&name)
                 .map_or_else(|| ours.values().any(|ours| is_close(&ours.transpose()) || is_close(ours)), is_close);

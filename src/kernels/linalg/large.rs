@@ -13,6 +13,7 @@ use super::stacks::{
 use crate::base::{Array, DType, Output};
 use crate::kernels::elementwise::convert;
 use crate::kernels::movement::{contiguous, copy};
+use crate::kernels::parallel;
 use crate::kernels::scratch::temporary;
 
 /// Up to this side, starting faer takes longer than our own loops do.
@@ -26,9 +27,9 @@ pub(crate) fn takes(a: &Array) -> bool {
 pub(crate) fn cholesky(a: &Array, is_averaged: bool) -> Array {
     let n = side(a);
     let mut out = if is_averaged { hermitian_by_columns(a) } else { by_columns(a) };
-    with_working!(out.dtype(), T => for_each_matrix(a, [&mut out], &|_, [matrix], threads| {
+    with_working!(out.dtype(), T => for_each_matrix(a, [&mut out], |_, [matrix], _| {
         let matrix = typed::<T>(matrix);
-        if !has_answer(T::cholesky(matrix, n, threads)) {
+        if !has_answer(T::cholesky(matrix, n, parallel::for_each)) {
             for (index, column) in matrix.chunks_mut(n).enumerate() {
                 column[..index].fill(T::number(0.0));
                 column[index..].fill(T::number(f64::NAN));
@@ -43,8 +44,8 @@ pub(crate) fn lu(a: &Array) -> Option<[Array; 2]> {
     let mut factors = by_columns(a);
     let mut rows = room(a, DType::I64, &[side(a)]);
     let is_regular = AtomicBool::new(true);
-    with_working!(factors.dtype(), T => for_each_matrix(a, [&mut factors, &mut rows], &|_, [matrix, rows], threads| {
-        is_regular.fetch_and(has_answer(T::lu(typed(matrix), typed(rows), threads)), Ordering::Relaxed);
+    with_working!(factors.dtype(), T => for_each_matrix(a, [&mut factors, &mut rows], |_, [matrix, rows], _| {
+        is_regular.fetch_and(has_answer(T::lu(typed(matrix), typed(rows), parallel::for_each)), Ordering::Relaxed);
     }));
     is_regular.into_inner().then(|| [from_columns(factors, a.dtype()), rows.finish()])
 }
@@ -61,7 +62,7 @@ pub(crate) fn triangular_solve(a: &Array, b: &Array, is_lower: bool, has_unit_di
     let side = side(a);
     let is_row_major = !transposed(a).is_contiguous();
     let stored = if is_row_major { contiguous(a).into_owned() } else { transposed(a) };
-    with_working!(dtype, T => for_each_matrix(b, [out], &|index, [x], threads| {
+    with_working!(dtype, T => for_each_matrix(b, [out], |index, [x], threads| {
         let data = &stored.data::<T>()[index * side * side..][..side * side];
         T::solve_triangular(Triangle { data, side, is_row_major, is_lower, has_unit_diagonal }, typed(x), threads);
     }));

@@ -29,7 +29,7 @@ pub(crate) fn qr(a: &Array) -> [Array; 2] {
     let is_complex = a.dtype().is_complex();
     let mut work = by_columns(a);
     let [mut q, mut r] = [[rank, rows], [columns, rank]].map(|last| room(a, work.dtype(), &last));
-    with_working!(work.dtype(), T => for_each_matrix(a, [&mut work, &mut q, &mut r], &|_, parts, threads| {
+    with_working!(work.dtype(), T => for_each_matrix(a, [&mut work, &mut q, &mut r], |_, parts, threads| {
         let [a, q, r] = parts.map(typed::<T>);
         let Some(unit) = measure(a).filter(|_| has_answer(T::qr(a, rows, q, r, threads))) else {
             return [q, r].into_iter().for_each(spoil);
@@ -51,7 +51,7 @@ pub(crate) fn eigh(a: &Array, gives_vectors: bool) -> Vec<Array> {
     let mut work = hermitian_by_columns(a);
     let mut values = room(a, work.dtype().real(), &[n]);
     let mut vectors = room(a, work.dtype(), &[n * usize::from(gives_vectors), n]);
-    with_working!(work.dtype(), T => for_each_matrix(a, [&mut work, &mut values, &mut vectors], &|_, [a, values, vectors], threads| {
+    with_working!(work.dtype(), T => for_each_matrix(a, [&mut work, &mut values, &mut vectors], |_, [a, values, vectors], threads| {
         let [a, vectors] = [a, vectors].map(typed::<T>);
         let values = typed(values);
         a.chunks_mut(n).enumerate().for_each(|(index, column)| column[..index].fill(T::number(0.0)));
@@ -74,7 +74,7 @@ pub(crate) fn svd(a: &Array, gives_vectors: bool) -> Vec<Array> {
     let [mut left, mut right] = [rows, n].map(|len| room(a, work.dtype(), &[n * usize::from(gives_vectors), len]));
     let dtype = work.dtype();
     let outputs = [&mut work, &mut values, &mut left, &mut right];
-    with_working!(dtype, T => for_each_matrix(a, outputs, &|_, [a, values, left, right], threads| {
+    with_working!(dtype, T => for_each_matrix(a, outputs, |_, [a, values, left, right], threads| {
         let [a, left, right] = [a, left, right].map(typed::<T>);
         let values = typed(values);
         let unit = measure(a).filter(|_| has_answer(T::svd(a, values, gives_vectors.then_some([&mut *left, &mut *right]), threads)));

@@ -72,7 +72,7 @@ pub(super) fn from_columns(out: Output, dtype: DType) -> Array {
 pub(super) fn for_each_matrix<const N: usize>(
     a: &Array,
     outputs: [&mut Output; N],
-    factor: &(dyn Fn(usize, [&mut [u8]; N], usize) + Sync),
+    factor: impl Fn(usize, [&mut [u8]; N], usize) + Sync,
 ) {
     let (batch, &[rows, columns]) = a.shape().split_last_chunk().expect("a matrix has two axes");
     let count: usize = batch.iter().product();

@@ -13,7 +13,7 @@ fn number(real: f64, imag: f64) -> Tensor {
 
 #[test]
 fn functions_give_what_numpy_gives_on_both_sides_of_their_cuts() {
-    let all = |z: &Vec<Tensor>| {
+    let all = |z: &[Tensor]| {
         let z = &z[0];
         let exponential = [z.exp(), z.expm1(), z.log(), z.log1p(), z.sqrt()];
         let circular = [z.sin(), z.cos(), z.tan(), z.asin(), z.acos(), z.atan()];

@@ -76,7 +76,7 @@ fn hard_matrices_are_factored_by_the_kernels() {
 
 #[test]
 fn a_real_r_has_the_signs_that_numpy_gives() {
-    let both = |a: &Vec<Tensor>| vec![a[0].qr().1, a[0].transpose().qr().1];
+    let both = |a: &[Tensor]| vec![a[0].qr().1, a[0].transpose().qr().1];
     plain_and_optimised(|| {
         assert_as_recorded(both, vec![recorded("real.a").reshape([5, 3])], "real.", "r r.wide", 1e-14)
     });

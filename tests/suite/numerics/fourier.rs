@@ -10,7 +10,7 @@ use crate::support::message;
 
 #[test]
 fn transforms_give_what_numpy_gives() {
-    let all = |z: &Vec<Tensor>| {
+    let all = |z: &[Tensor]| {
         let (z, x) = (&z[0], z[0].real());
         let window = x.i((0, ..4));
         let rearranged = [x.fftshift(..), x.ifftshift(..), x.stft(&window, 2)];

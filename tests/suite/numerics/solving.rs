@@ -8,9 +8,9 @@ use crate::support::message;
 
 #[test]
 fn they_give_what_numpy_and_scipy_give() {
-    fn all(inputs: &Vec<Tensor>) -> Vec<Tensor> {
+    fn all(inputs: &[Tensor]) -> Vec<Tensor> {
         use MatrixNorm::*;
-        let [a, b] = &inputs[..] else { unreachable!() };
+        let [a, b] = inputs else { unreachable!() };
         let (square, short) = (a.i(..3), b.i(..3));
         let deficient = a.matmul(Tensor::from([[1, 0, 1], [0, 1, 1], [0, 0, 0]]).cast(a.dtype()));
         let (sign, log) = square.slogdet();
@@ -60,6 +60,20 @@ fn large_systems_are_solved_in_any_dtype_and_layout() {
             }
         }
     });
+}
+
+#[test]
+fn matrices_of_several_strips_are_factored() {
+    for (n, dtype) in [(290, DType::F64), (200, DType::C128)] {
+        let a = random(0, &[n, n], dtype);
+        let x = random(1, &[n], dtype);
+        assert_near("solve", &a.solve(a.matmul(&x)), &x, 1e-9);
+        let definite = &a + a.adjoint() + Tensor::eye(n, dtype) * 200;
+        assert_near("cholesky", &definite.cholesky().cholesky_solve(definite.matmul(&x)), &x, 1e-12);
+        // Each fails only in its last strip.
+        assert_eq!(numbers(&a.at((.., -1)).set(0).slogdet().1), [f64::NEG_INFINITY]);
+        assert!(definite.at((-1, -1)).set(-1).cholesky().diagonal(0).isnan().all(..).item::<bool>().unwrap());
+    }
 }
 
 #[test]

@@ -139,7 +139,7 @@ fn choices_come_in_each_order_as_often_as_they_should() {
 
 #[test]
 fn every_mode_draws_the_same() {
-    fn draws(inputs: &Vec<Tensor>) -> Vec<Tensor> {
+    fn draws(inputs: &[Tensor]) -> Vec<Tensor> {
         let key = Key::from_tensor(&inputs[0]);
         let sizes = &inputs[1];
         let shape = [20, 3];

@@ -18,7 +18,7 @@ fn vector<const N: usize>(values: [f64; N]) -> Tensor {
 
 #[test]
 fn every_mode_gives_what_numpy_gives() {
-    fn results(inputs: &Vec<Tensor>) -> Vec<Tensor> {
+    fn results(inputs: &[Tensor]) -> Vec<Tensor> {
         let x = &inputs[0];
         let edges = x.histogram_bin_edges(5);
         vec![
@@ -61,8 +61,8 @@ fn every_mode_gives_what_numpy_gives() {
 
 #[test]
 fn infinities_and_nan_reach_only_what_they_should() {
-    fn results(inputs: &Vec<Tensor>) -> Vec<Tensor> {
-        let [rows, ramp, tenth, x] = &inputs[..] else { unreachable!() };
+    fn results(inputs: &[Tensor]) -> Vec<Tensor> {
+        let [rows, ramp, tenth, x] = inputs else { unreachable!() };
         vec![
             rows.quantile(vector([0.0, 0.25, 0.5, 1.0]), 1),
             ramp.quantile(tenth, 0),
@@ -93,8 +93,8 @@ fn infinities_and_nan_reach_only_what_they_should() {
 
 #[test]
 fn groups_are_counted_and_summed() {
-    fn results(inputs: &Vec<Tensor>) -> Vec<Tensor> {
-        let [ids, rows] = &inputs[..] else { unreachable!() };
+    fn results(inputs: &[Tensor]) -> Vec<Tensor> {
+        let [ids, rows] = inputs else { unreachable!() };
         vec![ids.bincount(4, None), ids.bincount(3, Some(&rows.i((.., 1)))), rows.segment_sum(ids, 3)]
     }
     let inputs = vec![Tensor::from([2u8, 0, 2]), Tensor::from([[100i8, 1], [2, 3], [100, 5]])];
