@@ -15,14 +15,16 @@ enum BinarySpelling {
     Op(&'static str),
     /// As a comparison in this direction.
     Compare(&'static str),
-    /// As the first op for signed integers, and the second for the rest.
-    BySign(&'static str, &'static str),
+    /// As the op of this name for XLA, and with other primitives in an export.
+    Chlo(&'static str, for<'e> fn(Val<'e>, Val<'e>) -> Val<'e>),
+    /// As a shift: the first op for signed integers, and the second for the rest.
+    Shift(&'static str, &'static str),
     /// As a division, with what an integer gives when divided by zero.
     Dividing(&'static str, for<'e> fn(Val<'e>) -> Val<'e>),
     /// With other primitives.
     Composed(for<'e> fn(Val<'e>, Val<'e>) -> Val<'e>),
 }
-use BinarySpelling::{BySign, Compare, Composed, Dividing, Op};
+use BinarySpelling::{Chlo, Compare, Composed, Dividing, Op, Shift};
 
 /// One operand's share of the tangent, from both operands, the result and that operand's tangent.
 type Partial = for<'e> fn(Val<'e>, Val<'e>, Val<'e>, Val<'e>) -> Option<Val<'e>>;
@@ -104,7 +106,7 @@ table! {
     Atan2 "atan2", scalar!(quick atan2(a, b) if numbers), Op("stablehlo.atan2"),
         |a, b, _, t| [t * over_squares(b, a), t * -over_squares(a, b)];
     NextAfter "nextafter", scalar!(kernels::next_after_kernel, |a, b| a.next_after(b)),
-        Op("chlo.next_after"), |_, _, _, t| [t, None];
+        Chlo("chlo.next_after", plain_bits::next_after), |_, _, _, t| [t, None];
     Max "maximum", scalar!(kernel!(|a, b| float: math::maximum(a, b), int: a.max(b), bool: a | b), |a, b| a.max(b)),
         Op("stablehlo.maximum"), |a, b, y, t| [t * share(a, b, y), t * share(b, a, y)];
     Min "minimum", scalar!(kernel!(|a, b| float: math::minimum(a, b), int: a.min(b), bool: a & b), |a, b| a.min(b)),
@@ -113,10 +115,10 @@ table! {
     Or "bitwise_or", scalar!(kernel!(|a, b| int: a | b, bool: a | b), |a, b| a.or(b)), Op("stablehlo.or");
     Xor "bitwise_xor", scalar!(kernel!(|a, b| int: a ^ b, bool: a ^ b), |a, b| a.xor(b)), Op("stablehlo.xor");
     ShiftLeft "bitwise_left_shift", scalar!(kernel!(|a, b| int: math::shift_left(a, b)), |a, b| a.shift_left(b)),
-        Op("stablehlo.shift_left");
+        Shift("stablehlo.shift_left", "stablehlo.shift_left");
     /// Arithmetic for signed integers:
     ShiftRight "bitwise_right_shift", scalar!(kernel!(|a, b| int: math::shift_right(a, b)), |a, b| a.shift_right(b)),
-        BySign("stablehlo.shift_right_arithmetic", "stablehlo.shift_right_logical");
+        Shift("stablehlo.shift_right_arithmetic", "stablehlo.shift_right_logical");
     Eq "equal", compare!(==, |a, b| a.eq(b)), Compare("EQ");
     Ne "not_equal", compare!(!=, |a, b| a.ne(b)), Compare("NE");
     Lt "less", compare!(<, |a, b| a.lt(b)), Compare("LT");
@@ -160,7 +162,10 @@ impl Primitive for Binary {
             // The plugin kills the process if it folds an integer division by a constant 0, so it must never see one.
             Dividing(name, by_zero) if types[0].dtype.is_integer() => {
                 let zero = args[1].eq(0.0);
-                let divisor = zero.select(args[1].full(1.0), args[1]);
+                let mut divisor = zero.select(args[1].full(1.0), args[1]);
+                if to.compiler == Compiler::Any && types[0].dtype.is_signed_integer() {
+                    divisor = plain_bits::divisor_without_overflow(args[0], divisor);
+                }
                 one(zero.select(by_zero(args[0]), to.op(name, &[args[0], divisor], "", types)[0]))
             }
             Op(_) if *self == Self::Pow && types[0].dtype.is_integer() => one(integer_power(args[0], args[1])),
@@ -173,9 +178,15 @@ impl Primitive for Binary {
                 let picked = to.op(name, args, "", types)[0];
                 one(args.iter().fold(picked, |picked, &arg| arg.eq(arg).select(picked, arg)))
             }
-            Op(name) | Dividing(name, _) => to.op(name, args, "", types),
-            BySign(signed, unsigned) => {
-                to.op(if types[0].dtype.is_signed_integer() { signed } else { unsigned }, args, "", types)
+            Chlo(_, compose) if to.compiler == Compiler::Any => one(compose(args[0], args[1])),
+            Op(name) | Chlo(name, _) | Dividing(name, _) => to.op(name, args, "", types),
+            Shift(signed, unsigned) => {
+                let is_signed = types[0].dtype.is_signed_integer();
+                let shift = |count| to.op(if is_signed { signed } else { unsigned }, &[args[0], count], "", types)[0];
+                one(match to.compiler {
+                    Compiler::Any => plain_bits::shifted(to, args[1], is_signed && *self == Self::ShiftRight, shift),
+                    _ => shift(args[1]),
+                })
             }
             Compare(direction) => {
                 // Left to be inferred, a comparison of signed constants is folded as if they were unsigned.

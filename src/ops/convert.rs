@@ -31,7 +31,11 @@ impl Primitive for Convert {
         if self.0.is_half() && args[0].dtype().size() >= 4 && args[0].dtype() != DType::F32 {
             return one(args[0].convert(DType::F32).convert(self.0));
         }
-        to.op("stablehlo.convert", args, "", types)
+        let convert = |x| to.op("stablehlo.convert", &[x], "", types)[0];
+        if to.compiler == Compiler::Any && args[0].dtype().is_float() && self.0.is_integer() {
+            return one(plain_bits::saturated(args[0], self.0, convert));
+        }
+        one(convert(args[0]))
     }
 
     fn jvp<'e>(&self, _: &[Val<'e>], _: &[Val<'e>], tangents: &[Option<Val<'e>>]) -> Tangents<'e> {

@@ -6,8 +6,8 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{Complex, Emit, Id, Ids, Part, Primitive, Val, Vals, on_parts};
-use crate::base::{DType, Location, OrRaise, Placement, Precision, TensorType, config};
+use super::{Broadcast, Complex, Constant, Emit, Id, Ids, Part, Primitive, Val, Vals, on_parts};
+use crate::base::{DType, Location, OrRaise, Placement, Precision, Scalar, TensorType, config};
 use crate::hlo::{Region, Writer};
 
 /// Who will compile a module.
@@ -15,7 +15,9 @@ use crate::hlo::{Region, Writer};
 pub(crate) enum Compiler {
     /// The CPU plugin, with the passes that `compile::options` leaves on.
     XlaCpu,
-    /// Another plugin, or whoever reads an export.
+    /// Another plugin. It has CHLO, XLA's custom calls, and XLA's answers where StableHLO leaves them open.
+    Xla,
+    /// Whoever reads an export, who can be counted on for StableHLO's specification and no more.
     Any,
 }
 
@@ -27,6 +29,8 @@ pub(crate) struct Lowering {
     pub compiler: Compiler,
     /// The values that depend on no parameter.
     constants: RefCell<FxHashSet<u32>>,
+    /// The values that are one known number throughout.
+    literals: RefCell<FxHashMap<Id, Scalar>>,
     /// The parts of the complex values that were made from theirs.
     parts: RefCell<FxHashMap<Id, [Id; 2]>>,
 }
@@ -41,6 +45,7 @@ impl Lowering {
             site,
             compiler,
             constants: RefCell::default(),
+            literals: RefCell::default(),
             parts: RefCell::default(),
         }
     }
@@ -80,7 +85,17 @@ impl Lowering {
         if op.downcast::<Complex>().is_some() {
             self.parts.borrow_mut().insert(results[0].id, [args[0].id, args[1].id]);
         }
+        let literal = match op.downcast() {
+            Some(Constant(array)) if array.len() == 1 => Some(array.get(0)),
+            _ => op.downcast::<Broadcast>().and_then(|_| self.literal(args[0])),
+        };
+        self.literals.borrow_mut().extend(literal.map(|literal| (results[0].id, literal)));
         results
+    }
+
+    /// The number that `value` is full of, if that is plain from how it was made.
+    pub fn literal(&self, value: Val) -> Option<Scalar> {
+        self.literals.borrow().get(&value.id).copied()
     }
 
     /// Appends the op `name`, such as `stablehlo.add`.
@@ -103,7 +118,7 @@ impl Lowering {
         self.wrap(results)
     }
 
-    /// A custom call that XLA expands into plain ops on every backend.
+    /// A custom call that XLA expands into plain ops on every backend. It is not for `Compiler::Any`.
     #[cfg(feature = "linalg")]
     pub fn expanded_call(&self, target: &str, args: &[Val], results: &[TensorType]) -> Vals<'_> {
         self.op("stablehlo.custom_call", args, &format!("call_target_name = \"{target}\""), results)
@@ -147,7 +162,7 @@ impl Lowering {
         init: &[Val<'e>],
         body: impl FnOnce(Val<'e>, &[Val<'e>]) -> Vals<'e>,
     ) -> Vals<'e> {
-        let first = Val::scalar(self, crate::base::Scalar::Int(0), DType::I64);
+        let first = Val::scalar(self, Scalar::Int(0), DType::I64);
         let step = |state: &[Val<'e>]| [state[0] + 1.0].into_iter().chain(body(state[0], &state[1..])).collect();
         self.while_loop(&[&[first], init].concat(), |state| state[0].lt(count as f64), step)[1..].into()
     }

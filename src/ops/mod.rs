@@ -23,6 +23,8 @@ mod emit;
 mod fourier;
 mod gather;
 mod host_call;
+#[cfg(feature = "linalg")]
+mod householder;
 mod in_parts;
 #[cfg(feature = "linalg")]
 mod jacobi;
@@ -35,6 +37,8 @@ mod on_host;
 mod order;
 mod place;
 mod placing;
+mod plain_bits;
+mod plain_functions;
 mod pooling;
 mod primitive;
 #[cfg(feature = "linalg")]

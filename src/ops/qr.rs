@@ -40,13 +40,13 @@ impl Primitive for Qr {
         if ty.len() == 0 {
             return all_empty(to, types);
         }
-        let [rows, columns] = [ty.rank() - 2, ty.rank() - 1];
-        let rank = types[0].shape[columns];
         let (measure, a) = Measure::of(args[0]);
-        let packed = to.expanded_call("Qr", &[a], &[a.ty(), for_each(&ty, ty.dtype, &[rank])]);
-        let reflections = [packed[0].narrow(columns, 0, rank), packed[1]];
-        let mut q = to.expanded_call("ProductOfElementaryHouseholderReflectors", &reflections, &types[..1])[0];
-        let mut r = part(packed[0].narrow(rows, 0, rank), Binary::Le);
+        let [mut q, reflected] = match to.compiler {
+            Compiler::Any => householder::factors(to, a, &types[0]),
+            _ => by_custom_calls(to, a, &types[0]),
+        };
+        let rows = ty.rank() - 2;
+        let mut r = part(reflected.narrow(rows, 0, types[1].shape[rows]), Binary::Le);
         if ty.dtype.is_complex() {
             let phases = phases(diagonal(r));
             q = q * by_column(phases, q);
@@ -78,4 +78,14 @@ impl Primitive for Qr {
     fn batch<'e>(&self, args: &Lanes<'_, 'e>) -> Vals<'e> {
         args.apply(self)
     }
+}
+
+/// What `householder::factors` gives, by XLA's own blocked algorithm.
+fn by_custom_calls<'e>(to: &'e Lowering, a: Val<'e>, q_type: &TensorType) -> [Val<'e>; 2] {
+    let columns = a.rank() - 1;
+    let rank = q_type.shape[columns];
+    let packed = to.expanded_call("Qr", &[a], &[a.ty(), for_each(q_type, a.dtype(), &[rank])]);
+    let reflections = [packed[0].narrow(columns, 0, rank), packed[1]];
+    let q = to.expanded_call("ProductOfElementaryHouseholderReflectors", &reflections, std::slice::from_ref(q_type));
+    [q[0], packed[0]]
 }

@@ -4,6 +4,7 @@ use std::f64::consts::{FRAC_2_SQRT_PI, PI};
 
 use super::complex_functions::of_one;
 use super::on_host::eval_on_parts;
+use super::plain_functions as plain;
 use super::scalar::{ScalarRule, scalar};
 use super::*;
 use crate::base::{Array, DType, Result, TensorType, misuse};
@@ -15,10 +16,12 @@ use crate::loops::{Lane, domain};
 enum UnarySpelling {
     /// As the op of this name.
     Op(&'static str),
+    /// As the op of this name for XLA, and with other primitives in an export.
+    Chlo(&'static str, fn(Val) -> Val),
     /// With other primitives.
     Composed(fn(Val) -> Val),
 }
-use UnarySpelling::{Composed, Op};
+use UnarySpelling::{Chlo, Composed, Op};
 
 struct Row {
     name: &'static str,
@@ -72,23 +75,23 @@ table! {
     Sin "sin", scalar!(quick sin(x) if finite), Op("stablehlo.sine"), |x, _, t| t * x.unary(Unary::Cos);
     Cos "cos", scalar!(quick cos(x) if finite), Op("stablehlo.cosine"), |x, _, t| t * -x.unary(Unary::Sin);
     Tan "tan", scalar!(quick tan(x) if finite), Op("stablehlo.tan"), |_, y, t| t * (y.square() + 1.0);
-    Asin "asin", scalar!(quick asin(x) if within_one), Op("chlo.asin"), |x, _, t| t * (1.0 - x.square()).rsqrt();
-    Acos "acos", scalar!(quick acos(x) if within_one), Op("chlo.acos"), |x, _, t| t * -(1.0 - x.square()).rsqrt();
-    Atan "atan", scalar!(quick atan(x) if number), Op("chlo.atan"), |x, _, t| t / (x.square() + 1.0);
-    Sinh "sinh", scalar!(quick sinh(x) if number), Op("chlo.sinh"), |x, _, t| t * x.unary(Unary::Cosh);
-    Cosh "cosh", scalar!(quick cosh(x) if number), Op("chlo.cosh"), |x, _, t| t * x.unary(Unary::Sinh);
+    Asin "asin", scalar!(quick asin(x) if within_one), Chlo("chlo.asin", plain::asin), |x, _, t| t * (1.0 - x.square()).rsqrt();
+    Acos "acos", scalar!(quick acos(x) if within_one), Chlo("chlo.acos", plain::acos), |x, _, t| t * -(1.0 - x.square()).rsqrt();
+    Atan "atan", scalar!(quick atan(x) if number), Chlo("chlo.atan", plain::atan), |x, _, t| t / (x.square() + 1.0);
+    Sinh "sinh", scalar!(quick sinh(x) if number), Chlo("chlo.sinh", plain::sinh), |x, _, t| t * x.unary(Unary::Cosh);
+    Cosh "cosh", scalar!(quick cosh(x) if number), Chlo("chlo.cosh", plain::cosh), |x, _, t| t * x.unary(Unary::Sinh);
     Tanh "tanh", scalar!(tanh(x)), Op("stablehlo.tanh"), |_, y, t| t * (1.0 - y.square());
-    Asinh "asinh", scalar!(quick asinh(x) if number), Op("chlo.asinh"), |x, _, t| t * (x.square() + 1.0).rsqrt();
-    Acosh "acosh", scalar!(quick acosh(x) if from_one), Op("chlo.acosh"),
+    Asinh "asinh", scalar!(quick asinh(x) if number), Chlo("chlo.asinh", plain::asinh), |x, _, t| t * (x.square() + 1.0).rsqrt();
+    Acosh "acosh", scalar!(quick acosh(x) if from_one), Chlo("chlo.acosh", plain::acosh),
         |x, y, t| if x.dtype().is_complex() { t / y.unary(Unary::Sinh) } else { t * (x.square() - 1.0).rsqrt() };
-    Atanh "atanh", scalar!(quick atanh(x) if within_one), Op("chlo.atanh"), |x, _, t| t / (1.0 - x.square());
+    Atanh "atanh", scalar!(quick atanh(x) if within_one), Chlo("chlo.atanh", plain::atanh), |x, _, t| t / (1.0 - x.square());
     Logistic "sigmoid", scalar!(logistic(x)), Op("stablehlo.logistic"), |_, y, t| t * (y * (1.0 - y));
-    Erf "erf", scalar!(erf(x)), Op("chlo.erf"), |x, _, t| t * ((-x.square()).exp() * FRAC_2_SQRT_PI);
-    Erfc "erfc", scalar!(erfc(x)), Op("chlo.erfc"), |x, _, t| t * ((-x.square()).exp() * -FRAC_2_SQRT_PI);
-    ErfInv "erf_inv", scalar!(quick erf_inv(x) if within_one), Op("chlo.erf_inv"),
+    Erf "erf", scalar!(erf(x)), Chlo("chlo.erf", plain::erf), |x, _, t| t * ((-x.square()).exp() * FRAC_2_SQRT_PI);
+    Erfc "erfc", scalar!(erfc(x)), Chlo("chlo.erfc", plain::erfc), |x, _, t| t * ((-x.square()).exp() * -FRAC_2_SQRT_PI);
+    ErfInv "erf_inv", scalar!(quick erf_inv(x) if within_one), Chlo("chlo.erf_inv", plain::erf_inv),
         |_, y, t| t * (y.square().exp() / FRAC_2_SQRT_PI);
-    Lgamma "lgamma", scalar!(quick lgamma(x) if number), Op("chlo.lgamma"), |x, _, t| t * x.unary(Unary::Digamma);
-    Digamma "digamma", scalar!(quick digamma(x) if number), Op("chlo.digamma"), |x, _, t| t * trigamma(x);
+    Lgamma "lgamma", scalar!(quick lgamma(x) if number), Chlo("chlo.lgamma", plain::lgamma), |x, _, t| t * x.unary(Unary::Digamma);
+    Digamma "digamma", scalar!(quick digamma(x) if number), Chlo("chlo.digamma", plain::digamma), |x, _, t| t * trigamma(x);
     Floor "floor", scalar!(floor(x)), Op("stablehlo.floor"), |_, _, _| None;
     Ceil "ceil", scalar!(ceil(x)), Op("stablehlo.ceil"), |_, _, _| None;
     /// To the nearest whole number, with ties to even:
@@ -141,7 +144,8 @@ impl Primitive for Unary {
             Op(name) if *self == Self::Sign && ty.dtype.is_float() && to.may_fold(x) => {
                 one(x.abs().gt(0.0).select(to.op(name, args, "", types)[0], x))
             }
-            Op(name) => to.op(name, args, "", types),
+            Chlo(_, compose) if to.compiler == Compiler::Any => one(compose(x)),
+            Op(name) | Chlo(name, _) => to.op(name, args, "", types),
             Composed(compose) => one(compose(x)),
         }
     }

@@ -84,7 +84,7 @@ impl Program {
             return Ok(Self { code: Code::Interpreted, ..trimmed });
         }
         let (graph, aliases) = aliases::choose(&trimmed.graph, &donations)?;
-        let compiler = if runtime::is_cpu()? { Compiler::XlaCpu } else { Compiler::Any };
+        let compiler = if runtime::is_cpu()? { Compiler::XlaCpu } else { Compiler::Xla };
         let code = match on_host {
             true => XlaCode::for_host(&graph, aliases, compiler)?,
             false => XlaCode::new(&graph, &aliases, site::of(traced), compiler)?,

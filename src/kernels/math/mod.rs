@@ -3,6 +3,7 @@
 mod error_function;
 pub(crate) mod exact;
 mod exponential;
+pub(crate) mod fits;
 mod gates;
 mod integer;
 pub(crate) mod quick;
