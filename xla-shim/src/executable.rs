@@ -5,6 +5,7 @@ use std::fs;
 use sha2::{Digest, Sha256};
 
 use crate::exit::Pass;
+use crate::outline::Outline;
 use crate::sys::{self, Handle, Span, Versioned};
 use crate::{Client, ElementType, Error, ErrorKind, Parameter, Program, Result, Shape, Value};
 
@@ -37,17 +38,56 @@ pub struct MemoryUse {
 impl Client {
     /// Compiles a program.
     pub fn compile(&'static self, program: &Program) -> Result<Executable> {
-        program.check(self)?;
         let _pass = Pass::enter();
+        self.compile_only(program)?.with_results()
+    }
+
+    /// Compiles a program that was written elsewhere. Its [`parameters`](Executable::parameters) are those that XLA
+    /// found, whatever `program` lists. It is refused unless it takes and gives plain row-major arrays, and if it would
+    /// exchange data with the host or call one of the `forbidden` custom call targets.
+    ///
+    /// On Linux the CPU plugin first reads it in a forked process, so that a module that crashes XLA's reader is an error.
+    pub fn compile_foreign(&'static self, program: &Program, forbidden: &[&str]) -> Result<Executable> {
+        let _pass = Pass::enter();
+        #[cfg(target_os = "linux")]
+        if self.is_cpu() && self.dies_reading(program) {
+            let causes =
+                "it is damaged, or has recursion, a size that overflows or a constant integer division by zero";
+            return Err(Error::invalid(format!("XLA crashes on reading it: {causes}")));
+        }
+        let mut executable = self.compile_only(program)?;
+        let outline = Outline::decode(&executable.ask_optimized_program()?)?;
+        outline.check_self_contained(forbidden)?;
+        // Any of them may be marked for donation, and `Call::keep` protects only those that are known to be.
+        executable.parameters =
+            outline.parameters()?.into_iter().map(|shape| Parameter { shape, donatable: true }).collect();
+        outline.check_results()?;
+        executable.with_results()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn dies_reading(&'static self, program: &Program) -> bool {
+        // XLA looks at its flags after it has read the module, and before it needs its threads, which a fork leaves behind.
+        let mut unfinishable = program.clone();
+        unfinishable.flags.push(("stop_after_reading", Value::Bool(true)));
+        let patience = std::time::Duration::from_secs(10 + (program.code.len() >> 22) as u64);
+        let dies = || crate::rehearsal::is_fatal(patience, || drop(self.compile_only(&unfinishable)));
+        // One death could be from something that another thread had half done at the fork.
+        dies() && dies()
+    }
+
+    /// The executable does not know its results yet.
+    fn compile_only(&'static self, program: &Program) -> Result<Executable> {
+        program.check(self)?;
         let options = program.options(self);
-        let code = Versioned::new(sys::Program { code: Span::of(program.text.as_bytes()), format: Span::of(b"mlir") });
+        let code = Versioned::new(sys::Program { code: Span::of(program.code), format: Span::of(b"mlir") });
         let arguments = sys::ClientCompile {
             client: self.handle,
             program: &code,
             options: Span::of(&options),
             ..Default::default()
         };
-        // SAFETY: the text and the options outlive the call, and the result is ours.
+        // SAFETY: the code and the options outlive the call, and the result is ours.
         unsafe { self.adopt(self.plugin.call(arguments)?.executable, program) }
     }
 
@@ -62,7 +102,7 @@ impl Client {
         let arguments =
             sys::ExecutableDeserializeAndLoad { client: self.handle, bytes: Span::of(code), ..Default::default() };
         // SAFETY: the bytes are as this build of the plugin wrote them, and the result is ours.
-        unsafe { self.adopt(self.plugin.call(arguments)?.loaded, program) }
+        unsafe { self.adopt(self.plugin.call(arguments)?.loaded, program) }?.with_results()
     }
 
     /// The program after XLA's optimisations, as HLO text. This compiles it, because PJRT itself offers only a binary
@@ -92,12 +132,16 @@ impl Client {
         let arguments = sys::LoadedExecutableGetExecutable { loaded, ..Default::default() };
         // SAFETY: the caller's promise.
         made.unloaded = unsafe { self.plugin.call(arguments) }?.executable;
-        made.results = made.ask_result_shapes()?;
         Ok(made)
     }
 }
 
 impl Executable {
+    /// What each call must pass.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
     /// The shape of each result on each device.
     pub fn results(&self) -> &[Shape] {
         &self.results
@@ -140,6 +184,25 @@ impl Executable {
         let [arguments, results, aliased, temporary] =
             [stats.arguments, stats.outputs, stats.aliased, stats.temporary].map(|bytes| bytes.max(0) as u64);
         Ok(MemoryUse { arguments, results, aliased, temporary })
+    }
+
+    fn with_results(mut self) -> Result<Self> {
+        self.results = self.ask_result_shapes()?;
+        Ok(self)
+    }
+
+    /// The program that will run, as an encoded `HloModuleProtoWithConfig`.
+    fn ask_optimized_program(&self) -> Result<Vec<u8>> {
+        let ask = |code: Span<u8>| {
+            let mut program = Versioned::new(sys::Program { code, format: Span::default() });
+            let arguments = sys::ExecutableOptimizedProgram { executable: self.unloaded, program: &mut program };
+            // SAFETY: the executable is alive, and `code` is null or is writable for its length.
+            unsafe { self.client.plugin.call(arguments) }.map(|_| program.fields.code.len)
+        };
+        // Given no memory, the plugin says how much it needs.
+        let mut bytes = vec![0; ask(Span::default())?];
+        ask(Span { start: bytes.as_mut_ptr(), len: bytes.len() })?;
+        Ok(bytes)
     }
 
     fn ask_result_shapes(&self) -> Result<Vec<Shape>> {

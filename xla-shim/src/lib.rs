@@ -35,10 +35,13 @@ pub mod ffi;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 mod imports;
 mod install;
+mod outline;
 mod plugin;
 mod program;
 #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 mod quiet;
+#[cfg(target_os = "linux")]
+mod rehearsal;
 mod search;
 mod shape;
 mod sys;

@@ -10,10 +10,10 @@ use crate::{Client, Error, Result, Shape, Value};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Program<'a> {
-    /// The module as text. It may use CHLO and Shardy. Its shapes must pass [`Shape::bytes`].
-    pub text: &'a str,
-    /// The parameters of `main`, as one device sees them. PJRT does not report them, and it compares only byte sizes,
-    /// so calls are checked against these.
+    /// The module as text or as MLIR's bytecode. It may use CHLO and Shardy. Its shapes must pass [`Shape::bytes`].
+    pub code: &'a [u8],
+    /// The parameters of `main`, as one device sees them. PJRT compares only byte sizes, so calls are checked against
+    /// these.
     pub parameters: Vec<Parameter>,
     /// The devices to run on: device 0 unless changed.
     pub devices: Vec<usize>,
@@ -42,9 +42,9 @@ impl Parameter {
 
 impl<'a> Program<'a> {
     /// A program for device 0, with XLA's default flags, except that `max` and `min` propagate NaN.
-    pub fn new(text: &'a str, parameters: Vec<Parameter>) -> Self {
+    pub fn new(code: &'a (impl AsRef<[u8]> + ?Sized), parameters: Vec<Parameter>) -> Self {
         let flags = vec![("xla_cpu_enable_fast_min_max", Value::Bool(false))];
-        Self { text, parameters, devices: vec![0], partitioned: false, flags }
+        Self { code: code.as_ref(), parameters, devices: vec![0], partitioned: false, flags }
     }
 
     /// Refuses what would abort the process if XLA saw it.

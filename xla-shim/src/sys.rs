@@ -209,6 +209,7 @@ functions! {
     40 ExecutableDestroy { executable: Handle }
     44 ExecutableNumOutputs { executable: Handle, count: usize }
     46 ExecutableGetCostAnalysis { executable: Handle, count: usize, properties: *const NamedValue }
+    48 ExecutableOptimizedProgram { executable: Handle, program: *mut Versioned<Program> }
     49 ExecutableSerialize {
         executable: Handle, bytes: Span<u8>, owner: Handle, deleter: Option<unsafe extern "C" fn(Handle)>,
     }
