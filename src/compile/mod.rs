@@ -7,7 +7,7 @@ pub(crate) mod guard;
 mod headroom;
 mod host_calls;
 pub(crate) mod log;
-mod options;
+pub(crate) mod options;
 mod program;
 mod site;
 mod stats;

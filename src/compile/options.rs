@@ -9,6 +9,20 @@ const WORTH_SPLITTING: usize = 1 << 17;
 
 /// `graph` has been `fenced`.
 pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
+    flags(has_large_value(graph), has_barrier_in_loop(graph, false))
+}
+
+/// For a module that is loaded. One that we exported counts on the same options as any program of ours, and any other on
+/// XLA's defaults.
+#[cfg(feature = "safetensors")]
+pub(crate) fn for_loaded_on_cpu(code: &[u8]) -> Vec<(&'static str, Flag)> {
+    match str::from_utf8(code) {
+        Ok(text) if text.starts_with("module @tracewright ") => flags(true, text.contains("optimization_barrier")),
+        _ => Vec::new(),
+    }
+}
+
+fn flags(may_have_large_value: bool, may_have_barrier_in_loop: bool) -> Vec<(&'static str, Flag)> {
     // Barriers must outlast CSE and fusion: checkpoints and long chains depend on them.
     let mut skipped = String::from("cse_barrier_expander");
     // That pass regroups arithmetic: `1 - p + 1e-8` loses its last term, and `x / 41` becomes a product.
@@ -17,11 +31,11 @@ pub(super) fn for_cpu(graph: &Graph) -> Vec<(&'static str, Flag)> {
     skipped += ",reshape-mover";
     // That pass folds a branch or a sort into one tuple, which only `algsimp` takes apart. The rest of XLA aborts on it.
     skipped += ",constant_folding";
-    if !has_large_value(graph) {
+    if !may_have_large_value {
         skipped += ",cpu-parallel-task-assigner";
     }
     // That pass makes a small loop one kernel, and XLA aborts the process if the kernel holds a barrier.
-    if has_barrier_in_loop(graph, false) {
+    if may_have_barrier_in_loop {
         skipped += ",small-while-loop-hoisting";
     }
     // Excess precision would skip the rounding of a 16-bit result that is widened again.

@@ -1,4 +1,5 @@
-//! Checkpoints: any [`TensorGroup`](crate::TensorGroup) to and from a safetensors file.
+//! Checkpoints: any [`TensorGroup`](crate::TensorGroup) to and from a safetensors file. Also functions, to and from
+//! StableHLO, with [`export`] and [`Exported`].
 //!
 //! Tensors are named by their paths in the group, such as `layers.0.weight`. Static parts are not stored. Whatever reads a
 //! file also takes the `*.safetensors.index.json` of a model that is split into shards.
@@ -18,14 +19,18 @@
 
 mod checkpoint;
 mod export;
+mod exported;
+mod flatbuffer;
 mod float8;
 mod foreign;
 mod format;
+mod jax_envelope;
 mod read;
 mod tensor_file;
 mod write;
 
 pub use export::export;
+pub use exported::Exported;
 pub use foreign::{Reader, load_with};
 pub use read::{load_like, read_metadata, read_safetensors, read_safetensors_where};
 pub use write::{save, save_with_metadata};

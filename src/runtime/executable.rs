@@ -13,7 +13,7 @@ use crate::base::{Error, ErrorKind, Placement, Result, ensure};
 /// A compiled [`Module`].
 pub(crate) struct Executable {
     inner: xla_shim::Executable,
-    module: Arc<Module>,
+    pub(super) module: Arc<Module>,
     input_placements: Vec<Placement>,
     output_placements: Vec<Placement>,
     /// It runs to its end within `run`, and its results are host arrays over XLA's memory.
@@ -53,7 +53,7 @@ impl Executable {
         self.inner.serialize().map_err(failure(ErrorKind::Compile))
     }
 
-    fn new(inner: xla_shim::Executable, module: &Arc<Module>) -> Result<Self> {
+    pub(super) fn new(inner: xla_shim::Executable, module: &Arc<Module>) -> Result<Self> {
         let declared: Vec<_> = module.outputs.iter().map(|ty| module.shard(ty)).collect();
         if inner.results() != declared {
             let message = format!("XLA's results {:?} are not the module's {:?}", inner.results(), module.outputs);

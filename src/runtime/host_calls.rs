@@ -17,6 +17,9 @@ use super::Data;
 use super::backend::{client, dtype_of};
 use crate::base::{Array, DType, Error, ErrorKind, Output, Result, Storage, catch};
 
+/// The name by which a program calls any of them.
+pub(super) const TARGET: &str = "tracewright_host_call";
+
 /// Fills the outputs from the inputs. Both lie in memory that XLA reuses, so an input must be copied to be kept.
 pub(crate) type HostCall = Box<dyn Fn(&[Array], &mut [Output]) -> Result<()> + Send + Sync>;
 
@@ -95,7 +98,7 @@ impl Drop for Inside {
 }
 
 pub(super) fn register(plugin: &Plugin) -> xla_shim::Result<()> {
-    plugin.register::<Table>("tracewright_host_call")
+    plugin.register::<Table>(TARGET)
 }
 
 impl Handler for Table {

@@ -3,6 +3,8 @@
 mod backend;
 mod data;
 mod executable;
+#[cfg(feature = "safetensors")]
+mod foreign;
 mod host_calls;
 mod module;
 mod shards;
@@ -13,6 +15,8 @@ mod verdict;
 pub(crate) use backend::{device_kinds, has_plugin, host_is_device, identity, is_cpu};
 pub(crate) use data::Data;
 pub(crate) use executable::{Executable, Input};
+#[cfg(feature = "safetensors")]
+pub(crate) use foreign::platform;
 pub(crate) use host_calls::{HostCall, HostCalls, inside_host_call};
 pub(crate) use module::Module;
 pub(crate) use verdict::Verdicts;

@@ -15,6 +15,8 @@ mod debug;
 mod derivative_rules;
 mod devices;
 mod disk_cache;
+#[cfg(all(feature = "fft", feature = "safetensors"))]
+mod exported;
 mod finite;
 #[cfg(feature = "safetensors")]
 mod foreign_weights;
