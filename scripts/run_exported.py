@@ -20,13 +20,13 @@ def in_order(path: str | Path) -> list[np.ndarray]:
     return [tensors[str(position)] for position in range(len(tensors))]
 
 
-def main(folder: str, arguments: str, results: str) -> None:
+def run(folder: Path, arguments: Path, results: Path) -> None:
     jax.config.update("jax_enable_x64", True)
     backend = get_backend()
-    text = (Path(folder) / "module.mlir").read_text()
+    text = (folder / "module.mlir").read_text()
     options = get_compile_options(num_replicas=1, num_partitions=1)
     executable = backend.compile_and_load(text, backend.local_devices()[:1], options)
-    inputs = in_order(arguments) + in_order(Path(folder) / "weights.safetensors")
+    inputs = in_order(arguments) + in_order(folder / "weights.safetensors")
     outputs = executable.execute([jax.device_put(tensor) for tensor in inputs])
     save_file({str(position): np.asarray(tensor) for position, tensor in enumerate(outputs)}, results)
 
@@ -34,4 +34,4 @@ def main(folder: str, arguments: str, results: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit(__doc__)
-    main(*sys.argv[1:])
+    run(*map(Path, sys.argv[1:]))

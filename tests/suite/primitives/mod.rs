@@ -1,6 +1,8 @@
 //! One table of cases for every primitive (`table`), and the checks that each case goes through.
 
 mod coverage;
+#[cfg(feature = "safetensors")]
+mod exports;
 mod table;
 
 use std::sync::Arc;
@@ -215,20 +217,26 @@ const ALL_DTYPES: [DType; 15] = {
     [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64, C64, C128]
 };
 
+/// The cases that take `dtype`, on usual operands, and on special ones where they are defined.
+fn runs_in(rng: &mut Rng, dtype: DType, cases: &[Case]) -> Vec<(String, Function, Vec<Tensor>)> {
+    let mut runs = Vec::new();
+    for (case, special) in cases.iter().flat_map(|case| [(case, false), (case, true)]) {
+        let args = case.draw(rng, dtype, special);
+        let is_defined = !special || case.total || !(dtype.is_float() || dtype.is_complex());
+        if is_defined && catch(|| case.call(&args)).is_ok() {
+            runs.push((format!("{} in {dtype}", case.name), case.function.clone(), args));
+        }
+    }
+    runs
+}
+
 /// Each of these dtypes that a case's shape rule accepts must compile, and give the eager values on usual operands and
 /// on special ones.
 fn check_compiled_in(dtypes: &[DType], cases: &[Case]) {
     let rng = &mut Rng::with_seed(4);
     let mut total = 0;
     for &dtype in dtypes {
-        let mut runs = Vec::new();
-        for (case, special) in cases.iter().flat_map(|case| [(case, false), (case, true)]) {
-            let args = case.draw(rng, dtype, special);
-            let is_defined = !special || case.total || !(dtype.is_float() || dtype.is_complex());
-            if is_defined && catch(|| case.call(&args)).is_ok() {
-                runs.push((format!("{} in {dtype}", case.name), case.function.clone(), args));
-            }
-        }
+        let runs = runs_in(rng, dtype, cases);
         total += runs.len();
         check_compiled(runs, if matches!(dtype, DType::F16 | DType::BF16) { 3e-2 } else { 2e-5 });
     }
