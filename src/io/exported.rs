@@ -1,5 +1,6 @@
 //! A function that JAX or `export` wrote as StableHLO, loaded to be called.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::{fmt, fs};
 
@@ -88,6 +89,10 @@ impl Exported {
     }
 
     fn from_module(code: &[u8]) -> Result<Self> {
+        if !runtime::has_plugin()? {
+            let error = Error::new(ErrorKind::Plugin, "only XLA can run StableHLO, and there is no plugin");
+            return Err(error.help("give a plugin's path in TRACEWRIGHT_PLUGIN"));
+        }
         let overrides = if runtime::is_cpu()? { options::for_loaded_on_cpu(code) } else { Vec::new() };
         let executable = Executable::compile_foreign(code, overrides)?;
         let arguments = executable.inputs().to_vec();
@@ -119,7 +124,7 @@ impl Exported {
     }
 
     /// `weights` are the last parameters, named by their order.
-    fn with_weights(mut self, mut weights: std::collections::BTreeMap<String, Tensor>) -> Result<Self> {
+    fn with_weights(mut self, mut weights: BTreeMap<String, Tensor>) -> Result<Self> {
         let unfit = |fault: String| Error::new(ErrorKind::Data, fault).context("the weights are not this module's");
         let Some(first) = self.arguments.len().checked_sub(weights.len()) else {
             return Err(unfit(format!("there are {}, for {} parameters", weights.len(), self.arguments.len())));

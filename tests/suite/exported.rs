@@ -243,6 +243,13 @@ fn a_module_that_crashes_xla_is_an_error() {
 }
 
 #[test]
+fn it_says_that_it_needs_a_plugin() {
+    in_own_process(&[("TRACEWRIGHT_PLUGIN", "none")], || {
+        assert_refused(Exported::from_bytes(DOUBLE), "only XLA can run")
+    });
+}
+
+#[test]
 fn truncated_files_are_refused() {
     for file in ["model.jax", "model.mlir", "model.mlirbc"] {
         let bytes = fs::read(stored("jax").join(file)).unwrap();
