@@ -4,6 +4,7 @@ use faer::diag::Diag;
 use faer::dyn_stack::MemStack;
 use faer::linalg::evd::{ComputeEigenvectors, self_adjoint_evd, self_adjoint_evd_scratch};
 use faer::linalg::svd::{ComputeSvdVectors, SvdParams, svd as decompose, svd_scratch};
+use faer::perm::swap_cols_idx;
 use faer::reborrow::ReborrowMut;
 use faer::traits::ComplexField;
 use faer::traits::math_utils::{real, zero};
@@ -32,7 +33,7 @@ pub(super) fn eigh<T: ComplexField>(
         self_adjoint_evd(matrix, found.as_mut(), vectors.rb_mut(), par, MemStack::new(&mut memory), Default::default())
             .map_err(|_| Failure::NoAnswer)
     })?;
-    copy_real(&found, values);
+    copy_in_order(&found, values, |a, b| a < b, [vectors]);
     Ok(())
 }
 
@@ -72,8 +73,8 @@ pub(super) fn svd<T: ComplexField>(
 fn svd_directly<T: ComplexField>(
     a: MatRef<'_, T>,
     values: &mut [T::Real],
-    left: Option<MatMut<'_, T>>,
-    right: Option<MatMut<'_, T>>,
+    mut left: Option<MatMut<'_, T>>,
+    mut right: Option<MatMut<'_, T>>,
     par: Par,
 ) -> Outcome {
     // faer must not start with its own QR: see `householder`.
@@ -81,12 +82,27 @@ fn svd_directly<T: ComplexField>(
     let wanted = if left.is_some() { ComputeSvdVectors::Thin } else { ComputeSvdVectors::No };
     let mut memory = working_memory(svd_scratch::<T>(a.nrows(), a.ncols(), wanted, wanted, par, settings.into()))?;
     let mut found = Diag::zeros(values.len());
-    decompose(a, found.as_mut(), left, right, par, MemStack::new(&mut memory), settings.into())
+    decompose(a, found.as_mut(), left.rb_mut(), right.rb_mut(), par, MemStack::new(&mut memory), settings.into())
         .map_err(|_| Failure::NoAnswer)?;
-    copy_real(&found, values);
+    copy_in_order(&found, values, |a, b| a > b, [left, right]);
     Ok(())
 }
 
-fn copy_real<T: ComplexField>(found: &Diag<T>, values: &mut [T::Real]) {
+/// Where faer divides and conquers, values that differ only by rounding may come out of order. Each takes its vectors along.
+fn copy_in_order<T: ComplexField, const N: usize>(
+    found: &Diag<T>,
+    values: &mut [T::Real],
+    precedes: fn(&T::Real, &T::Real) -> bool,
+    mut vectors: [Option<MatMut<'_, T>>; N],
+) {
     values.iter_mut().zip(found.column_vector().iter()).for_each(|(value, found)| *value = real(found));
+    if values.is_sorted_by(|a, b| !precedes(b, a)) {
+        return;
+    }
+    for place in 0..values.len() {
+        let earlier = |best: usize, next: usize| if precedes(&values[next], &values[best]) { next } else { best };
+        let first = (place..values.len()).fold(place, earlier);
+        values.swap(place, first);
+        vectors.iter_mut().flatten().for_each(|vectors| swap_cols_idx(vectors.rb_mut(), place, first));
+    }
 }

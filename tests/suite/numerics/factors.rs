@@ -50,8 +50,9 @@ fn check_factors(rows: usize, columns: usize, dtype: DType) {
         for (name, basis) in [("q", q), ("u", u), ("vt", &vt.adjoint()), ("v", v)] {
             assert_orthonormal(&format!("{name} of {what}"), basis, tolerance);
         }
-        let is_ordered = s.diff(1, -1).le(0).all(..) & s.ge(0).all(..) & w.diff(1, -1).ge(0).all(..);
-        assert!(is_ordered.item::<bool>().unwrap(), "{what}");
+        for (name, steps) in [("s", -s.diff(1, -1)), ("the least s", s.clone()), ("w", w.diff(1, -1))] {
+            assert!(steps.ge(0).all(..).item::<bool>().unwrap(), "{name} of {what}: {}", steps.min(-1));
+        }
     }
 }
 
