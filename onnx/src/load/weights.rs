@@ -23,6 +23,8 @@ pub(crate) struct Tensors {
 enum Use {
     /// As a layer's parameter, which is trained even if it is one number.
     Parameter,
+    /// As the right factor of a `MatMul`.
+    Factor,
     Statistic,
     Setting,
     Other,
@@ -45,7 +47,9 @@ impl Tensors {
                 () if tensor.size() > KNOWN_ELEMENTS => &mut tensors.buffers,
                 () => &mut small,
             };
-            group.insert(name, tensor);
+            // A product of few rows reads a matrix where it lies if its columns are runs of memory. Otherwise each call packs it.
+            let is_turned = is(Use::Factor) && tensor.rank() == 2;
+            group.insert(name, if is_turned { tensor.transpose().contiguous().transpose() } else { tensor });
         }
         graph.constants = small;
         Ok(tensors)
@@ -62,6 +66,7 @@ fn uses(graph: &Graph) -> HashSet<(&str, Use)> {
         uses.extend(node.inputs.iter().enumerate().map(|(position, name)| (name.as_str(), of(position))));
         if node.op.name == "MatMul" {
             products.extend(&node.outputs);
+            uses.extend(node.inputs.get(1).map(|name| (name.as_str(), Use::Factor)));
         }
     }
     // Exporters give equal initializers one name, and copy it.
