@@ -5,11 +5,11 @@ use half::{bf16, f16};
 use super::columnwise::columnwise;
 use super::dots::dots;
 use super::offsets::Offsets;
-use super::one_row::one_row;
 use super::outer::outer;
 use super::pack::{Pack, copy, pack, panel_width, widen};
 use super::rank_one::rank_one;
 use super::source::{Full, Source};
+use super::streamed::streamed;
 use crate::base::DType;
 use crate::kernels::number::Number;
 use crate::kernels::prefetch::Upcoming;
@@ -26,7 +26,7 @@ pub(super) struct Panel<'a, T> {
     pub a: *const T,
     pub a_rows: Offsets<'a>,
     pub a_depth: Offsets<'a>,
-    /// For `Kernels::dots` and `one_row`, it is to elements as they are stored.
+    /// For `Kernels::dots` and `streamed`, it is to elements as they are stored.
     pub b: *const T,
     /// From one row of `b` to the next; for `Kernels::dots`, from one column to the next.
     pub b_stride: usize,
@@ -44,7 +44,7 @@ pub(super) type PanelKernel<T> = unsafe fn(&Panel<T>);
 /// The kernels of one element type on one instruction set, for one way of storing `b`.
 pub(in crate::kernels) struct Kernels<T: 'static> {
     pub(super) lanes: usize,
-    /// The bytes of an element of `b`. If it is narrow, only `dots`, `one_row`, `pack` and `widen` can read it.
+    /// The bytes of an element of `b`. If it is narrow, only `dots`, `streamed`, `pack` and `widen` can read it.
     pub(super) stored_size: usize,
     /// Entry `v` takes panels of `v + 1` vectors' width, and reads `b` in whole vectors.
     pub(super) outer: &'static [PanelKernel<T>],
@@ -54,8 +54,8 @@ pub(in crate::kernels) struct Kernels<T: 'static> {
     pub(super) dots: PanelKernel<T>,
     /// `c[i, j] = sum(a[i, k, j] * b[k, j])`, where `a` too has its columns side by side.
     pub(super) columnwise: PanelKernel<T>,
-    /// For one row, and any whole number of vectors.
-    pub(super) one_row: PanelKernel<T>,
+    /// For a few rows, and any whole number of vectors.
+    pub(super) streamed: PanelKernel<T>,
     /// For a depth of one, and any width.
     pub(super) rank_one: PanelKernel<T>,
     pub(super) pack: unsafe fn(&Pack<T>),
@@ -78,7 +78,7 @@ impl<T: Number> Kernels<T> {
             width,
             dots: dots::<V, S>,
             columnwise: columnwise::<V>,
-            one_row: one_row::<V, S>,
+            streamed: streamed::<V, S>,
             rank_one: rank_one::<V>,
             pack: pack::<V, S>,
             copy: copy::<V>,

@@ -6,13 +6,13 @@ mod contraction;
 mod dots;
 mod micro;
 mod offsets;
-mod one_row;
 mod outer;
 mod pack;
 mod pairs;
 mod rank_one;
 mod source;
 mod strategy;
+mod streamed;
 #[cfg(test)]
 mod tests;
 pub(super) mod tile;

@@ -17,6 +17,10 @@ const BLOCK_ROWS: usize = 48;
 const ONE_BLOCK_ROWS: usize = 192;
 /// Up to this many rows, reading `b` is most of the work, so packing it cannot pay.
 const THIN_ROWS: usize = 12;
+/// Up to this many rows, it is fastest to go along the rows of `b`, and keep no sums in registers.
+const STREAMED_ROWS: usize = 6;
+/// So large a `b` is beyond the threads' own caches, and then that holds for any thin product.
+const STREAMED_ELEMENTS: usize = 1 << 18;
 /// Up to this many rows, dot products cost less than transposing `b`.
 const DOT_ROWS: usize = 16;
 /// What a thread keeps of packed `b`: about half of a second-level cache.
@@ -155,7 +159,7 @@ pub(super) struct Strategy {
     pub pack_a: bool,
     /// Otherwise only a last panel that ends inside a vector is packed.
     pub pack_b: bool,
-    /// Whether `a` is one row, and the rows of `b` lie far apart.
+    /// Whether `a` is a few rows, and the rows of `b` lie far apart.
     pub streams_b: bool,
     /// Whether a packed block of `b` serves several blocks of `a`.
     pub keep_b: bool,
@@ -183,7 +187,7 @@ impl Strategy {
         let b_is_row_major = (of.columns.strides == [1] || n == 1) && b_depth.is_some();
         let b_is_spread = outer && b_is_row_major && b_depth.is_some_and(spread);
         let follows_rows = thin && b_is_spread;
-        let streams_b = follows_rows && m == 1;
+        let streams_b = follows_rows && (m <= STREAMED_ROWS || k.saturating_mul(n) >= STREAMED_ELEMENTS);
         let must_widen = kernels.is_narrow() && !streams_b;
         let pack_b = method != Method::Dots && (!b_is_row_major || must_widen || (b_is_spread && !thin));
         // A transposed `a` is read in place, unless it is used many times or its columns compete for one set of the cache.

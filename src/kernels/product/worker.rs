@@ -150,7 +150,7 @@ impl<T: Number> Steps<'_, T> {
             }
             let streamed = if strategy.streams_b { first_packed } else { 0 };
             if streamed > 0 {
-                (kernels.one_row)(&Panel { width: streamed, ..step });
+                (kernels.streamed)(&Panel { width: streamed, ..step });
             }
             for columns in pieces(streamed..width, kernels.width) {
                 debug_assert!(

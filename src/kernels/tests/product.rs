@@ -53,8 +53,13 @@ fn products_of_any_type_and_strides_match_plain_loops() {
 fn products_that_are_cut_into_blocks_match_plain_loops() {
     let thin = [[1, 300, 530], [5, 520, 70], [16, 520, 70], [530, 300, 1], [300, 70, 3], [1, 5000, 1], [300, 1, 70]];
     let deep = [[3, 9000, 5], [27, 2100, 18], [200, 1100, 9], [26, 1100, 130]];
-    for [m, k, n] in thin.into_iter().chain(deep).chain([[210, 40, 135], [45, 270, 150], [70, 130, 515], [12, 400, 9]])
-    {
+    let streamed = [[2, 131, 600], [4, 70, 1043], [11, 250, 1100]];
+    for [m, k, n] in thin.into_iter().chain(deep).chain(streamed).chain([
+        [210, 40, 135],
+        [45, 270, 150],
+        [70, 130, 515],
+        [12, 400, 9],
+    ]) {
         for_seeds(1, |rng| {
             for (flip_a, flip_b) in [(false, false), (false, true), (true, false)] {
                 check(&matrix(rng, [m, k], flip_a), &matrix(rng, [k, n], flip_b));
