@@ -10,6 +10,7 @@ mod expand;
 mod fences;
 mod indexing;
 mod layout;
+mod loop_factors;
 mod loops;
 mod simplify;
 #[cfg(test)]
@@ -58,6 +59,10 @@ pub(crate) fn optimize(graph: &Graph, target: Target) -> Result<Graph> {
         // Moving work out of a loop leaves operands and results that only the second round finds unused.
         for _ in 0..2 {
             run(&mut graph, "loops", &loops::run)?;
+            run(&mut graph, "simplify", &simplify::run)?;
+        }
+        if target.has_nests() && config()?.kernels {
+            run(&mut graph, "loop factors", &loop_factors::run)?;
             run(&mut graph, "simplify", &simplify::run)?;
         }
     }

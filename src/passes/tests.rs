@@ -1,6 +1,6 @@
 //! Graphs before and after the passes. `UPDATE_EXPECT=1` rewrites the snapshots.
 
-use super::{loops, simplify};
+use super::{loop_factors, loops, simplify};
 use crate::ir::Graph;
 use crate::prelude::*;
 use crate::tensor::graph_of;
@@ -76,4 +76,13 @@ fn products_leave_a_recurrent_loop() {
             grad(|w| last(w).sum(..), &x[..2].to_vec())
         },
     );
+}
+
+#[test]
+fn a_large_factor_of_each_step_lies_by_columns() {
+    let passes: [Pass; 2] =
+        [|graph| simplify::run(&loops::run(graph)?), |graph| simplify::run(&loop_factors::run(graph)?)];
+    snapshot("loop_factors", &passes, &[&[256, 256], &[256, 256], &[4, 256], &[8]], |x| {
+        vec![scan(|h: Tensor, _: &Tensor| (h.matmul(&x[0]).matmul(x[1].transpose()), ()), x[2].clone(), &x[3]).0]
+    });
 }

@@ -259,6 +259,7 @@ pub static ROWS: &[Row] = rows! {
         Absolute: |x, y = transposed_factor(x)|
             (x.tanh().matmul(y.tanh().matrix_transpose()) * 0.125).softmax(-1).matmul(y.tanh());
         Absolute Spreading: |x; outputs = among(&[1, 5, 50])| quantized(x.dim(-1), outputs).forward(&x.tanh());
+        Absolute Spreading: |x; rows = among(&[2, 5])| recurrent(&x.tanh().mean(..), rows);
     }
     windows {
         Sums Spreading Common: |x, kernel = kernel(&images(x)); options = convolution(&images(x), kernel)|
@@ -293,3 +294,11 @@ pub static ROWS: &[Row] = rows! {
         Absolute Spreading: |x; axis = axis(x)| x.tanh().rfft(axis).conj().irfft(x.dim(axis), axis);
     }
 };
+
+/// A scan over a matrix so large that it is laid out anew for the steps. They shrink any error.
+fn recurrent(input: &Tensor, rows: usize) -> Tensor {
+    let waves = |shape: [usize; 2]| Tensor::arange(shape[0] * shape[1], DType::F32).reshape(shape).sin();
+    let (weights, first) = tracewright::eagerly(|| (waves([256, 256]) / 512, waves([rows, 256])));
+    let step = |state: Tensor, _: &Tensor| ((state.matmul(&weights) + &first * input.cast(DType::F32)).tanh(), ());
+    scan(step, first.clone(), &Tensor::arange(8, DType::I32)).0.cast(input.dtype())
+}

@@ -152,3 +152,16 @@ fn control_flow_has_the_derivatives_of_plain_rust() {
     }
     assert!(finite > others && others > 20, "{finite} finite derivatives, and {others} others");
 }
+
+#[test]
+fn loops_over_a_large_matrix_give_the_eager_values_and_gradients() {
+    let loss = |[w, h]: &[Tensor; 2]| {
+        let scanned =
+            scan(|h: Tensor, _: &Tensor| (h.matmul(w).tanh(), ()), h.clone(), &Tensor::arange(9, DType::I32)).0;
+        let step = |(h, count): (Tensor, Tensor)| (h.matmul(w.transpose()).tanh(), count + 1);
+        while_loop(|(_, count)| count.lt(3), step, (scanned, Tensor::from(0))).0.square().mean(..)
+    };
+    let args = [Key::new(0).normal([260, 260], DType::F32) / 16, Key::new(1).normal([5, 260], DType::F32)];
+    let both = move |args: [Tensor; 2]| value_and_grad(loss, &args).tensors();
+    crate::compare::assert_all_close("two loops", &jit(both).call(args.clone()), &both(args), 1e-4);
+}

@@ -1,0 +1,66 @@
+//! Laying out by columns a large matrix that each step of a loop multiplies a few rows by, as a recurrent network's does.
+//! The native kernels read that where it lies, and are up to twice as fast as on a matrix that lies by rows.
+
+use std::ops::RangeInclusive;
+
+use crate::base::{DType, Result};
+use crate::ir::{Form, Graph, Node, Stage, refs, replay};
+use crate::ops::{Id, MatMul, Transpose};
+
+/// A smaller matrix stays in the caches that are nearest the threads, where either layout is as fast.
+const LEAST_ELEMENTS: usize = 1 << 16;
+/// One row gains nothing, and beside more rows, packing the matrix is little work.
+const ROWS: RangeInclusive<usize> = 2..=32;
+/// So many steps repay a copy of the matrix.
+const LEAST_STEPS: usize = 8;
+
+/// It leaves pairs of transposes for `simplify` to cancel.
+pub(super) fn run(graph: &Graph) -> Result<Graph> {
+    let graph = graph.map_bodies(run)?;
+    graph.rewrite(|builder, node, args| {
+        let Some(op) = node.op.nested() else { return Ok(None) };
+        let (constants, repays_a_copy) = match op.form {
+            Form::Scan(scan) => (scan.constants(), scan.length >= LEAST_STEPS),
+            Form::While { carries } => (carries, false),
+            _ => return Ok(None),
+        };
+        let step = op.bodies.last().expect("a loop has a body");
+        let is_turned = |arg: Id| graph.producer(arg).is_some_and(|node| node.op.downcast::<Transpose>().is_some());
+        let chosen = Vec::from_iter((constants..args.len()).filter(|&position| {
+            (repays_a_copy || is_turned(node.args[position])) && is_thinly_multiplied(step, step.inputs()[position])
+        }));
+        if chosen.is_empty() {
+            return Ok(None);
+        }
+        let (mut args, mut types) = (args.to_vec(), step.input_types());
+        for &position in &chosen {
+            args[position] = builder.compute(&[&args[position]], node.at, |_, x| x[0].matrix_transpose());
+            types[position] = builder.ty(&args[position]);
+        }
+        let turning_back = |body: &Graph| {
+            Graph::build(types.clone(), |builder, inputs| {
+                let mut inputs = inputs.to_vec();
+                for &position in &chosen {
+                    inputs[position] = builder.compute(&[&inputs[position]], node.at, |_, x| x[0].matrix_transpose());
+                }
+                replay(body, builder, inputs)
+            })
+        };
+        let bodies: Vec<Graph> = op.bodies.iter().map(turning_back).collect::<Result<_>>()?;
+        Ok(Some(builder.nested(&op.form.with(bodies), &refs(&args), node.at)?.into_vec()))
+    })
+}
+
+/// Whether `matrix` is large, and only ever the right factor of a few rows.
+fn is_thinly_multiplied(step: &Graph, matrix: Id) -> bool {
+    let ty = step.ty(matrix);
+    let is_thin_product = |node: &Node| {
+        node.op.downcast::<MatMul>().is_some()
+            && node.args[0] != matrix
+            && ROWS.contains(&step.ty(node.args[0]).shape[0])
+    };
+    ty.rank() == 2
+        && ty.dtype == DType::F32
+        && ty.len() >= LEAST_ELEMENTS
+        && step.nodes().filter(|node| node.args.contains(&matrix)).all(is_thin_product)
+}
