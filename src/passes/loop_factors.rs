@@ -4,7 +4,7 @@
 use std::ops::RangeInclusive;
 
 use crate::base::{DType, Result};
-use crate::ir::{Form, Graph, Node, Stage, refs, replay};
+use crate::ir::{Form, Graph, Stage, refs, replay};
 use crate::ops::{Id, MatMul, Transpose};
 
 /// A smaller matrix stays in the caches that are nearest the threads, where either layout is as fast.
@@ -27,7 +27,7 @@ pub(super) fn run(graph: &Graph) -> Result<Graph> {
         let step = op.bodies.last().expect("a loop has a body");
         let is_turned = |arg: Id| graph.producer(arg).is_some_and(|node| node.op.downcast::<Transpose>().is_some());
         let chosen = Vec::from_iter((constants..args.len()).filter(|&position| {
-            (repays_a_copy || is_turned(node.args[position])) && is_thinly_multiplied(step, step.inputs()[position])
+            (repays_a_copy || is_turned(node.args[position])) && is_thinly_multiplied(&op.bodies, position)
         }));
         if chosen.is_empty() {
             return Ok(None);
@@ -51,16 +51,15 @@ pub(super) fn run(graph: &Graph) -> Result<Graph> {
     })
 }
 
-/// Whether `matrix` is large, and only ever the right factor of a few rows.
-fn is_thinly_multiplied(step: &Graph, matrix: Id) -> bool {
-    let ty = step.ty(matrix);
-    let is_thin_product = |node: &Node| {
-        node.op.downcast::<MatMul>().is_some()
-            && node.args[0] != matrix
-            && ROWS.contains(&step.ty(node.args[0]).shape[0])
+/// Whether this input of the `bodies` is a large matrix, which they use only as the right factor of a few rows.
+fn is_thinly_multiplied(bodies: &[Graph], position: usize) -> bool {
+    let ty = bodies[0].ty(bodies[0].inputs()[position]);
+    let are_thin_products = |body: &Graph| {
+        let matrix = body.inputs()[position];
+        body.nodes().filter(|node| node.args.contains(&matrix)).all(|node| {
+            let left = node.args[0];
+            node.op.downcast::<MatMul>().is_some() && left != matrix && ROWS.contains(&body.ty(left).shape[0])
+        })
     };
-    ty.rank() == 2
-        && ty.dtype == DType::F32
-        && ty.len() >= LEAST_ELEMENTS
-        && step.nodes().filter(|node| node.args.contains(&matrix)).all(is_thin_product)
+    ty.rank() == 2 && ty.dtype == DType::F32 && ty.len() >= LEAST_ELEMENTS && bodies.iter().all(are_thin_products)
 }

@@ -238,7 +238,8 @@ impl Strategy {
         let row_unit = if outer { kernels.tile_rows(n) } else { 8 };
         // The blocks for so many cuts, or more of the columns if the caches demand it.
         let grid = |row_count: usize, column_count: usize| {
-            let rows = Cut::new(m, row_count, row_unit);
+            // Streaming adds in another order for a block of one row.
+            let rows = Cut::new(m, if streams_b { 1 } else { row_count }, row_unit);
             let keep_b = method != Method::Dots && rows.count > 1;
             let slab = if keep_b && depth.size > SLAB { SLAB / step * step } else { depth.size };
             // A block of `b` that is used once should leave most of the cache to `a`.

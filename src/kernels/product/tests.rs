@@ -64,7 +64,8 @@ fn plans_for_any_number_of_threads_give_the_same_bits() {
         let stored = if transposed { [columns, rows] } else { [rows, columns] };
         Array::from_slice(&values, &stored).permute(if transposed { &[1, 0] } else { &[0, 1] })
     };
-    for [m, k, n] in [[101, 300, 150], [13, 600, 700], [60, 1100, 75], [900, 1300, 3], [9, 17_000, 20]] {
+    for [m, k, n] in [[101, 300, 150], [13, 600, 700], [60, 1100, 75], [900, 1300, 3], [9, 17_000, 20], [7, 128, 2048]]
+    {
         for (flip_a, flip_b) in [(false, false), (false, true), (true, false)] {
             let a = matrix(m, k, flip_a);
             let b = matrix(k, n, flip_b);
