@@ -53,6 +53,13 @@ fn unsupported(node: &proto::Node, opset: i64) -> Option<String> {
     unknown.map(|attribute| format!("{} with `{}`", node.op, attribute.name))
 }
 
+/// The values that anything but `DequantizeLinear` takes, in `graph` or in its subgraphs.
+fn computed_with(graph: &Graph) -> HashSet<String> {
+    let computing = graph.nodes.iter().filter(|node| node.op.name != "DequantizeLinear");
+    let nested = graph.nodes.iter().flat_map(Node::subgraphs).flat_map(computed_with);
+    computing.flat_map(|node| &node.inputs).chain(&graph.outputs).cloned().chain(nested).collect()
+}
+
 fn name_of(node: &proto::Node) -> &str {
     node.outputs.first().filter(|_| node.name.is_empty()).unwrap_or(&node.name)
 }
@@ -79,8 +86,7 @@ impl<'a> Converter<'a> {
             captures: Vec::new(),
         };
         // Integers of 4 bits are held in bytes, so any op that made more of them would saturate too late.
-        let computing = graph.nodes.iter().filter(|node| node.op.name != "DequantizeLinear");
-        let computed_with = HashSet::<&str>::from_iter(computing.flat_map(Node::reads));
+        let computed_with = computed_with(&graph);
         for stored in &given.initializers {
             let name = &stored.name;
             ensure!(

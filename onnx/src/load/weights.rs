@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use tracewright::{Result, Tensor};
 
-use crate::graph::{Graph, Node};
+use crate::graph::{Attribute, Graph, Node};
 use crate::run::KNOWN_ELEMENTS;
 
 /// No trained number is this large, but a mask that hides by adding is.
@@ -33,7 +33,8 @@ enum Use {
 impl Tensors {
     /// Leaves only small constants in `graph`. What it has lost, it finds in the scope around it.
     pub(super) fn take(graph: &mut Graph) -> Result<Self> {
-        let constants = std::mem::take(&mut graph.constants);
+        let constants =
+            if graph.constants.is_empty() { take_constant_nodes(graph) } else { std::mem::take(&mut graph.constants) };
         let uses = uses(graph);
         let mut tensors = Self::default();
         let mut small = BTreeMap::new();
@@ -43,7 +44,7 @@ impl Tensors {
                 tensor.dtype().is_float() && (tensor.size() > 1 || is(Use::Parameter)) && !is(Use::Setting);
             let group = match () {
                 () if is(Use::Statistic) => &mut tensors.buffers,
-                () if may_be_weight && !tensor.le(-MASK_VALUE).any(..).item::<bool>()? => &mut tensors.weights,
+                () if may_be_weight && !is_mask(&tensor, is(Use::Parameter))? => &mut tensors.weights,
                 () if tensor.size() > KNOWN_ELEMENTS => &mut tensors.buffers,
                 () => &mut small,
             };
@@ -54,6 +55,28 @@ impl Tensors {
         graph.constants = small;
         Ok(tensors)
     }
+}
+
+/// Some exporters write no initializers, and give each weight a `Constant` node.
+fn take_constant_nodes(graph: &mut Graph) -> BTreeMap<String, Tensor> {
+    let mut constants = BTreeMap::new();
+    graph.nodes.retain(|node| match (node.op.name, node.attributes.get("value"), &node.outputs[..]) {
+        ("Constant", Some(Attribute::Tensor(tensor)), [name]) => {
+            constants.insert(name.clone(), tensor.clone());
+            false
+        }
+        _ => true,
+    });
+    constants
+}
+
+/// A mask hides by adding a huge number, or else by multiplying with zeros and ones.
+fn is_mask(tensor: &Tensor, is_parameter: bool) -> Result<bool> {
+    let is_binary = || {
+        let (zeros, ones) = (tensor.eq(0), tensor.eq(1));
+        (zeros.any(..) & ones.any(..) & (zeros | ones).all(..)).item()
+    };
+    Ok(tensor.le(-MASK_VALUE).any(..).item()? || (!is_parameter && tensor.rank() > 1 && is_binary()?))
 }
 
 fn uses(graph: &Graph) -> HashSet<(&str, Use)> {
@@ -69,9 +92,11 @@ fn uses(graph: &Graph) -> HashSet<(&str, Use)> {
             uses.extend(node.inputs.get(1).map(|name| (name.as_str(), Use::Factor)));
         }
     }
-    // Exporters give equal initializers one name, and copy it.
-    for node in graph.nodes.iter().rev().filter(|node| node.op.name == "Identity") {
-        for (copy, original) in node.outputs.iter().zip(&node.inputs) {
+    // What is only copied or rearranged has the uses of its copy.
+    let copying = ["Cast", "Concat", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"];
+    for node in graph.nodes.iter().rev().filter(|node| copying.contains(&node.op.name)) {
+        for (copy, original) in node.outputs.iter().flat_map(|copy| node.inputs.iter().map(move |input| (copy, input)))
+        {
             let kinds = [Use::Parameter, Use::Statistic, Use::Setting]
                 .map(|kind| uses.contains(&(copy.as_str(), kind)).then_some(kind));
             uses.extend(kinds.into_iter().flatten().map(|kind| (original.as_str(), kind)));

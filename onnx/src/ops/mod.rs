@@ -65,7 +65,7 @@ pub(crate) fn named(name: &str) -> Option<&'static Op> {
 
 /// Before this opset, the op had other inputs.
 pub(crate) fn first_opset(op: &Op) -> i64 {
-    if matches!(op.name, "Scan" | "Upsample" | "BatchNormalization") { 9 } else { 0 }
+    if op.name == "Scan" { 9 } else { 0 }
 }
 
 /// An `Op`, from `|call| "Name" required [attributes] => outputs`.

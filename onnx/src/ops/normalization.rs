@@ -11,7 +11,7 @@ super::table! { |n|
     "LogSoftmax" 1 [axis] => along_axis(n, |x, axis| x.log_softmax(axis))?,
     "Softmax" 1 [axis] => along_axis(n, |x, axis| x.softmax(axis))?,
 
-    "BatchNormalization" 5 [epsilon momentum training_mode] => batch_norm(n),
+    "BatchNormalization" 5 [epsilon momentum spatial training_mode] => batch_norm(n)?,
     "GroupNormalization" 3 [epsilon num_groups stash_type] => group_norm(n, n.count("num_groups", 1)?),
     "InstanceNormalization" 3 [epsilon] => group_norm(n, n.x().dim(1)),
     "LayerNormalization" 2 [axis epsilon stash_type] => layer_norm(n)?,
@@ -69,7 +69,8 @@ fn group_norm(n: &Call, groups: usize) -> Tensor {
     (y * n.input(1).expand_dims(-1) + n.input(2).expand_dims(-1)).reshape(x.shape())
 }
 
-fn batch_norm(n: &Call) -> Vec<Tensor> {
+fn batch_norm(n: &Call) -> Result<Vec<Tensor>> {
+    crate::ensure!(n.flag("spatial", true), "statistics for each position, and not each channel, are not supported");
     let x = stashed(n.x());
     let [scale, bias, mut mean, mut variance] = [1, 2, 3, 4].map(|position| n.input(position).cast(x.dtype()));
     let mut running = Vec::new();
@@ -83,7 +84,7 @@ fn batch_norm(n: &Call) -> Vec<Tensor> {
     }
     let [mean, factor, bias] =
         [mean, scale * (variance + epsilon(n)).rsqrt(), bias].map(|vector| along(&vector, 1, x.rank()));
-    [vec![((x - mean) * factor + bias).cast(n.x().dtype())], running].concat()
+    Ok([vec![((x - mean) * factor + bias).cast(n.x().dtype())], running].concat())
 }
 
 fn mean_variance(n: &Call) -> Tensor {

@@ -13,7 +13,7 @@ super::table! { |n|
     "Resize" 1 [
         antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value keep_aspect_ratio_policy mode nearest_mode
     ] => resize(n)?,
-    "Upsample" 2 [mode] => resize(n)?,
+    "Upsample" 1 [mode scales] => resize(n)?,
 }
 
 /// What happens to one axis.
@@ -69,7 +69,8 @@ fn stretches(n: &Call) -> Result<Vec<Stretch>> {
         Some(axes) => axes.iter().map(|&axis| from_front(axis, shape.len())).collect::<Result<_>>()?,
         None => (0..shape.len()).collect(),
     };
-    let mut scales: Vec<f64> = n.read(if is_old(n) { 1 } else { 2 })?.unwrap_or_default();
+    let attribute = || Some(n.floats("scales")?.iter().map(|&scale| scale.into()).collect());
+    let mut scales: Vec<f64> = n.read(if is_old(n) { 1 } else { 2 })?.or_else(attribute).unwrap_or_default();
     let mut lengths = sizes(&n.read(3)?.unwrap_or_default())?;
     if lengths.is_empty() {
         ensure!(
@@ -130,8 +131,9 @@ impl Stretch {
     }
 
     fn nearest(&self, n: &Call, x: &Tensor, places: &[f64]) -> Result<Tensor> {
-        let round: fn(f64) -> f64 = match n.text("nearest_mode", if is_old(n) { "floor" } else { "round_prefer_floor" })
-        {
+        let old_rounding = if self.scale < 1.0 { "ceil" } else { "floor" };
+        let usual = if is_old(n) { old_rounding } else { "round_prefer_floor" };
+        let round: fn(f64) -> f64 = match n.text("nearest_mode", usual) {
             "round_prefer_floor" => |place| (place - 0.5).ceil(),
             "round_prefer_ceil" => |place| (place + 0.5).floor(),
             "floor" => f64::floor,

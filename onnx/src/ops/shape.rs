@@ -7,7 +7,7 @@ use crate::call::{Call, along, from_front, sizes};
 use crate::ensure;
 
 super::table! { |n|
-    "Concat" 1 [axis] => Tensor::concat(n.tensors()?, n.axis(0)?),
+    "Concat" 1 [axis] => concat(n)?,
     "DepthToSpace" 1 [blocksize mode] => depth_to_space(n)?,
     "Expand" 2 => expand(n)?,
     "Flatten" 1 [axis] => flatten(n)?,
@@ -22,6 +22,16 @@ super::table! { |n|
     "Transpose" 1 [perm] => n.ints("perm").map_or_else(|| n.x().transpose(), |order| n.x().permute_dims(order)),
     "Trilu" 1 [upper] => triangle(n)?,
     "Unsqueeze" 1 [axes] => n.x().expand_dims(n.required_setting(1, "axes")?),
+}
+
+/// A decoder's first call may be given an empty past of any shape.
+fn concat(n: &Call) -> Result<Tensor> {
+    let mut parts = n.tensors()?;
+    if parts.iter().any(|part| part.size() > 0) {
+        parts.retain(|part| part.size() > 0);
+    }
+    let axis = from_front(n.int("axis", 0), parts[0].rank())?;
+    Ok(Tensor::concat(parts, axis))
 }
 
 fn expand(n: &Call) -> Result<Tensor> {

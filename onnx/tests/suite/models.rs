@@ -112,6 +112,55 @@ fn weights_of_four_bits_are_dequantized() {
 }
 
 #[test]
+fn weights_of_four_bits_are_dequantized_in_a_branch() {
+    let branch = || graph("", [node("z = DequantizeLinear codes x")], "z");
+    let choice = node("y = If yes").with_graph("then_branch", branch()).with_graph("else_branch", branch());
+    let model =
+        loaded(graph("x", [choice], "y").holding("yes", true).bytes(5, stored("codes", 22, &[1]).bytes(9, [0x07])));
+    assert_eq!(numbers(&apply(&model, &Tensor::from(0.5f32))), [3.5]);
+}
+
+#[test]
+fn masks_and_rearranged_settings_are_not_weights() {
+    let nodes = [
+        node("scales = Concat outer inner").with_int("axis", 0),
+        node("masked = Mul x mask"),
+        node("shifted = Add masked shift"),
+        node("y = Resize shifted _ scales"),
+    ];
+    let settings = graph("x", nodes, "y").holding("outer", [1f32, 1.0]).holding("inner", [2f32, 2.0]);
+    let model = loaded(settings.holding("mask", [[1f32, 0.0], [1.0, 1.0]]).holding("shift", [[0f32; 2]; 2]));
+    assert_eq!(Vec::from_iter(model.weights.keys()), ["shift"]);
+}
+
+#[test]
+fn constant_nodes_are_the_weights_of_a_file_without_initializers() {
+    let two = stored("", 1, &[1, 1]).bytes(9, 2f32.to_le_bytes());
+    let constant = node("w = Constant").attribute("value", 4, Message::default().bytes(5, two));
+    let model = loaded(graph("x", [constant, node("y = MatMul x w")], "y"));
+    assert_eq!(numbers(&grad(|model| apply(model, &Tensor::from([[3f32]])).sum(..), &model).weights["w"]), [3.0]);
+}
+
+#[test]
+fn ops_of_early_opsets_keep_their_meanings() {
+    let run = |opset, graph, x: Tensor| numbers(&apply(&Model::from_bytes(model(opset, graph).0).unwrap(), &x));
+    let shrinking = graph("x", [node("y = Resize x scales")], "y").holding("scales", [0.6f32, 0.6]);
+    assert_eq!(run(10, shrinking, Tensor::from([[1f32, 2.0, 3.0, 4.0], [5.0, 6.0, 7.0, 8.0]])), [1.0, 3.0]);
+    let growing = node("y = Upsample x").attribute("scales", 6, Message::default().float(7, 2.0));
+    assert_eq!(run(7, graph("x", [growing], "y"), Tensor::from([1f32, 2.0])), [1.0, 1.0, 2.0, 2.0]);
+    let norm = node("y = BatchNormalization x two two two large").with_int("spatial", 1);
+    let norm = graph("x", [norm], "y").holding("two", [2f32]).holding("large", [4096f32]);
+    assert!((run(7, norm, Tensor::from([[66f32]]))[0] - 4.0).abs() < 1e-5);
+}
+
+#[test]
+fn an_empty_past_of_any_shape_joins() {
+    let joining = graph("x", [node("y = Concat past x").with_int("axis", 0)], "y");
+    let model = loaded(joining.holding("past", Tensor::zeros([0, 1], DType::F32)));
+    assert_eq!(in_every_mode(&model, &Tensor::from([[1f32, 2.0]])).0, [1.0, 2.0]);
+}
+
+#[test]
 fn the_manual_lists_the_ops() {
     let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/ops")).unwrap();
     let sources = String::from_iter(folder.map(|file| std::fs::read_to_string(file.unwrap().path()).unwrap()));
