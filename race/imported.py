@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers as hub
@@ -29,8 +30,13 @@ def lstm() -> Architecture:
     return Architecture(network, lambda batch, _: {"x": torch.randn(batch, 100, 128)}, lambda net, x: [net(x)[0]])
 
 
-VIT_SMALL = {"hidden_size": 384, "num_attention_heads": 6, "intermediate_size": 1536}
-SMOLLM = {"hidden_size": 576, "num_attention_heads": 9, "num_key_value_heads": 3, "intermediate_size": 1536}
+VIT_SMALL: dict[str, Any] = {"hidden_size": 384, "num_attention_heads": 6, "intermediate_size": 1536}
+SMOLLM: dict[str, Any] = {
+    "hidden_size": 576,
+    "num_attention_heads": 9,
+    "num_key_value_heads": 3,
+    "intermediate_size": 1536,
+}
 
 # The architecture, whether PyTorch's newer exporter writes it, and the batch and length of its inputs.
 EXPORTED: dict[str, tuple[Callable[[], Architecture], bool, int, int]] = {

@@ -82,8 +82,11 @@ class ResNet18(torch.nn.Module):
 
     def normed(self, x: torch.Tensor, conv: str, norm: str, stride: int) -> torch.Tensor:
         kernel = self.tensors[f"{conv}.weight"]
-        parts = [self.tensors[f"{norm}.{name}"] for name in ("running_mean", "running_var", "weight", "bias")]
-        return F.batch_norm(F.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2), *parts)
+        names = ("running_mean", "running_var", "weight", "bias")
+        mean, variance, scale, bias = (self.tensors[f"{norm}.{name}"] for name in names)
+        return F.batch_norm(
+            F.conv2d(x, kernel, stride=stride, padding=kernel.shape[-1] // 2), mean, variance, scale, bias
+        )
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         x = F.max_pool2d(self.normed(images, "conv1", "bn1", 2).relu(), 3, 2, 1)
@@ -129,7 +132,7 @@ def attention(peer: str, workload: str, direction: str) -> None:
 
     def call() -> tuple[torch.Tensor, ...]:
         with torch.set_grad_enabled(direction == "backward"):
-            result = F.scaled_dot_product_attention(*qkv, is_causal=True)
+            result = F.scaled_dot_product_attention(qkv[0], qkv[1], qkv[2], is_causal=True)
             return torch.autograd.grad(result.square().sum(), qkv) if direction == "backward" else (result,)
 
     report(peer, workload, call, lambda results: squared(*results))

@@ -71,7 +71,8 @@ def rms(x: Tensor) -> Tensor:
 
 def llama(p: list[Tensor], ids: Tensor) -> Tensor:
     x = F.embedding(ids[:, :-1], p[0])
-    mixed = F.scaled_dot_product_attention(*torch.einsum("btd,sdhe->sbhte", rms(x), p[1]), is_causal=True)
+    q, k, v = torch.einsum("btd,sdhe->sbhte", rms(x), p[1])
+    mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
     x = x + torch.einsum("bhte,hed->btd", mixed, p[2])
     normed = rms(x)
     x = x + (F.silu(normed @ p[3]) * (normed @ p[4])) @ p[5]

@@ -21,7 +21,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 Named = dict[str, Tensor]
-SMALL = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
+SMALL: dict[str, Any] = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 4}
 
 
 @dataclass
@@ -68,7 +68,7 @@ def decoder(config: Any) -> Architecture:
         return tokens(batch, length) | {"attention_mask": mask, "position_ids": positions} | past
 
     def call(net: nn.Module, ids: Tensor, mask: Tensor, positions: Tensor, *past: Tensor) -> list[Tensor]:
-        cache = hub.DynamicCache()
+        cache: Any = hub.DynamicCache()
         for layer in layers:
             cache.update(past[2 * layer], past[2 * layer + 1], layer)
         logits = net(ids, attention_mask=mask, position_ids=positions, past_key_values=cache).logits
@@ -78,12 +78,12 @@ def decoder(config: Any) -> Architecture:
 
 
 def whisper() -> Architecture:
-    sizes = {
+    sizes: dict[str, Any] = {
         f"{side}_{name}": size
         for side in ("encoder", "decoder")
         for name, size in [("layers", 1), ("attention_heads", 4)]
     }
-    special = {f"{name}_token_id": 1 for name in ("pad", "bos", "eos", "decoder_start")}
+    special: dict[str, Any] = {f"{name}_token_id": 1 for name in ("pad", "bos", "eos", "decoder_start")}
     config = hub.WhisperConfig(vocab_size=99, d_model=32, num_mel_bins=8, max_source_positions=20, **sizes, **special)
     return Architecture(
         hub.AutoModel.from_config(config),

@@ -34,6 +34,7 @@ def named(ports: Iterable[Any], values: Iterable[Any]) -> dict[str, np.ndarray] 
 def main(destination: str) -> None:
     warnings.simplefilter("ignore")
     for case in load_model_tests(kind="node"):
+        assert case.data_sets and case.model, f"{case.name} is not loaded"
         given, expected = case.data_sets[0]
         inputs, outputs = named(case.model.graph.input, given), named(case.model.graph.output, expected)
         if inputs is not None and outputs is not None:
