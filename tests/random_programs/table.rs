@@ -300,5 +300,5 @@ fn recurrent(input: &Tensor, rows: usize) -> Tensor {
     let waves = |shape: [usize; 2]| Tensor::arange(shape[0] * shape[1], DType::F32).reshape(shape).sin();
     let (weights, first) = tracewright::eagerly(|| (waves([256, 256]) / 512, waves([rows, 256])));
     let step = |state: Tensor, _: &Tensor| ((state.matmul(&weights) + &first * input.cast(DType::F32)).tanh(), ());
-    scan(step, first.clone(), &Tensor::arange(8, DType::I32)).0.cast(input.dtype())
+    scan(step, first.clone(), &Tensor::arange(8, DType::I32)).0
 }
