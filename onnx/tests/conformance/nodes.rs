@@ -60,7 +60,9 @@ fn the_other_cases_of_the_onnx_package() {
         let check = |case: Case| {
             case.check_eager().and_then(|()| if name.contains("_expanded") { Ok(()) } else { case.check_traced(false) })
         };
-        match Case::read(&folder, 2e-3, 1e-6).map_err(|error| error.to_string()).and_then(check) {
+        // A transform's rounding goes by its largest entries, here 540, also where its result is 0.
+        let atol = if name.starts_with("test_dft") { 1e-5 } else { 1e-6 };
+        match Case::read(&folder, 2e-3, atol).map_err(|error| error.to_string()).and_then(check) {
             Ok(()) => passed += 1,
             Err(fault) if fault.contains("not supported") => refused += 1,
             Err(fault) => {
